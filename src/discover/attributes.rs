@@ -1,0 +1,168 @@
+//! Reading a device's attributes, each only when something asks for it.
+
+use nix::errno::Errno;
+
+use super::Host;
+use super::tree::Tree;
+use crate::model::{Class, Device, Facts, Function, Gid, Guid, Link, Listing, PciAddress, Port};
+
+const OF_PORTS: Facts = Facts::LINK.union(Facts::PORT_STATE).union(Facts::RATE).union(Facts::HEALTH);
+/// The facts that differ between network namespaces.
+const NAMESPACED: Facts = OF_PORTS.union(Facts::GUID).union(Facts::INTERFACES);
+
+impl Host {
+    /// Adds `facts` to what is known of `device`. What cannot be read affects this device alone.
+    pub fn load(&self, device: &mut Device, mut facts: Facts) {
+        if facts.intersects(NAMESPACED | Facts::STATUS | Facts::MANAGEMENT) {
+            facts |= Facts::NAME | Facts::STATUS;
+        }
+        facts -= device.known;
+        if facts.is_empty() {
+            return;
+        }
+        device.known |= facts;
+
+        let entry = Class::Verbs.entry(&device.function, &device.verbs.name);
+        if facts.contains(Facts::NAME) {
+            device.verbs.ibdev = self.ibdev(&entry);
+        }
+        if facts.contains(Facts::STATUS) {
+            self.locate(&mut device.verbs, &entry);
+            device.listing = self.listing(device);
+        }
+        if facts.contains(Facts::MANAGEMENT) {
+            device.management = self.management_nodes(device);
+            device.sort_management();
+        }
+        self.load_function(&mut device.function, facts);
+        // An image that could blank an attribute with a volume would slip past the policy's exclusions.
+        if facts.intersects(NAMESPACED) && self.load_namespaced(device, facts).is_err() {
+            device.listing = Listing::Unreadable;
+        }
+    }
+
+    pub(super) fn load_function(&self, function: &mut Function, facts: Facts) {
+        let wants = |fact| facts.contains(fact);
+        if !facts.intersects(Facts::KIND | Facts::DRIVER | Facts::VENDOR | Facts::NUMA | Facts::HEALTH) {
+            return;
+        }
+        let Some(Ok(pci)) = function.pci_path().map(|path| self.sys.below(&format!("devices/{path}"))) else { return };
+        let linked_name = |link| Some(pci.read_link(link).ok()?.rsplit('/').next()?.to_owned());
+        let id = |name| u16::from_str_radix(pci.read(name).ok()?.trim_start_matches("0x"), 16).ok();
+        let number = |name| pci.read(name).ok()?.parse().ok();
+        if wants(Facts::KIND) {
+            function.physfn = linked_name("physfn").as_deref().and_then(PciAddress::parse);
+        }
+        if wants(Facts::DRIVER) && function.driver.is_none() {
+            function.driver = linked_name("driver");
+        }
+        if wants(Facts::VENDOR) {
+            function.vendor = id("vendor");
+        }
+        if wants(Facts::NUMA) {
+            function.numa = number("numa_node");
+        }
+        if wants(Facts::HEALTH) {
+            function.model = id("device");
+            function.total_vfs = number("sriov_totalvfs").unwrap_or(0);
+        }
+    }
+
+    fn listing(&self, device: &Device) -> Listing {
+        let exists =
+            |name| self.namespaced_sys().stat(Class::Devices.entry(&device.function, name).trim_end_matches('/'));
+        if device.name().is_empty() {
+            return Listing::Unreadable;
+        }
+        match exists(device.name()) {
+            Ok(_) => Listing::Listed,
+            Err(Errno::ENOENT) if exists("").is_ok() => Listing::NotListed,
+            Err(Errno::ENOENT) => Listing::NoDirectory,
+            Err(_) => Listing::Unreadable,
+        }
+    }
+
+    fn load_namespaced(&self, device: &mut Device, facts: Facts) -> nix::Result<()> {
+        let sys = self.namespaced_sys();
+        if facts.contains(Facts::INTERFACES) {
+            device.function.interfaces = device_interfaces(sys, device)?;
+            if self.container_sys.is_some() {
+                device.host_interfaces = device_interfaces(&self.sys, device)?;
+            }
+        }
+        if device.listing != Listing::Listed {
+            return Ok(());
+        }
+        let Some(directory) = optional(sys.below(&Class::Devices.entry(&device.function, device.name())))? else {
+            return Ok(());
+        };
+        if facts.contains(Facts::GUID) {
+            device.guid = optional(directory.read("node_guid"))?.as_deref().and_then(Guid::parse);
+        }
+        if facts.intersects(OF_PORTS) && device.ports.is_empty() {
+            let numbers = optional(directory.list("ports"))?.unwrap_or_default();
+            let numbers = numbers.iter().filter_map(|number| number.parse().ok());
+            device.ports = numbers.map(|number| Port { number, ..Port::default() }).collect();
+        }
+        device.ports.iter_mut().try_for_each(|port| load_port(&directory, port, facts))
+    }
+}
+
+/// Drivers answer with all kinds of errors for attributes that do not apply. Only a foreign mount is a fault.
+fn optional<T>(result: nix::Result<T>) -> nix::Result<Option<T>> {
+    match result {
+        Err(Errno::EXDEV) => Err(Errno::EXDEV),
+        other => Ok(other.ok()),
+    }
+}
+
+pub fn interfaces(sys: &Tree, function: &Function) -> nix::Result<Vec<String>> {
+    if function.is_parentless() {
+        return Ok(Vec::new());
+    }
+    Ok(optional(sys.list(&format!("devices/{}/net", function.path)))?.unwrap_or_default())
+}
+
+fn device_interfaces(sys: &Tree, device: &Device) -> nix::Result<Vec<String>> {
+    if !device.function.is_parentless() {
+        return interfaces(sys, &device.function);
+    }
+    // Soft RoCE names the interface that it runs on in an attribute.
+    let attribute = format!("{}/parent", Class::Devices.entry(&device.function, device.name()));
+    Ok(optional(sys.read(&attribute))?.into_iter().filter(|name| crate::model::is_file_name(name)).collect())
+}
+
+fn load_port(device: &Tree, port: &mut Port, facts: Facts) -> nix::Result<()> {
+    let directory = format!("ports/{}", port.number);
+    let read = |name| optional(device.read(&format!("{directory}/{name}")));
+    if facts.contains(Facts::LINK) {
+        port.link = read("link_layer")?.as_deref().map(Link::from_sysfs);
+    }
+    if facts.contains(Facts::PORT_STATE) {
+        // `4: ACTIVE`
+        port.state = read("state")?.and_then(|state| Some(state.split_once(": ")?.1.to_ascii_lowercase()));
+    }
+    if facts.contains(Facts::RATE) {
+        port.rate = read("rate")?;
+    }
+    if facts.contains(Facts::HEALTH) {
+        port.sm_lid = read("sm_lid")?.and_then(|lid| u32::from_str_radix(lid.trim_start_matches("0x"), 16).ok());
+        port.gid = optional(device.below(&format!("{directory}/gids")))?.and_then(|table| best_gid(&table));
+    }
+    Ok(())
+}
+
+fn best_gid(table: &Tree) -> Option<Gid> {
+    let mut best = Gid::None;
+    for index in table.list(".").ok()? {
+        let gid = table.read(&index).unwrap_or_default();
+        let is_zero = |groups: &str| groups.chars().all(|c| matches!(c, '0' | ':'));
+        // An unused entry is all zeros, or on some drivers just the link-local prefix.
+        match gid.strip_prefix("fe80") {
+            Some(rest) if !is_zero(rest) => best = Gid::LinkLocal,
+            None if !is_zero(&gid) => return Some(Gid::Routable),
+            _ => {}
+        }
+    }
+    Some(best)
+}

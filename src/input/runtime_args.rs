@@ -1,0 +1,128 @@
+//! Just enough of runc's and crun's command line to find the bundle of a `create` or `run`, and the log.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+/// Flags whose value can be the next word, which is then neither a verb nor a flag.
+const GLOBAL_FLAGS_WITH_VALUE: [&str; 7] =
+    ["root", "log", "log-format", "log-level", "criu", "rootless", "cgroup-manager"];
+const VERB_FLAGS_WITH_VALUE: [&str; 8] =
+    ["bundle", "b", "config", "f", "console-socket", "pid-file", "pidfd-socket", "preserve-fds"];
+
+#[derive(Debug, Default, PartialEq)]
+pub struct RuntimeArgs {
+    /// The config of the container to be created; `None` for any other verb.
+    pub config: Option<PathBuf>,
+    pub id: Option<OsString>,
+    pub log: Option<PathBuf>,
+    pub log_is_json: bool,
+}
+
+impl RuntimeArgs {
+    pub fn parse(args: &[OsString]) -> Self {
+        let mut parsed = Self::default();
+        let mut words = args.iter().map(|arg| arg.as_bytes());
+        let verb = loop {
+            match next(&mut words, &GLOBAL_FLAGS_WITH_VALUE) {
+                Some(Word::Flag(b"log", path)) => parsed.log = log_path(path),
+                Some(Word::Flag(b"log-format", format)) => parsed.log_is_json = format == b"json",
+                Some(Word::Flag(b"help" | b"h" | b"version" | b"v" | b"V", _)) | None => return parsed,
+                Some(Word::Flag(..)) => {}
+                Some(Word::Plain(verb)) => break verb,
+            }
+        };
+        if !matches!(verb, b"create" | b"run") {
+            return parsed;
+        }
+        let (mut bundle, mut config) = (path(b"."), path(b"config.json"));
+        // Both runtimes take flags after the container's id too.
+        while let Some(word) = next(&mut words, &VERB_FLAGS_WITH_VALUE) {
+            match word {
+                Word::Flag(b"bundle" | b"b", value) => bundle = path(value),
+                Word::Flag(b"config" | b"f", value) => config = path(value),
+                Word::Flag(b"help" | b"h", _) => return parsed,
+                Word::Flag(..) => {}
+                Word::Plain(id) => parsed.id = Some(OsStr::from_bytes(id).to_owned()),
+            }
+        }
+        parsed.config = Some(bundle.join(config));
+        parsed
+    }
+}
+
+enum Word<'a> {
+    /// Its name without dashes, and its value.
+    Flag(&'a [u8], &'a [u8]),
+    Plain(&'a [u8]),
+}
+
+fn next<'a>(words: &mut impl Iterator<Item = &'a [u8]>, flags_with_value: &[&str]) -> Option<Word<'a>> {
+    let word = words.next()?;
+    if word == b"--" {
+        return words.next().map(Word::Plain);
+    }
+    // runc takes a long flag with one dash or two.
+    let Some(flag) = word.strip_prefix(b"--").or(word.strip_prefix(b"-")) else { return Some(Word::Plain(word)) };
+    let mut halves = flag.splitn(2, |&byte| byte == b'=');
+    let name = halves.next()?;
+    let takes_value = flags_with_value.iter().any(|known| known.as_bytes() == name);
+    Some(match halves.next() {
+        None if takes_value => Word::Flag(name, words.next().unwrap_or_default()),
+        // crun's `-bDIR`.
+        _ if !takes_value && word.starts_with(b"-b") => Word::Flag(b"b", word.get(2..)?),
+        value => Word::Flag(name, value.unwrap_or_default()),
+    })
+}
+
+/// crun puts a backend before the path.
+fn log_path(value: &[u8]) -> Option<PathBuf> {
+    let is_file = !value.is_empty() && !value.starts_with(b"journald:") && !value.starts_with(b"syslog:");
+    is_file.then(|| path(value.strip_prefix(b"file:").unwrap_or(value)))
+}
+
+fn path(bytes: &[u8]) -> PathBuf {
+    OsStr::from_bytes(bytes).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(line: &str) -> RuntimeArgs {
+        RuntimeArgs::parse(&line.split(' ').map(OsString::from).collect::<Vec<_>>())
+    }
+
+    #[test]
+    fn finds_the_bundle_however_it_is_written() {
+        for (line, config) in [
+            ("create id", "./config.json"),
+            ("run -d id --bundle /b", "/b/config.json"),
+            ("--root /run/x --systemd-cgroup create --bundle=/b --pid-file /p id", "/b/config.json"),
+            ("-root create create -bundle /b id", "/b/config.json"),
+            ("create -b=/b id", "/b/config.json"),
+            ("create -b/b id", "/b/config.json"),
+            ("create -b create create", "create/config.json"),
+            ("create --pid-file -b id", "./config.json"),
+            ("--cgroup-manager cgroupfs run --config other.json -b /b id", "/b/other.json"),
+        ] {
+            assert_eq!(parse(line).config, Some(config.into()), "{line}");
+        }
+    }
+
+    #[test]
+    fn other_verbs_have_no_config_to_edit() {
+        for line in ["delete create", "--root run state id", "exec id run -b /b", "create --help", "--version", "--log"]
+        {
+            assert_eq!(parse(line).config, None, "{line}");
+        }
+    }
+
+    #[test]
+    fn finds_the_log() {
+        let parsed = parse("--log /l.json --log-format json start id");
+        assert_eq!((parsed.log, parsed.log_is_json), (Some("/l.json".into()), true));
+        assert_eq!(parse("--log=file:/l run id").log, Some("/l".into()));
+        assert_eq!(parse("--log=journald:crun run id").log, None);
+    }
+}

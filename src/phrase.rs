@@ -1,0 +1,51 @@
+//! Pieces of messages: quoting, short lists and spelling hints.
+
+use std::fmt::Display;
+
+/// Quotes text that came from outside, cut to a readable length.
+pub fn quote(text: &str) -> String {
+    const LONGEST: usize = 80;
+    let shown: String = text.chars().take(LONGEST).collect();
+    let ellipsis = if shown.len() < text.len() { "..." } else { "" };
+    format!("{shown:?}{ellipsis}")
+}
+
+/// Escapes what could start a new line in a log, or steer a terminal.
+pub fn printable(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for c in text.chars() {
+        if matches!(c, '"' | '\'' | '\\') { escaped.push(c) } else { escaped.extend(c.escape_debug()) }
+    }
+    escaped
+}
+
+/// `a, b, c and 5 more`.
+pub fn first_few<T: Display>(items: impl IntoIterator<Item = T>, few: usize) -> String {
+    let mut items = items.into_iter();
+    let shown = joined(items.by_ref().take(few), ", ");
+    match items.count() {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}
+
+pub fn joined<T: Display>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
+}
+
+/// `1 device`, `2 devices`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// ` (did you mean "link"?)`, or nothing if no candidate is close.
+pub fn suggestion<T: AsRef<str>>(wrong: &str, candidates: impl IntoIterator<Item = T>) -> String {
+    let wrong: String = wrong.chars().take(crate::limits::TERM).collect::<String>().to_lowercase();
+    candidates
+        .into_iter()
+        .map(|candidate| (strsim::osa_distance(&wrong, &candidate.as_ref().to_lowercase()), candidate))
+        .filter(|(distance, _)| *distance <= wrong.len().div_ceil(3))
+        .min_by_key(|(distance, _)| *distance)
+        .map(|(_, candidate)| format!(" (did you mean {}?)", quote(candidate.as_ref())))
+        .unwrap_or_default()
+}

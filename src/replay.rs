@@ -1,0 +1,104 @@
+//! A made-up host and a throwaway container, in namespaces that end with this process. For `try`.
+
+use std::fs::{self, File};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::symlink;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use nix::fcntl::{AT_FDCWD, OFlag, openat};
+use nix::mount::{MntFlags, MsFlags, mount, umount2};
+use nix::sched::{CloneFlags, unshare};
+use nix::sys::stat::Mode;
+use nix::unistd::{getegid, geteuid, pivot_root};
+
+use crate::snapshot::tree::Tree;
+
+const NONE: Option<&str> = None;
+/// In the replayed `/dev`, so that nothing is made on the real host.
+const ROOTFS: &str = "/dev/.container";
+const KEPT_IN_DEV: [&str; 8] = ["null", "zero", "full", "random", "urandom", "tty", "pts", "shm"];
+const LINKS_IN_DEV: [(&str, &str); 5] =
+    [("fd", "/proc/self/fd"), ("stdin", "fd/0"), ("stdout", "fd/1"), ("stderr", "fd/2"), ("ptmx", "pts/ptmx")];
+
+/// Makes `/sys` and `/dev` show `tree`, for this process alone.
+pub fn enter_host(tree: &Tree) -> Result<()> {
+    enter_namespaces().context(
+        "cannot make private namespaces: this machine forbids user namespaces to ordinary users. Run as root, or have \
+         them allowed (the sysctls user.max_user_namespaces, kernel.unprivileged_userns_clone and \
+         kernel.apparmor_restrict_unprivileged_userns; in a container, its seccomp profile). \
+         `rdma-hook plan --snapshot FILE` works without them",
+    )?;
+    replace_dev().and_then(|()| tmpfs("/sys")).and_then(|()| write(tree)).context("cannot replay the host")
+}
+
+/// A root that is the host's, `/dev` and `/sys` included, as enroot's default has them.
+pub fn make_container() -> Result<&'static Path> {
+    fs::create_dir(ROOTFS).map_err(Into::into).and_then(|()| bind("/", ROOTFS)).context("cannot make the container")?;
+    Ok(Path::new(ROOTFS))
+}
+
+pub fn enter_container() -> Result<()> {
+    let enter = || -> Result<()> {
+        std::env::set_current_dir(ROOTFS)?;
+        pivot_root(".", ".")?;
+        umount2(".", MntFlags::MNT_DETACH)?;
+        std::env::set_current_dir("/")?;
+        Ok(fs::remove_dir(ROOTFS)?)
+    };
+    enter().context("cannot enter the container")
+}
+
+fn enter_namespaces() -> Result<()> {
+    let (uid, gid) = (geteuid(), getegid());
+    match unshare(CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNS) {
+        Ok(()) => {
+            fs::write("/proc/self/setgroups", "deny")?;
+            fs::write("/proc/self/uid_map", format!("0 {uid} 1"))?;
+            fs::write("/proc/self/gid_map", format!("0 {gid} 1"))?;
+        }
+        Err(_) if crate::input::is_real_root() => unshare(CloneFlags::CLONE_NEWNS)?,
+        Err(error) => return Err(error.into()),
+    }
+    Ok(mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_PRIVATE, NONE)?)
+}
+
+fn replace_dev() -> Result<()> {
+    let real = openat(AT_FDCWD, "/dev", OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty())?;
+    tmpfs("/dev")?;
+    for name in KEPT_IN_DEV {
+        let (source, path) = (format!("/proc/self/fd/{}/{name}", real.as_raw_fd()), format!("/dev/{name}"));
+        match fs::metadata(&source) {
+            Ok(kept) if kept.is_dir() => fs::create_dir(&path)?,
+            Ok(_) => drop(File::create(&path)?),
+            Err(_) => continue,
+        }
+        bind(&source, &path)?;
+    }
+    Ok(LINKS_IN_DEV.iter().try_for_each(|(name, target)| symlink(target, format!("/dev/{name}")))?)
+}
+
+fn write(tree: &Tree) -> Result<()> {
+    for path in &tree.directories {
+        fs::create_dir_all(path).with_context(|| path.clone())?;
+    }
+    for (path, content) in &tree.files {
+        fs::write(path, content).with_context(|| path.clone())?;
+    }
+    for (path, stand_in) in &tree.nodes {
+        File::create(path).with_context(|| path.clone())?;
+        bind(&format!("/dev/{stand_in}"), path)?;
+    }
+    tree.links.iter().try_for_each(|(path, target)| symlink(target, path).with_context(|| path.clone()))
+}
+
+/// The size bounds what a hostile snapshot can take.
+fn tmpfs(path: &str) -> Result<()> {
+    mount(Some("replay"), path, Some("tmpfs"), MsFlags::MS_NOSUID, Some("mode=755,size=1g,nr_inodes=1m"))
+        .with_context(|| format!("cannot mount a tmpfs on {path}"))
+}
+
+fn bind(source: &str, path: &str) -> Result<()> {
+    mount(Some(source), path, NONE, MsFlags::MS_BIND | MsFlags::MS_REC, NONE)
+        .with_context(|| format!("cannot bind {path}"))
+}

@@ -1,0 +1,32 @@
+//! A host's RDMA layout as text. `docs/snapshot.md` describes the format.
+
+mod parse;
+pub mod tree;
+mod write;
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use crate::limits;
+use crate::model::{Inventory, Listing, Node};
+pub use parse::parse;
+pub use write::{replace_guids, write};
+
+const HEADER: &str = "rdma-hook snapshot";
+/// Every version up to this one must stay readable.
+const VERSION: u32 = 1;
+
+/// The words for a device that its parent does not list.
+const LISTINGS: [(&str, Listing); 3] =
+    [("held", Listing::NotListed), ("no-directory", Listing::NoDirectory), ("unreadable", Listing::Unreadable)];
+
+pub fn load(path: &Path) -> Result<Inventory> {
+    let bytes = limits::read_file(path, limits::SNAPSHOT)?;
+    parse(limits::text(&bytes, path)?).with_context(|| path.display().to_string())
+}
+
+/// The mode that the kernel gives a node, which a snapshot need not state.
+fn usual_mode(node: &Node) -> u32 {
+    if Node::is_management_name(&node.name) { 0o600 } else { 0o666 }
+}
