@@ -1,1 +1,141 @@
+//! Properties over generated hosts and selections. The seed is fixed, so a failure can be repeated.
 
+use std::collections::BTreeSet;
+
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+
+use crate::model::{Container, Inventory};
+use crate::policy::{Management, Policy};
+use crate::request::{Scope, Selection, Variables};
+use crate::{plan, snapshot};
+
+#[derive(Clone, Debug)]
+struct Card {
+    driver: &'static str,
+    address: String,
+    is_vf: bool,
+    is_infiniband: bool,
+    ports: usize,
+    /// Gives the numbers in its names, which follow no order of the cards'.
+    serial: usize,
+}
+
+fn cards() -> impl Strategy<Value = Vec<Card>> {
+    let driver = prop::sample::select(&["mlx5_core", "mlx5_core", "mlx4_core", "efa"][..]);
+    let traits = (driver, any::<bool>(), any::<bool>(), 1..3_usize);
+    let by_address = prop::collection::btree_map((0..2_u8, any::<u8>(), 0..8_u8), traits, 1..14);
+    by_address.prop_flat_map(|cards| Just(Vec::from_iter(cards)).prop_shuffle()).prop_map(|cards| {
+        let card = |(serial, ((domain, bus, function), (driver, is_vf, is_infiniband, ports)))| Card {
+            driver,
+            address: format!("{domain:04x}:{bus:02x}:00.{function}"),
+            is_vf,
+            is_infiniband,
+            ports,
+            serial,
+        };
+        cards.into_iter().enumerate().map(card).collect()
+    })
+}
+
+/// Bit N of `held` puts the card with serial N into a pod, which also gives it another verbs number.
+fn host(cards: &[Card], held: u16) -> Inventory {
+    let mut text = "rdma-hook snapshot 1\nclass infiniband\nclass infiniband_verbs\nclass infiniband_mad\n".to_owned();
+    for Card { driver, address, is_vf, is_infiniband, ports, serial } in cards {
+        let is_held = held >> serial & 1 == 1;
+        let verbs = if is_held { 40 - serial } else { *serial };
+        let link = if *is_infiniband { "InfiniBand" } else { "Ethernet" };
+        text += &format!("function pci0000:00/{address} driver={driver} numa={}", serial % 2);
+        text += if *is_vf { " physfn=00:00.0\n" } else { "\n" };
+        text += &format!("device dev{serial}{}\nnode uverbs{verbs} 1:{verbs}\n", if is_held { " held" } else { "" });
+        for port in 1..=*ports {
+            let number = 50 - 2 * serial - port;
+            text += &format!("port {port} link={link}\nnode umad{number} 2:{number}\n");
+        }
+    }
+    snapshot::parse(&text).unwrap()
+}
+
+fn terms() -> impl Strategy<Value = String> {
+    let sets =
+        ["all", "link=ib", "kind=vf", "numa=1", "driver=efa", "dev1*", "dev?", "link=ethernet+kind=pf", "allocated"];
+    let term = prop_oneof![
+        4 => prop::sample::select(sets.to_vec()).prop_map(str::to_owned),
+        1 => (0..4_u8).prop_map(|index| index.to_string()),
+        1 => (0..4_u8).prop_map(|serial| format!("dev{serial}")),
+    ];
+    prop::collection::vec(term, 1..4).prop_map(|terms| terms.join(","))
+}
+
+fn parse(text: &str) -> Selection {
+    Selection::parse(text).unwrap().unwrap()
+}
+
+/// The nodes and the names that a container gets. `None` if the request is refused.
+fn serve(host: &Inventory, selection: &str, allow: &str) -> Option<(Vec<plan::Bind>, BTreeSet<String>)> {
+    let mut variables = Variables::default();
+    variables.set(b"PCIDEVICE_POOL", host.devices[0].function.address().as_bytes());
+    let request = variables.request_for(Scope::AllVendors, parse(selection)).unwrap();
+    let policy = Policy { allow: parse(allow), management: Management::Always, ..Policy::default() };
+    let verdicts = super::select(host, &request, &policy, &Container::default()).ok()?;
+    let plan = plan::plan(host, &verdicts, &request, &policy, &Container::default()).unwrap();
+    Some((plan.binds, plan.given.into_iter().collect()))
+}
+
+proptest! {
+    #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn a_container_gets_all_of_a_devices_nodes_and_no_others(cards in cards(), held: u16, selection in terms()) {
+        if let Some((binds, given)) = serve(&host(&cards, held), &selection, "all") {
+            let own_nodes = |card: &Card| {
+                let management = (1..=card.ports).map(|port| format!("umad{}", 50 - 2 * card.serial - port));
+                let nodes = management.chain([format!("uverbs{}", card.serial)]);
+                nodes.map(|node| (format!("dev{}", card.serial), card.address.clone(), node)).collect::<Vec<_>>()
+            };
+            let expected = cards.iter().filter(|card| given.contains(&format!("dev{}", card.serial))).flat_map(own_nodes);
+            let actual = binds.into_iter().map(|bind| bind.owner.map(|it| (it.ibdev, it.address, bind.name)).unwrap());
+            prop_assert_eq!(actual.collect::<BTreeSet<_>>(), expected.collect());
+        }
+    }
+
+    #[test]
+    fn holding_devices_changes_no_index(cards in cards(), held: u16) {
+        let order = |held| host(&cards, held).devices.iter().map(|device| device.label()).collect::<Vec<_>>();
+        prop_assert_eq!(order(held), order(0));
+    }
+
+    #[test]
+    fn the_result_is_within_allow(cards in cards(), held: u16, selection in terms(), allow in terms()) {
+        let (host, allow) = (host(&cards, held), allow.replace("allocated", "numa=0"));
+        if let Some(((_, given), (_, allowed))) = serve(&host, &selection, &allow).zip(serve(&host, &allow, "all")) {
+            let (_, uncapped) = serve(&host, &selection, "all").unwrap();
+            prop_assert_eq!(given, &uncapped & &allowed);
+        }
+    }
+
+    #[test]
+    fn an_exclusion_never_adds(cards in cards(), held: u16, selection in terms(), exclusion in terms()) {
+        let host = host(&cards, held);
+        if let Some((_, without)) = serve(&host, &selection, "all") {
+            let (_, with) = serve(&host, &format!("{selection},^{exclusion}"), "all").unwrap();
+            prop_assert!(with.is_subset(&without));
+        }
+    }
+
+    #[test]
+    fn indices_follow_the_glob_of_enroots_script(cards in cards()) {
+        let mellanox = cards.iter().filter(|card| card.driver.starts_with("mlx"));
+        let globbed: BTreeSet<_> = mellanox.map(|card| (format!("{}/{}/", card.driver, card.address), card.serial)).collect();
+        for (index, (_, serial)) in globbed.into_iter().enumerate() {
+            let (_, given) = serve(&host(&cards, 0), &index.to_string(), "all").unwrap();
+            prop_assert_eq!(given, BTreeSet::from([format!("dev{serial}")]));
+        }
+    }
+
+    #[test]
+    fn a_snapshot_reads_back_as_it_was_written(cards in cards(), held: u16) {
+        let host = host(&cards, held);
+        prop_assert_eq!(snapshot::parse(&snapshot::write(&host)).unwrap(), host);
+    }
+}

@@ -1,0 +1,80 @@
+//! The device cgroup: under the machine's own hierarchy, and under v2. The guest has v1, and the finer points of v2.
+
+use serde_json::json;
+
+use crate::support::{Bundle, Host, assert_has, fixture, many_devices};
+
+/// A hybrid machine keeps its unified hierarchy aside; runc takes it for the only one if it is on top.
+fn use_cgroup_v2(host: &Host) {
+    host.sh("cd /sys/fs; if [ -d cgroup/unified ]; then mount --bind cgroup/unified cgroup; fi; stat -fc %T cgroup")
+        .prints("cgroup2fs");
+}
+
+fn in_both_hierarchies(snapshot: &str, check: impl Fn(&Host)) {
+    let host = Host::with_real_nodes(snapshot);
+    check(&host);
+    use_cgroup_v2(&host);
+    check(&host);
+}
+
+#[test]
+#[ignore = "needs root and runc"]
+fn exactly_the_chosen_nodes_open_even_after_mknod() {
+    let script = "cd /dev; mknod chosen c 231 195; mknod other c 231 192; mknod umad c 231 3; mknod block b 231 195
+        /access infiniband/uverbs3 infiniband/rdma_cm chosen null other umad; head -c 1 block 2>&1 | grep -o 'not permitted'";
+    in_both_hierarchies(&fixture("sriov-node"), |host| {
+        let bundle = Bundle::new(host, &["RDMA_VISIBLE_DEVICES=2"]).running(script);
+        let expected = "allowed\nallowed\nallowed\nallowed\ndenied\ndenied\nnot permitted";
+        bundle.run_with("rdma-hook runtime").prints(expected);
+        bundle.with_hook("prestart", "prestart").runc().prints(expected);
+    });
+}
+
+#[test]
+#[ignore = "needs root and runc"]
+fn neither_finish_nor_a_pods_request_grants_anything() {
+    let host = Host::with_real_nodes(&fixture("sriov-node"));
+    let node = json!({ "path": "/dev/infiniband/uverbs0", "type": "c", "major": 231, "minor": 192 });
+    let bundle = || {
+        Bundle::new(&host, &["RDMA_VISIBLE_DEVICES=all"])
+            .plus("linux/devices", node.clone())
+            .running("/access /dev/infiniband/*")
+    };
+    bundle().with_hook("createRuntime", "finish").runc().prints("denied");
+    bundle().in_kubernetes().with_hook("prestart", "prestart").runc().prints("denied");
+}
+
+#[test]
+#[ignore = "needs root and runc"]
+fn a_cgroup_that_another_process_shares_is_not_widened() {
+    in_both_hierarchies(&fixture("sriov-node"), |host| {
+        let bundle = Bundle::new(host, &["RDMA_VISIBLE_DEVICES=2"]);
+        let join = format!(
+            "sleep 20 >/dev/null 2>&1 & echo $! >/run/scratch/stranger
+            for procs in /sys/fs/cgroup/devices/{0}/cgroup.procs /sys/fs/cgroup/{0}/cgroup.procs; do [ ! -e $procs ] || echo $! >$procs; done
+            /run/bin/rdma-hook; status=$?; kill $!; wait; exit $status",
+            bundle.id
+        );
+        let ran = bundle.plus("hooks/prestart", json!({ "path": "/bin/sh", "args": ["sh", "-c", join] })).runc();
+        assert!(ran.code != Some(0) && ran.stdout.is_empty(), "{ran:?}");
+        assert_has(
+            &ran.stderr,
+            &[&format!("process {} shares it", host.read("/run/scratch/stranger").trim()), "a cgroup of its own"],
+        );
+    });
+}
+
+#[test]
+#[ignore = "needs root and runc"]
+fn a_thousand_devices_under_cgroup_v2_with_a_thousand_open_files() {
+    let host = Host::with_real_nodes(&many_devices(1024));
+    use_cgroup_v2(&host);
+    let every_other: String = (0..1024).step_by(2).map(|index| format!("{index},")).collect();
+    for (selection, count) in [("all", 1025), (&every_other, 513)] {
+        let bundle = Bundle::new(&host, &[&format!("RDMA_VISIBLE_DEVICES={selection}")])
+            .running("mknod /dev/other c 400 992; /access /dev/infiniband/* /dev/other | uniq -c | tr -s ' '");
+        let expected = format!(" {count} allowed\n 1 denied");
+        bundle.run_with("ulimit -n 1024; rdma-hook runtime").prints(&expected);
+        bundle.with_hook("prestart", "prestart").run_with("ulimit -n 1024; runc").prints(&expected);
+    }
+}

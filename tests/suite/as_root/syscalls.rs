@@ -1,0 +1,72 @@
+//! What the start path reads and calls, as strace sees it.
+
+use crate::support::{Bundle, Host, assert_has, fixture};
+
+fn trace(host: &Host, variable: &str) -> String {
+    let bundle = Bundle::new(host, &[variable])
+        .plus("linux/resources/devices", serde_json::json!({ "allow": true, "access": "rwm" }));
+    bundle.stage().feed("strace -f -y -s 4096 -o trace rdma-hook").succeeds();
+    host.read("/run/scratch/trace")
+}
+
+#[test]
+#[ignore = "needs root and strace"]
+fn no_attribute_that_costs_a_firmware_command_is_read_unless_a_selector_asks() {
+    let host = Host::with_real_nodes(&fixture("dgx-h100"));
+    let costly = |trace: &str| -> Vec<&str> {
+        let names = [
+            "state",
+            "phys_state",
+            "rate",
+            "lid",
+            "lid_mask_count",
+            "sm_lid",
+            "sm_sl",
+            "cap_mask",
+            "pkeys",
+            "counters",
+            "hw_counters",
+        ];
+        names
+            .into_iter()
+            .filter(|name| trace.contains(&format!("/{name}\"")) || trace.contains(&format!("/{name}/")))
+            .collect()
+    };
+    for selection in ["all", "0", "mlx5_1", "ibp64s0", "link=ib+numa=0+kind=pf", "near=1b:00.0", "0x0c42a10300000210"] {
+        assert_eq!(costly(&trace(&host, &format!("RDMA_VISIBLE_DEVICES={selection}"))), [""; 0], "{selection}");
+    }
+    assert_eq!(costly(&trace(&host, "RDMA_VISIBLE_DEVICES=state=active")), ["state"]);
+    assert_eq!(costly(&trace(&host, "RDMA_VISIBLE_DEVICES=min-rate=400")), ["rate"]);
+}
+
+#[test]
+#[ignore = "needs root and strace"]
+fn one_index_reads_one_device_starts_no_process_and_needs_no_call_newer_than_linux_4_18() {
+    let trace = trace(&Host::with_real_nodes(&fixture("dgx-h100")), "RDMA_VISIBLE_DEVICES=3");
+    assert_has(&trace, &["uverbs3/ibdev", "setns("]);
+    assert_eq!(trace.matches("execve(").count(), 1);
+    for absent in [
+        "uverbs4/",
+        "umad3",
+        "clone(",
+        "clone3(",
+        "fork(",
+        "openat2(",
+        "open_tree(",
+        "move_mount(",
+        "mount_setattr(",
+        "fsopen(",
+        "pidfd_",
+    ] {
+        assert!(!trace.contains(absent), "{absent}");
+    }
+}
+
+#[test]
+#[ignore = "needs root and strace"]
+fn without_a_request_neither_sysfs_nor_the_policy_is_opened() {
+    let trace = trace(&Host::with_real_nodes(&fixture("dgx-h100")), "MELLANOX_VISIBLE_DEVICES=void");
+    let opened: Vec<_> = trace.lines().filter(|line| line.contains(" openat(")).collect();
+    assert_has(&opened.concat(), &["config.json"]);
+    assert!(!opened.iter().any(|line| line.contains("/sys") || line.contains("/etc")), "{opened:#?}");
+}

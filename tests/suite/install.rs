@@ -1,0 +1,105 @@
+//! `install` and `uninstall`.
+
+use crate::support::{Host, View, assert_has};
+
+const STOCK: &str = "/etc/enroot/hooks.d/99-mellanox.sh";
+
+fn host_with_stock_script() -> Host {
+    let host = Host::named("sriov-node");
+    let script =
+        "#!/bin/sh\n[ \"${MELLANOX_VISIBLE_DEVICES:-void}\" = void ] # unlike rdma-hook, it fails on this host\n";
+    host.sh(&format!("rm {STOCK}")).succeeds();
+    host.write(STOCK, script);
+    host.sh(&format!("chmod 750 {STOCK}; touch -d 2020-01-01 {STOCK}")).succeeds();
+    host
+}
+
+fn etc(host: &Host) -> String {
+    host.sh("find /etc/enroot /etc/containers $HOME -type f -printf '%p %m %T@ ' -exec cksum {} ';' 2>/dev/null | sort")
+        .ok()
+        .stdout
+}
+
+#[test]
+fn enroots_script_is_replaced_and_comes_back_byte_for_byte() {
+    let host = host_with_stock_script();
+    let before = etc(&host);
+    host.sh("rdma-hook install enroot --refresh").quietly().prints("");
+    assert_eq!(etc(&host), before);
+    for _ in 0..2 {
+        host.sh("rdma-hook install enroot").quietly().succeeds();
+        assert_eq!(host.enroot("MELLANOX_VISIBLE_DEVICES=2").view(), View::of("mlx5_3", "uverbs3 rdma_cm"));
+        host.sh(&format!("cmp {STOCK} /run/bin/rdma-hook; ls /etc/enroot/hooks.d"))
+            .prints("99-mellanox.sh\n99-mellanox.sh.stock");
+    }
+    for report in ["Brought back", "nothing to do"] {
+        assert_has(&host.sh("rdma-hook uninstall enroot").quietly().stdout, &[report]);
+        assert_eq!(etc(&host), before);
+    }
+}
+
+#[test]
+fn after_an_upgrade_of_enroot_the_newer_script_comes_back_and_the_older_is_kept() {
+    let host = host_with_stock_script();
+    let upgrade = format!("rdma-hook install enroot; rm {STOCK}; echo newer >{STOCK}");
+    host.sh(&format!("{{ {upgrade}; rdma-hook install enroot; rdma-hook uninstall enroot; }} >/dev/null; cat {STOCK}; grep -c void {STOCK}.stock.1"))
+        .prints("newer\n1");
+}
+
+#[test]
+fn a_user_installs_beside_the_stock_script_and_turns_that_off() {
+    let host = host_with_stock_script();
+    assert_has(&host.sh("rdma-hook install enroot --user").ok().stdout, &["MELLANOX_VISIBLE_DEVICES=void"]);
+    let view = host.enroot("HOOKS_DIRS=\"/etc/enroot/hooks.d $HOME/.config/enroot/hooks.d\" MELLANOX_VISIBLE_DEVICES=void RDMA_VISIBLE_DEVICES=2").view();
+    assert_eq!(view, View::of("mlx5_3", "uverbs3 rdma_cm"));
+    host.sh("rdma-hook uninstall enroot --user >/dev/null; ls -A $HOME/.config/enroot/hooks.d").prints("");
+}
+
+#[test]
+fn a_failure_names_the_remedy_and_changes_nothing() {
+    let host = host_with_stock_script();
+    let before = etc(&host);
+    host.sh("unshare -m sh -c 'mount --bind -o ro /etc/enroot /etc/enroot; rdma-hook install enroot'")
+        .refuses(&[STOCK, "--user"]);
+    host.sh("rdma-hook install enroot --hooks-dir /no/such").refuses(&["/no/such", "--hooks-dir"]);
+    host.sh("rdma-hook install enroot --config /dev/null").refuses(&["--config"]);
+    assert_eq!(etc(&host), before);
+}
+
+#[test]
+fn podman_gets_one_file_for_one_stage_and_is_told_where_to_look() {
+    let host = Host::named("sriov-node");
+    let file = "/etc/containers/oci/hooks.d/rdma-hook.json";
+    host.sh(&format!(
+        "mkdir -p /etc/containers/oci/hooks.d; sed s/RDMA_HOOK/EDITED/ /run/hooks/rdma-hook.json >{file}"
+    ))
+    .succeeds();
+    let before = etc(&host);
+    for (flags, stage) in [("", "precreate"), ("--stage prestart", "prestart"), ("--config /dev/null", "precreate")] {
+        let hook = host.sh(&format!("rdma-hook install podman {flags} >/dev/null; cat {file}")).json();
+        assert_eq!((&hook["stages"][0], &hook["hook"]["args"][1]), (&stage.into(), &stage.into()));
+        assert_eq!(hook["hook"]["path"], "/run/bin/rdma-hook");
+    }
+    assert_has(
+        &host.read("/etc/containers/containers.conf.d/99-rdma-hook.conf"),
+        &["hooks_dir", "\"/etc/containers/oci/hooks.d\""],
+    );
+    for _ in 0..2 {
+        host.sh("rdma-hook uninstall podman").succeeds();
+        assert_eq!(etc(&host), before);
+    }
+}
+
+#[test]
+fn podmans_own_hooks_dir_is_used_as_it_is() {
+    let host = Host::named("sriov-node");
+    host.sh(
+        "mkdir /etc/containers; printf '[engine]\\nhooks_dir = [\"/etc/site-hooks\"]' >/etc/containers/containers.conf",
+    )
+    .succeeds();
+    host.sh("rdma-hook install podman").prints("Installed /etc/site-hooks/rdma-hook.json");
+    host.sh("rdma-hook install podman --user >/dev/null; tail -1 $HOME/.config/containers/containers.conf.d/*")
+        .prints("hooks_dir = [\"/etc/site-hooks\",\"/run/scratch/home/.config/containers/oci/hooks.d\"]");
+    host.sh("rdma-hook uninstall podman --user >/dev/null; rdma-hook uninstall podman")
+        .prints("Removed /etc/site-hooks/rdma-hook.json");
+}

@@ -1,0 +1,162 @@
+//! OCI bundles on a replayed host, for runc or for running a hook by hand.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use serde_json::{Value, json};
+
+use super::host::Process;
+use super::{Host, Ran, View, run};
+
+pub struct Bundle<'a> {
+    pub host: &'a Host,
+    pub id: String,
+    pub directory: String,
+    pub config: Value,
+}
+
+impl<'a> Bundle<'a> {
+    /// A container that runs `/view` with these variables, under a rule that denies every device. It has no hook yet.
+    pub fn new(host: &'a Host, variables: &[&str]) -> Self {
+        static COUNT: AtomicUsize = AtomicUsize::new(0);
+        let id = format!("rdma-hook-test-{}-{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed));
+        let directory = format!("/run/scratch/{id}");
+        host.sh(&format!("make-rootfs {directory}/rootfs")).succeeds();
+        let capabilities = ["CAP_MKNOD", "CAP_FOWNER"];
+        let config = json!({
+            "ociVersion": "1.0.2",
+            "root": { "path": "rootfs", "readonly": true },
+            "process": {
+                "args": ["/view"], "cwd": "/", "user": { "uid": 0, "gid": 0 },
+                "env": ([&["PATH=/usr/sbin:/usr/bin"], variables].concat()),
+                "capabilities": { "bounding": capabilities, "effective": capabilities, "permitted": capabilities },
+            },
+            "mounts": [
+                { "destination": "/proc", "type": "proc", "source": "proc" },
+                { "destination": "/dev", "type": "tmpfs", "source": "tmpfs", "options": ["nosuid", "mode=755"] },
+                { "destination": "/sys", "type": "bind", "source": "/sys", "options": ["rbind", "ro"] },
+                { "destination": "/usr", "type": "bind", "source": "/usr", "options": ["rbind", "ro"] },
+            ],
+            "linux": {
+                "cgroupsPath": format!("/{id}"),
+                "namespaces": [{ "type": "pid" }, { "type": "mount" }],
+                "resources": { "devices": [{ "allow": false, "access": "rwm" }] },
+            },
+        });
+        Self { host, id, directory, config }
+    }
+
+    /// Sets the value at a path such as `linux/rootfsPropagation`.
+    pub fn with(mut self, path: &str, value: Value) -> Self {
+        *self.at(path) = value;
+        self
+    }
+
+    /// Appends to the list at a path.
+    pub fn plus(mut self, path: &str, value: Value) -> Self {
+        let list = self.at(path);
+        *list = list.as_array().into_iter().flatten().cloned().chain([value]).collect();
+        self
+    }
+
+    pub fn with_hook(self, stage: &str, verb: &str) -> Self {
+        self.plus(&format!("hooks/{stage}"), json!({ "path": "/run/bin/rdma-hook", "args": ["rdma-hook", verb] }))
+    }
+
+    /// As a device plugin or `--device` does it: the node, and a rule for it.
+    pub fn passing(self, nodes: &str) -> Self {
+        nodes.split(' ').fold(self, |bundle, node| {
+            let path = format!("/dev/infiniband/{node}");
+            let rdev = std::os::unix::fs::MetadataExt::rdev(&std::fs::metadata(bundle.host.path(&path)).unwrap());
+            let (major, minor) = (nix::libc::major(rdev), nix::libc::minor(rdev));
+            bundle.plus("linux/devices", json!({ "path": path, "type": "c", "major": major, "minor": minor })).plus(
+                "linux/resources/devices",
+                json!({ "allow": true, "type": "c", "major": major, "minor": minor, "access": "rw" }),
+            )
+        })
+    }
+
+    pub fn in_kubernetes(self) -> Self {
+        self.with("annotations", json!({ "io.kubernetes.cri.container-type": "container" }))
+    }
+
+    pub fn with_host_dev(self, propagation: &str) -> Self {
+        self.with(
+            "mounts/1",
+            json!({ "destination": "/dev", "type": "bind", "source": "/dev", "options": ["rbind", propagation] }),
+        )
+    }
+
+    pub fn running(self, script: &str) -> Self {
+        self.with("process/args", json!(["sh", "-c", script]))
+    }
+
+    pub fn save(&self) {
+        self.host.write(&format!("{}/config.json", self.directory), self.config.to_string());
+    }
+
+    pub fn runc(&self) -> Ran {
+        self.run_with("runc")
+    }
+
+    pub fn run_with(&self, runtime: &str) -> Ran {
+        self.save();
+        self.host.sh(&format!("{runtime} --root /run/scratch/runc run --bundle {} {}", self.directory, self.id))
+    }
+
+    pub fn precreate(&self) -> Ran {
+        run(&mut self.host.shell("rdma-hook precreate"), self.config.to_string())
+    }
+
+    pub fn stage(self) -> Stage<'a> {
+        self.stage_after("mount -t tmpfs -o mode=755 tmpfs dev; mount --rbind /sys sys")
+    }
+
+    /// `script` makes the container's mounts, in its root directory.
+    pub fn stage_after(self, script: &str) -> Stage<'a> {
+        self.save();
+        let mut stage = self.host.shell(&format!("exec stage {}/rootfs \"$SCRIPT\"", self.directory));
+        let (process, pid) = Process::start(stage.env("SCRIPT", script), "");
+        let pid: i32 = pid.parse().unwrap();
+        let state =
+            json!({ "ociVersion": "1.0.2", "id": self.id, "status": "creating", "pid": pid, "bundle": self.directory });
+        Stage { bundle: self, pid, state, _process: process }
+    }
+
+    fn at(&mut self, path: &str) -> &mut Value {
+        path.split('/').fold(&mut self.config, |value, key| match key.parse::<usize>() {
+            Ok(index) => &mut value[index],
+            Err(_) => &mut value[key],
+        })
+    }
+}
+
+/// A container at the moment when its hooks run.
+pub struct Stage<'a> {
+    pub bundle: Bundle<'a>,
+    pub pid: i32,
+    pub state: Value,
+    _process: Process,
+}
+
+impl Stage<'_> {
+    /// Runs a command line with the state on its stdin.
+    pub fn feed(&self, command: &str) -> Ran {
+        run(&mut self.bundle.host.shell(command), self.state.to_string())
+    }
+
+    pub fn prestart(&self) -> Ran {
+        self.feed("rdma-hook prestart")
+    }
+
+    pub fn view(&self) -> View {
+        self.bundle.host.sh(&format!("view /proc/{}/root{}/rootfs", self.pid, self.bundle.directory)).view()
+    }
+
+    /// The container's mounts: where, and with which options.
+    pub fn mounts(&self) -> String {
+        let rootfs = format!("{}/rootfs", self.bundle.directory);
+        let table = std::fs::read_to_string(format!("/proc/{}/mountinfo", self.pid)).unwrap();
+        let fields = table.lines().map(|line| line.split(' ').collect::<Vec<_>>());
+        fields.map(|fields| format!("{} {}\n", fields[4].replace(&rootfs, "ROOTFS"), fields[5])).collect()
+    }
+}

@@ -1,0 +1,143 @@
+//! A replayed host that lives as long as a test: private namespaces, held open by one process.
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Child, Command, Stdio};
+
+use super::{CHECKOUT, HOOK, Ran, command, fixture, run};
+
+/// Gives the host its own `/etc`, `/run` and `/root`, with the hook and `tests/bin` in `/run/bin`.
+const FURNISH: &str = r#"
+    mkdir /dev/.run && mount -t tmpfs -o mode=755 tmpfs /dev/.run && cd /dev/.run
+    mkdir bin etc enroot cdi && mkdir -m 1777 scratch
+    cp "$CHECKOUT"/tests/bin/* bin/ && cp -r "$CHECKOUT"/hooks . && chmod -R a+rX bin hooks
+    touch bin/rdma-hook && mount --bind "$HOOK" bin/rdma-hook
+    for name in passwd group nsswitch.conf ld.so.cache; do if [ -e /etc/$name ]; then cp /etc/$name etc/; fi; done
+    if [ -d /etc/alternatives ]; then cp -dr /etc/alternatives etc/; fi
+    touch etc/hosts etc/hostname etc/resolv.conf
+    mkdir -p etc/rdma-hook etc/enroot/hooks.d && ln -s /run/bin/rdma-hook etc/enroot/hooks.d/99-mellanox.sh
+    cd / && mount --rbind /dev/.run /run && mount --bind /run/etc /etc && umount -l /dev/.run && rmdir /dev/.run
+    echo ready && exec cat
+"#;
+
+/// Copies the replay at `$FROM`, and puts real nodes with the snapshot's numbers in the place of the stand-ins.
+const MAKE_REAL: &str = r#"
+    mount -t tmpfs tmpfs /mnt && mkdir /mnt/sys /mnt/dev
+    mount -t tmpfs -o mode=755 tmpfs /mnt/sys && cp -a "$FROM"/sys/. /mnt/sys/
+    mkdir -p /mnt/sys/fs/cgroup && mount --rbind /sys/fs/cgroup /mnt/sys/fs/cgroup
+    mount -t tmpfs -o mode=755 tmpfs /mnt/dev && cd /mnt/dev
+    for name in null zero full random urandom tty fd stdin stdout stderr infiniband; do
+        if [ -L "$FROM"/dev/$name ] || [ -e "$FROM"/dev/$name ]; then cp -a "$FROM"/dev/$name .; fi
+    done
+    mkdir pts shm mqueue && mount --bind /dev/pts pts && cd /
+    mount --move /mnt/sys /sys && mount --move /mnt/dev /dev && umount /mnt
+    while read -r keyword name number rest && [ "$keyword" != end ]; do
+        case $keyword:$name in
+        node:uverbs*) class=infiniband_verbs mode=666 ;;
+        node:rdma_cm) class=misc mode=666 ;;
+        node:*) class=infiniband_mad mode=600 ;;
+        *) continue ;;
+        esac
+        echo "$number" >/sys/class/$class/"$name"/dev
+        rm /dev/infiniband/"$name" && mknod -m $mode /dev/infiniband/"$name" c "${number%:*}" "${number#*:}"
+    done
+"#;
+
+pub struct Host {
+    holder: Process,
+    in_user_namespace: bool,
+}
+
+impl Host {
+    pub fn named(name: &str) -> Self {
+        Self::replay(&fixture(name))
+    }
+
+    /// Needs no root. Every node is `/dev/null`, with the number 1:3.
+    pub fn replay(snapshot: &str) -> Self {
+        let mut file = tempfile::NamedTempFile::new().unwrap();
+        file.write_all(snapshot.as_bytes()).unwrap();
+        let mut holder = command(HOOK);
+        holder.args(["try", "void", "--snapshot"]).arg(file.path()).args(["--", "sh", "-euc", FURNISH]);
+        let (holder, _) = Process::start(holder.env("HOOK", HOOK).env("CHECKOUT", CHECKOUT), "");
+        Self { holder, in_user_namespace: true }
+    }
+
+    /// Needs root. The nodes have their real numbers and no driver, and the machine's cgroups are there.
+    pub fn with_real_nodes(snapshot: &str) -> Self {
+        assert!(nix::unistd::geteuid().is_root(), "this test needs root");
+        let replay = Self::replay(snapshot);
+        let mut holder = command("unshare");
+        holder.args(["--mount", "sh", "-euc", &format!("{MAKE_REAL}{FURNISH}")]);
+        holder.env("HOOK", HOOK).env("CHECKOUT", CHECKOUT).env("FROM", replay.path(""));
+        Self { holder: Process::start(&mut holder, &format!("{snapshot}\nend\n")).0, in_user_namespace: false }
+    }
+
+    /// A shell on the host, as its root, in `/run/scratch`.
+    pub fn shell(&self, script: &str) -> Command {
+        let mut shell = command("nsenter");
+        shell.args(["--mount", "--target", &self.holder.0.id().to_string()]);
+        if self.in_user_namespace {
+            shell.args(["--user", "--preserve-credentials"]);
+        }
+        shell.args(["sh", "-euc", &format!("cd /run/scratch; {script}")]).env("HOME", "/run/scratch/home");
+        shell
+    }
+
+    pub fn sh(&self, script: &str) -> Ran {
+        run(&mut self.shell(script), "")
+    }
+
+    /// What an enroot container sees when it is started with these variables.
+    pub fn enroot(&self, variables: &str) -> Ran {
+        self.sh(&format!("{variables} enroot-start /view"))
+    }
+
+    pub fn write(&self, path: &str, content: impl AsRef<[u8]>) {
+        std::fs::write(self.path(path), content).unwrap();
+    }
+
+    pub fn read(&self, path: &str) -> String {
+        std::fs::read_to_string(self.path(path)).unwrap()
+    }
+
+    pub fn set_policy(&self, text: &str) {
+        self.write("/etc/rdma-hook/config.toml", text);
+    }
+
+    /// A path of the host, for this process.
+    pub fn path(&self, path: &str) -> String {
+        format!("/proc/{}/root{path}", self.holder.0.id())
+    }
+
+    /// Its mounts and the files of its `/dev` and `/sys/class`: what no container start may change.
+    pub fn state(&self) -> String {
+        self.sh("cat /proc/self/mountinfo; find /dev /sys/class -path /dev/pts -prune -o -path /dev/shm -prune -o -printf '%p %y %m %l\\n' | sort")
+            .ok()
+            .stdout
+    }
+}
+
+/// A process that says one line when it is ready, and is ended with the test.
+pub struct Process(Child);
+
+impl Process {
+    pub fn start(command: &mut Command, stdin: &str) -> (Self, String) {
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let _ = child.stdin.as_mut().unwrap().write_all(stdin.as_bytes());
+        let mut line = String::new();
+        BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
+        assert!(
+            !line.is_empty(),
+            "cannot set up: {}",
+            String::from_utf8_lossy(&child.wait_with_output().unwrap().stderr)
+        );
+        (Self(child), line.trim().to_owned())
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}

@@ -1,0 +1,72 @@
+//! `runtime`, around a program that prints its arguments. `as_root` and the guest have it around real runtimes.
+
+use crate::support::{Bundle, Host, assert_has};
+
+fn host_with_printing_runtime() -> Host {
+    let host = Host::named("sriov-node");
+    host.write("/run/bin/runc", "#!/bin/sh\nprintf '%s|' \"${0##*/}\" \"$@\"; exit ${STATUS:-0}");
+    host.sh("chmod +x /run/bin/runc; cp /run/bin/runc /run/bin/other; ln -s rdma-hook /run/bin/rdma-hook-runtime")
+        .succeeds();
+    host
+}
+
+#[test]
+fn everything_but_create_and_run_passes_through_untouched() {
+    let host = host_with_printing_runtime();
+    let bundle = Bundle::new(&host, &["RDMA_VISIBLE_DEVICES=0"]);
+    bundle.save();
+    for args in ["--version", "--help", "--root /r --debug exec id -- run --config x", "delete create"] {
+        for wrapper in ["rdma-hook runtime", "rdma-hook-runtime"] {
+            host.sh(&format!("cd {}; {wrapper} {args}", bundle.directory))
+                .quietly()
+                .prints(&format!("runc|{}|", args.replace(' ', "|")));
+        }
+    }
+    assert_eq!(host.read(&format!("{}/config.json", bundle.directory)), bundle.config.to_string());
+    assert_eq!(host.sh("STATUS=42 rdma-hook-runtime state id").code, Some(42));
+}
+
+#[test]
+fn create_replaces_the_config_and_keeps_its_mode() {
+    let host = host_with_printing_runtime();
+    let bundle = Bundle::new(&host, &["RDMA_VISIBLE_DEVICES=0"]);
+    bundle.save();
+    let directory = &bundle.directory;
+    host.sh(&format!("chmod 640 {directory}/config.json; rdma-hook-runtime --root /r create -b {directory} id"))
+        .prints(&format!("runc|--root|/r|create|-b|{directory}|id|"));
+    assert_eq!(host.sh(&format!("cat {directory}/config.json")).json(), bundle.precreate().json());
+    host.sh(&format!("cd {directory}; ls -A; stat -c %a config.json")).prints("config.json\nrootfs\n640");
+}
+
+#[test]
+fn an_error_reaches_the_runtimes_log_and_the_runtime_is_not_started() {
+    let host = host_with_printing_runtime();
+    let bundle = Bundle::new(&host, &["RDMA_VISIBLE_DEVICES=mlx5_9"]);
+    bundle.save();
+    let ran =
+        host.sh(&format!("rdma-hook-runtime --log log.json --log-format json create --bundle {} id", bundle.directory));
+    assert_eq!(ran.stdout, "");
+    ran.refuses(&["mlx5_9"]);
+    let entry = host.sh("cat log.json").json();
+    assert_eq!(entry["level"], "error");
+    assert_has(entry["msg"].as_str().unwrap(), &["rdma-hook: ", "no device matches \"mlx5_9\""]);
+    assert_eq!(host.read(&format!("{}/config.json", bundle.directory)), bundle.config.to_string());
+}
+
+#[test]
+fn a_broken_policy_still_names_the_runtime_for_a_container_that_asks_for_nothing() {
+    let host = host_with_printing_runtime();
+    let bundle = Bundle::new(&host, &[]);
+    bundle.save();
+    host.set_policy("allow = oops\nruntime = \"other\"\nalow = 1");
+    host.sh(&format!("cd {}; rdma-hook-runtime run id", bundle.directory)).quietly().prints("other|run|id|");
+    host.sh("echo 'runtime = \"/no/such\"' >own.toml; rdma-hook-runtime --config own.toml list")
+        .refuses(&["/no/such", "\"runtime\""]);
+}
+
+#[test]
+fn the_wrapper_never_runs_itself() {
+    let host = host_with_printing_runtime();
+    host.sh("mkdir first; ln -s /run/bin/rdma-hook first/runc; PATH=$PWD/first:$PATH rdma-hook-runtime list")
+        .prints("runc|list|");
+}
