@@ -1,0 +1,109 @@
+# shellcheck shell=bash
+# Sourced in the guest by each file of cases/: installs the hook, and makes devices and containers.
+
+checkout=$(readlink -f "${BASH_SOURCE[0]%/*}/../..")
+# shellcheck source=tests/check.sh
+. "$checkout/tests/check.sh"
+export LC_ALL=C
+
+# Whatever the machine has set up is not part of the test.
+rm -rf /etc/rdma-hook /etc/enroot /etc/cdi /etc/docker /etc/containers/oci /etc/containers/containers.conf*
+install -m755 "$HOOK" "$checkout"/tests/bin/* /usr/bin/
+ln -sf rdma-hook /usr/bin/rdma-hook-runtime
+mkdir -p /etc/rdma-hook /etc/enroot/hooks.d /run/enroot /run/work
+chmod 1777 /run/work
+cd /run/work || exit
+make-rootfs /run/image
+
+# Six functions. In index order: the InfiniBand PF with two VFs, then the RoCE PF with two VFs.
+# shellcheck disable=SC2034 # for the files of cases/
+readonly IB_PF=0000:01:00.0 IB_VF1=0000:01:00.1 IB_VF2=0000:01:00.2 ROCE_PF=0000:02:00.0 ROCE_VF1=0000:02:00.1
+readonly DRIVER=/sys/bus/pci/drivers/mlx5_core
+
+# hca_up [PARAMETER]...: mlx5_0 is IB_PF (VFs mlx5_2, mlx5_3), mlx5_1 is ROCE_PF (VFs mlx5_4, mlx5_5).
+hca_up() {
+    modprobe -a ib_uverbs ib_umad rdma_ucm
+    modprobe standin_hca roce=$ROCE_PF "$@"
+    set_vfs $IB_PF 2
+    set_vfs $ROCE_PF 2
+}
+
+set_vfs() { echo "$2" >"$DRIVER/$1/sriov_numvfs"; }
+
+# Two soft-RoCE devices, rxe0 at 10.77.0.1 and rxe1, which carry real traffic.
+rxe_up() {
+    modprobe -a crc32_generic ib_uverbs ib_umad rdma_ucm rdma_rxe
+    modprobe dummy numdummies=0
+    for n in 0 1; do
+        ip link add d$n type dummy
+        ip addr add 10.77.$n.1/24 dev d$n
+        ip link set d$n up
+        rdma link add rxe$n type rxe netdev d$n
+    done
+}
+
+# bundle DIRECTORY SELECTION [FILTER]: a container on the host's network that runs /judge, changed by a jq FILTER.
+# In FILTER, `hook` is ours as an entry of a stage, `shell(SCRIPT)` another, and `network(PATH)` a namespace.
+bundle() {
+    mkdir -p "$1"
+    [ -e /run/work/default.json ] || (runc spec && mv config.json /run/work/default.json)
+    jq --arg selection "$2" '
+        def hook: {path: "/usr/bin/rdma-hook"};
+        def shell(script): {path: "/bin/bash", args: ["bash", "-ec", script], env: ["PATH=/usr/sbin:/usr/bin"]};
+        def network(path): .linux.namespaces += [{type: "network", path: path} | del(.path | nulls)];
+        def run(script): .process.args = ["bash", "-ec", script];
+        def capability(name): .process.capabilities[("bounding", "effective", "permitted")] += [name];
+        .root.path = "/run/image"
+        | .process.terminal = false
+        | .process.args = ["/judge"]
+        | .process.env += ["RDMA_VISIBLE_DEVICES=" + $selection]
+        | .mounts += [{destination: "/usr", source: "/usr", options: ["rbind", "ro"]}]
+        | .linux.namespaces |= map(select(.type != "network"))
+        | .hooks.prestart = [hook]
+        | '"${3:-.}" /run/work/default.json >"$1/config.json"
+}
+
+# container RUNTIME SELECTION [FILTER]: run such a container.
+container() {
+    local directory
+    directory=$(mktemp -d /run/work/bundle.XXXXXX)
+    bundle "$directory" "${@:2}"
+    "$1" run --bundle "$directory" "${directory##*.}"
+}
+
+# What podman and Docker need to run /judge without a network or an image store.
+# shellcheck disable=SC2034 # for the files of cases/
+ENGINE_FLAGS=(--rm --network host --volume /usr:/usr:ro)
+
+configure_podman() {
+    printf '[engine]\ncgroup_manager = "%s"\nevents_logger = "none"\n' "$1" >/etc/containers/containers.conf
+    printf '[storage]\ndriver = "vfs"\ngraphroot = "/run/podman-data"\nrunroot = "/run/podman-state"\n' \
+        >/etc/containers/storage.conf
+    export STORAGE_DRIVER=vfs
+}
+
+podman_judge() { podman run "${ENGINE_FLAGS[@]}" "$@" --rootfs /run/image /judge; }
+
+start_dockerd() {
+    dockerd --iptables=false --bridge=none --ip-forward=false --storage-driver=vfs --data-root /run/docker-data \
+        "$@" >/run/work/dockerd.log 2>&1 &
+    eventually docker info
+    tar -C /run/image -c . | docker import - image >/dev/null
+}
+
+add_user() {
+    useradd --no-log-init --home-dir /run/work/home --create-home alice
+    cp -a /run/image /run/work/home/image
+    chown -R alice: /run/work/home
+}
+
+as_user() {
+    setpriv --reuid alice --regid alice --init-groups \
+        env --chdir /run/work/home HOME=/run/work/home XDG_RUNTIME_DIR=/run/work/home "$@"
+}
+
+# Turns on the policy's log file, and empties it. A runtime shows no warning of a hook that succeeds.
+log_to_file() {
+    echo 'log_file = "/run/work/log"' >/etc/rdma-hook/config.toml
+    : >/run/work/log
+}
