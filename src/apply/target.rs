@@ -27,6 +27,11 @@ impl Target {
     pub fn open(pid: i32, rootfs: &Path, system_mounts: &[&str]) -> Result<Self> {
         let explain = |error| match error {
             Errno::ENOENT | Errno::ESRCH => anyhow::anyhow!("the container's process {pid} has exited; {STAGES}"),
+            // crun makes its process undumpable, which only a capability in crun's own user namespace overrides.
+            Errno::EACCES => anyhow::anyhow!(
+                "no permission to inspect the container's process {pid}; start a rootless crun inside a user \
+                 namespace, as podman does (`unshare -Ur crun ...`), or use runc"
+            ),
             other => anyhow::Error::from(other).context(format!("cannot inspect the container's process {pid}")),
         };
         let proc = openat(AT_FDCWD, "/proc", DIRECTORY, Mode::empty()).context("cannot open /proc")?;

@@ -33,10 +33,11 @@ pub fn install(place: &Place, stage: Option<Stage>, refresh: bool, config: Optio
             ensure!(!refresh, "--refresh is for enroot, which has a copy of the binary; leave it out");
             config.map(|path| Policy::load(Some(path))).transpose()?;
             let call = FinishHook::new(&own_path()?, config)?;
-            let file = podman::hook_file(stage != Some(Stage::Prestart), &call.path, call.config.as_deref())?;
+            let precreate = stage != Some(Stage::Prestart);
+            let file = podman::hook_file(precreate, &call.path, call.config.as_deref())?;
             match &place.hooks_dir {
                 Some(directory) => podman::install_in(existing(directory)?, &file)?,
-                None => podman::install(place.user, &file)?,
+                None => podman::install(place.user, precreate, &file)?,
             }
         }
     };

@@ -16,11 +16,13 @@ pub fn run(config: Option<&Path>) -> Result<()> {
     output::print(edit(&original, what, config)?.unwrap_or(original))
 }
 
-/// The edited config, or `None` if it has no request.
+/// The edited config, or `None` if it is to stay as it is.
 pub fn edit(original: &[u8], what: &str, policy_path: Option<&Path>) -> Result<Option<Vec<u8>>> {
+    let restored = config_edits::undo(original);
+    let original = restored.as_deref().unwrap_or(original);
     let invalid = || format!("{what} is not valid");
     let variables = oci_config::variables(original).with_context(invalid)?;
-    let Some((request, policy)) = super::request_and_policy(&variables, policy_path)? else { return Ok(None) };
+    let Some((request, policy)) = super::request_and_policy(&variables, policy_path)? else { return Ok(restored) };
     let config = Config::parse(original).with_context(invalid)?;
 
     let mut host = Host::open()?;

@@ -6,7 +6,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use crate::input::runtime_args::RuntimeArgs;
 use crate::policy::Policy;
@@ -23,6 +23,11 @@ pub fn run(args: &[OsString], config: Option<&Path>) -> Result<()> {
         && let Some(original) = limits::read_optional_file(&path, limits::OCI_CONFIG)?
         && let Some(edited) = super::precreate::edit(&original, &path.display().to_string(), config)?
     {
+        ensure!(
+            !parsed.config_is_elsewhere,
+            "{} asks for RDMA devices; make it the bundle's config.json",
+            path.display()
+        );
         output::replace(&path, &edited, None)?;
     }
     Err(Command::new(&runtime).args(args).exec()).with_context(|| format!("cannot run {}", runtime.display()))

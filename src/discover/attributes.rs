@@ -7,6 +7,8 @@ use super::tree::Tree;
 use crate::model::{Class, Device, Facts, Function, Gid, Guid, Link, Listing, PciAddress, Port};
 
 const OF_PORTS: Facts = Facts::LINK.union(Facts::PORT_STATE).union(Facts::RATE).union(Facts::HEALTH);
+const OF_FUNCTIONS: Facts =
+    Facts::KIND.union(Facts::DRIVER).union(Facts::VENDOR).union(Facts::LINK).union(Facts::NUMA).union(Facts::HEALTH);
 /// The facts that differ between network namespaces.
 const NAMESPACED: Facts = OF_PORTS.union(Facts::GUID).union(Facts::INTERFACES);
 
@@ -34,38 +36,45 @@ impl Host {
             device.management = self.management_nodes(device);
             device.sort_management();
         }
-        self.load_function(&mut device.function, facts);
-        // An image that could blank an attribute with a volume would slip past the policy's exclusions.
-        if facts.intersects(NAMESPACED) && self.load_namespaced(device, facts).is_err() {
+        // A device with a fact missing would slip past an exclusion, and an image can blank one with a volume.
+        if self.load_function(&mut device.function, facts).and_then(|()| self.load_namespaced(device, facts)).is_err() {
+            self.load(device, Facts::STATUS);
             device.listing = Listing::Unreadable;
+            (device.guid, device.ports) = (None, Vec::new());
         }
     }
 
-    pub(super) fn load_function(&self, function: &mut Function, facts: Facts) {
+    pub(super) fn load_function(&self, function: &mut Function, facts: Facts) -> nix::Result<()> {
         let wants = |fact| facts.contains(fact);
-        if !facts.intersects(Facts::KIND | Facts::DRIVER | Facts::VENDOR | Facts::NUMA | Facts::HEALTH) {
-            return;
-        }
-        let Some(Ok(pci)) = function.pci_path().map(|path| self.sys.below(&format!("devices/{path}"))) else { return };
-        let linked_name = |link| Some(pci.read_link(link).ok()?.rsplit('/').next()?.to_owned());
-        let id = |name| u16::from_str_radix(pci.read(name).ok()?.trim_start_matches("0x"), 16).ok();
-        let number = |name| pci.read(name).ok()?.parse().ok();
+        let Some(path) = function.pci_path().filter(|_| facts.intersects(OF_FUNCTIONS)) else { return Ok(()) };
+        let pci = self.sys.below(&format!("devices/{path}"))?;
+        let linked_name = |link| {
+            Ok::<_, Errno>(optional(pci.read_link(link))?.and_then(|it| Some(it.rsplit('/').next()?.to_owned())))
+        };
+        // A class has two more digits than an id, for its programming interface.
+        let id =
+            |name| Ok::<_, Errno>(optional(pci.read(name))?.and_then(|it| u16::from_str_radix(it.get(2..6)?, 16).ok()));
+        let number = |name| Ok::<_, Errno>(optional(pci.read(name))?.and_then(|it| it.parse().ok()));
         if wants(Facts::KIND) {
-            function.physfn = linked_name("physfn").as_deref().and_then(PciAddress::parse);
+            function.physfn = linked_name("physfn")?.as_deref().and_then(PciAddress::parse);
         }
         if wants(Facts::DRIVER) && function.driver.is_none() {
-            function.driver = linked_name("driver");
+            function.driver = linked_name("driver")?;
         }
         if wants(Facts::VENDOR) {
-            function.vendor = id("vendor");
+            function.vendor = id("vendor")?;
+        }
+        if wants(Facts::LINK) {
+            function.class = id("class")?;
         }
         if wants(Facts::NUMA) {
-            function.numa = number("numa_node");
+            function.numa = number("numa_node")?;
         }
         if wants(Facts::HEALTH) {
-            function.model = id("device");
-            function.total_vfs = number("sriov_totalvfs").unwrap_or(0);
+            function.model = id("device")?;
+            function.total_vfs = number("sriov_totalvfs")?.unwrap_or(0);
         }
+        Ok(())
     }
 
     fn listing(&self, device: &Device) -> Listing {
@@ -90,7 +99,7 @@ impl Host {
                 device.host_interfaces = device_interfaces(&self.sys, device)?;
             }
         }
-        if device.listing != Listing::Listed {
+        if device.is_hidden() || !facts.intersects(OF_PORTS | Facts::GUID) {
             return Ok(());
         }
         let Some(directory) = optional(sys.below(&Class::Devices.entry(&device.function, device.name())))? else {
@@ -108,11 +117,11 @@ impl Host {
     }
 }
 
-/// Drivers answer with all kinds of errors for attributes that do not apply. Only a foreign mount is a fault.
+/// `None` for the answers with which drivers say that an attribute does not apply.
 fn optional<T>(result: nix::Result<T>) -> nix::Result<Option<T>> {
     match result {
-        Err(Errno::EXDEV) => Err(Errno::EXDEV),
-        other => Ok(other.ok()),
+        Err(Errno::ENOENT | Errno::EINVAL | Errno::EOPNOTSUPP | Errno::ENODATA) => Ok(None),
+        other => other.map(Some),
     }
 }
 

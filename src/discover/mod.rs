@@ -6,9 +6,11 @@ mod nodes;
 mod scan;
 mod tree;
 
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 
 use anyhow::{Context, Result};
+use nix::fcntl::AtFlags;
+use nix::sys::stat::{fstat, fstatat};
 use nix::sys::statfs::{SYSFS_MAGIC, fstatfs};
 
 use crate::model::{Facts, Inventory, Network};
@@ -30,19 +32,20 @@ impl Host {
 
     /// From now on, reads what differs between network namespaces below `sys`, if that really is a sysfs.
     pub fn look_through(&mut self, sys: OwnedFd) -> Result<()> {
-        let sys = Tree::confined(sys).context("cannot inspect the container's /sys")?;
-        // Each network namespace has one sysfs superblock, so the same one is the same view.
-        let superblock = |tree: &Tree| nix::sys::stat::fstat(tree).map(|stat| stat.st_dev);
-        if is_sysfs(&sys) && superblock(&sys)? != superblock(&self.sys)? {
-            self.container_sys = Some(sys);
-        }
+        let look = || {
+            // Each network namespace has one sysfs superblock, so the same one is the same view.
+            let own = fstat(&self.sys)?.st_dev;
+            let is_own_view = fstatat(&sys, "devices", AtFlags::AT_SYMLINK_NOFOLLOW).is_ok_and(|it| it.st_dev == own);
+            (is_sysfs(&sys)? && !is_own_view).then(|| Tree::confined(sys)).transpose()
+        };
+        self.container_sys = look().context("cannot inspect the container's /sys")?;
         Ok(())
     }
 
     /// Like `look_through`, for a container that does not exist yet.
     pub fn look_into(&mut self, network: &Network) -> Result<()> {
         // In shared mode a new namespace shows every device, and making one is slow.
-        if !is_sysfs(&self.sys) || (*network == Network::New && !self.is_exclusive()) {
+        if !is_sysfs(&self.sys)? || (*network == Network::New && !self.is_exclusive()) {
             return Ok(());
         }
         self.look_through(netns::mount_sysfs(network)?)
@@ -56,13 +59,14 @@ impl Host {
         }
         inventory.idle = self.idle(&inventory);
         for idle in &mut inventory.idle {
-            self.load_function(&mut idle.function, Facts::all());
+            // What cannot be read of it stays unknown: it is never given.
+            let _ = self.load_function(&mut idle.function, Facts::all());
             idle.function.interfaces = attributes::interfaces(&self.sys, &idle.function).unwrap_or_default();
         }
         let addresses = self.sys.list("bus/pci/devices").unwrap_or_default();
         inventory.pci = addresses.iter().filter_map(|address| self.pci_function(address)).collect();
-        inventory.pci.sort_by(|a, b| a.path.cmp(&b.path));
         inventory.exclusive = self.is_exclusive();
+        inventory.sort();
         Ok(inventory)
     }
 
@@ -75,6 +79,6 @@ impl Host {
     }
 }
 
-fn is_sysfs(tree: &Tree) -> bool {
-    fstatfs(tree).is_ok_and(|stat| stat.filesystem_type() == SYSFS_MAGIC)
+fn is_sysfs(directory: &impl AsFd) -> nix::Result<bool> {
+    Ok(fstatfs(directory)?.filesystem_type() == SYSFS_MAGIC)
 }

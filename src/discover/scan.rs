@@ -15,12 +15,12 @@ impl Host {
         let mut inventory = Inventory { classes: self.classes()?, ..Inventory::default() };
         if inventory.has_class(Class::Verbs) {
             inventory.devices = self.devices()?;
-            inventory.sort_into_index_order();
         } else {
             inventory.idle = self.idle(&inventory);
         }
         inventory.rdma_cm = self.rdma_cm();
         inventory.udev_links = self.udev_links();
+        inventory.sort();
         Ok(inventory)
     }
 
@@ -33,7 +33,7 @@ impl Host {
 
     pub fn pci_function(&self, address: &str) -> Option<Function> {
         let mut function = Function::at(self.device_path(&format!("bus/pci/devices/{address}"))?);
-        self.load_function(&mut function, Facts::NUMA);
+        self.load_function(&mut function, Facts::NUMA).ok()?;
         Some(function)
     }
 
@@ -50,7 +50,6 @@ impl Host {
             let path = self.device_path(&link).filter(|path| idle.iter().all(|other| other.function.path != *path));
             idle.extend(path.map(|path| Idle { function: Function::at(path), name: None }));
         }
-        idle.sort_by(|a, b| a.function.path.cmp(&b.function.path));
         idle
     }
 

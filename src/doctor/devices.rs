@@ -15,7 +15,7 @@ pub fn check(inventory: &Inventory, policy: &Policy) -> Result<Vec<Finding>> {
     let mut findings = Vec::from_iter(modules(inventory).into_iter().flatten());
     findings.extend(namespace_mode(inventory));
     findings.extend(inventory.rdma_cm.as_ref().and_then(node_fault));
-    let allowed = select::members(inventory, &policy.allow, policy)?;
+    let allowed = select::allowed(inventory, policy)?;
     for (device, allowed) in inventory.devices.iter().zip(allowed) {
         let on_unavailable = if allowed { policy.on_unavailable } else { OnUnavailable::Skip };
         let mut own = Vec::from_iter(availability(device, on_unavailable));

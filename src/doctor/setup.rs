@@ -16,8 +16,16 @@ use crate::policy::Policy;
 use crate::render::cdi::{self, Spec};
 use crate::render::config_edits::FinishHook;
 
-pub const CHECKS: [&str; 7] =
-    ["memlock", "stock-script", "not-installed", "installed-twice", "outdated-copy", "systemd-prestart", "stale-cdi"];
+pub const CHECKS: [&str; 8] = [
+    "memlock",
+    "stock-script",
+    "not-installed",
+    "installed-twice",
+    "outdated-copy",
+    "misplaced-precreate",
+    "systemd-prestart",
+    "stale-cdi",
+];
 
 const LOW_MEMLOCK: u64 = 1 << 30;
 const CDI_DIRECTORIES: [&str; 2] = ["/etc/cdi", "/var/run/cdi"];
@@ -98,6 +106,14 @@ fn check_oci_hooks(policy: &Policy, findings: &mut Vec<Finding>) -> Vec<String> 
                 "systemd-prestart",
                 format!("{} grants devices at prestart, which `systemctl daemon-reload` undoes under the systemd cgroup driver", path.display()),
                 "use precreate (`rdma-hook install podman`) or CDI, or set grant = false",
+            ));
+        }
+        if path.parent().is_some_and(podman::is_shared_directory) && stages.iter().any(|stage| stage == "precreate") {
+            let message = format!("{} is a precreate hook, on which `podman build` and CRI-O fail", path.display());
+            findings.push(Error.finding(
+                "misplaced-precreate",
+                message,
+                "remove it, and run `rdma-hook install podman`",
             ));
         }
         hooks.extend(stages.iter().map(|stage| format!("{} ({stage})", path.display())));

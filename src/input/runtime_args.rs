@@ -14,6 +14,8 @@ const VERB_FLAGS_WITH_VALUE: [&str; 8] =
 pub struct RuntimeArgs {
     /// The config of the container to be created; `None` for any other verb.
     pub config: Option<PathBuf>,
+    /// crun's `--config` names another file than the bundle's `config.json`, which is the one that hooks read.
+    pub config_is_elsewhere: bool,
     pub id: Option<OsString>,
     pub log: Option<PathBuf>,
     pub log_is_json: bool,
@@ -46,7 +48,8 @@ impl RuntimeArgs {
                 Word::Plain(id) => parsed.id = Some(OsStr::from_bytes(id).to_owned()),
             }
         }
-        parsed.config = Some(bundle.join(config));
+        parsed.config_is_elsewhere = config != path(b"config.json");
+        parsed.config = Some(if parsed.config_is_elsewhere { config } else { bundle.join(config) });
         parsed
     }
 }
@@ -104,7 +107,7 @@ mod tests {
             ("create -b/b id", "/b/config.json"),
             ("create -b create create", "create/config.json"),
             ("create --pid-file -b id", "./config.json"),
-            ("--cgroup-manager cgroupfs run --config other.json -b /b id", "/b/other.json"),
+            ("--cgroup-manager cgroupfs run --config other.json -b /b id", "other.json"),
         ] {
             assert_eq!(parse(line).config, Some(config.into()), "{line}");
         }

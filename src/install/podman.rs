@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use toml::de::{DeTable, DeValue};
 
@@ -13,8 +13,12 @@ const FILE_NAME: &str = "rdma-hook.json";
 const PRESTART: &str = include_str!("../../hooks/rdma-hook.json");
 const PRECREATE: &str = include_str!("../../hooks/rdma-hook-precreate.json");
 const DEFAULT_DIRECTORIES: [&str; 2] = ["/usr/share/containers/oci/hooks.d", "/etc/containers/oci/hooks.d"];
+const SHARED_DIRECTORY: &str = "oci/hooks.d";
+/// `podman build` and CRI-O read the usual directories too, and fail on a stage that they do not know.
+const PRECREATE_DIRECTORY: &str = "oci/rdma-hook.d";
 const DROP_IN: &str = "containers.conf.d/99-rdma-hook.conf";
-const DROP_IN_HEADER: &str = "# Written by `rdma-hook install podman`, and removed by `rdma-hook uninstall podman`.\n";
+const DROP_IN_HEADER: &str = "# Written by `rdma-hook install podman`, and removed by `rdma-hook uninstall podman`.\n\
+# It overrides any earlier hooks_dir: after changing that, run the install again.\n";
 
 /// The hook's file for one stage, calling `program`.
 pub fn hook_file(precreate: bool, program: &str, config: Option<&str>) -> Result<Value> {
@@ -28,40 +32,48 @@ pub fn hook_file(precreate: bool, program: &str, config: Option<&str>) -> Result
 }
 
 pub fn install_in(directory: &Path, hook_file: &Value) -> Result<String> {
+    ensure!(
+        !is_shared_directory(directory) || hook_file.pointer("/stages/0").is_some_and(|stage| stage != "precreate"),
+        "`podman build` and CRI-O fail on a precreate hook in {}; leave out --hooks-dir, or use --stage prestart",
+        directory.display()
+    );
     hook_slot(directory).fill((serde_json::to_string_pretty(hook_file)? + "\n").as_bytes(), 0o644)
+}
+
+pub fn is_shared_directory(directory: &Path) -> bool {
+    DEFAULT_DIRECTORIES.iter().any(|shared| directory == Path::new(shared))
 }
 
 pub fn uninstall_from(directory: &Path) -> Result<String> {
     hook_slot(directory).clear()
 }
 
-pub fn install(user: bool, hook_file: &Value) -> Result<String> {
+pub fn install(user: bool, precreate: bool, hook_file: &Value) -> Result<String> {
     let base = config_directory(user)?;
-    let own_directory = base.join("oci/hooks.d");
-    let configured = hooks_dirs(user, Some(&base.join(DROP_IN)));
-    // An administrator's own list stays as it is; of its directories the last has the last word.
-    let listed = configured.iter().flatten().rfind(|directory| !user || directory.starts_with(&base));
-    if let Some(directory) = listed {
-        return install_in(directory, hook_file);
-    }
+    let [wanted, other] =
+        if precreate { [PRECREATE_DIRECTORY, SHARED_DIRECTORY] } else { [SHARED_DIRECTORY, PRECREATE_DIRECTORY] };
+    let wanted = base.join(wanted);
     // Unless `hooks_dir` is set, podman runs no hook for a rootless user, and newer versions do not look in /etc.
+    let configured = hooks_dirs(user, Some(&base.join(DROP_IN)));
+    let is_listed = configured.as_ref().is_some_and(|directories| directories.contains(&wanted));
     let mut directories = configured.unwrap_or_else(|| DEFAULT_DIRECTORIES.map(PathBuf::from).into());
-    if !directories.contains(&own_directory) {
-        directories.push(own_directory.clone());
-    }
+    directories.retain(|directory| *directory != wanted);
+    directories.push(wanted.clone());
     let drop_in = format!("{DROP_IN_HEADER}[engine]\nhooks_dir = {}\n", serde_json::to_string(&directories)?);
-    let configured = drop_in_slot(&base).fill(drop_in.as_bytes(), 0o644)?;
-    let installed = install_in(&own_directory, hook_file).inspect_err(|_| drop(drop_in_slot(&base).clear()))?;
-    Ok(installed + &configured)
+
+    let was_installed = hook_slot(&wanted).holds_ours();
+    let installed = install_in(&wanted, hook_file)?;
+    let configured =
+        if is_listed { drop_in_slot(&base).clear() } else { drop_in_slot(&base).fill(drop_in.as_bytes(), 0o644) };
+    let configured = configured.inspect_err(|_| drop((!was_installed).then(|| uninstall_from(&wanted))))?;
+    Ok(installed + &configured + &uninstall_from(&base.join(other))?)
 }
 
 pub fn uninstall(user: bool) -> Result<String> {
     let base = config_directory(user)?;
-    let mut directories = hooks_dirs(user, None).unwrap_or_default();
-    directories.retain(|directory| !user || directory.starts_with(&base));
-    directories.push(base.join("oci/hooks.d"));
-    let removed: String = directories.iter().map(|directory| uninstall_from(directory)).collect::<Result<_>>()?;
-    Ok(removed + &drop_in_slot(&base).clear()?)
+    Ok(uninstall_from(&base.join(PRECREATE_DIRECTORY))?
+        + &uninstall_from(&base.join(SHARED_DIRECTORY))?
+        + &drop_in_slot(&base).clear()?)
 }
 
 /// Where podman, for this user, and CRI-O look.

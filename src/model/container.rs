@@ -60,9 +60,15 @@ impl Passed {
     }
 
     pub fn passes(&self, node: &Node) -> bool {
-        // Without rules the host's file modes decide, and those keep management nodes closed.
-        let opens = || if self.rules.is_empty() { !Node::is_management_name(&node.name) } else { self.allows(node) };
-        self.names(node) || (self.whole_directory && opens())
+        let has_rules = !self.rules.is_empty();
+        match self.named.get(&node.name) {
+            Some(Some(number)) => Some(*number) == node.number,
+            // A mount, such as a pod's `hostPath`, comes without a rule.
+            Some(None) => !has_rules || self.allows(node),
+            None if has_rules => self.whole_directory && self.allows(node),
+            // The host's file modes decide, and those keep management nodes closed.
+            None => self.whole_directory && !Node::is_management_name(&node.name),
+        }
     }
 
     pub fn may_pass_management(&self) -> bool {

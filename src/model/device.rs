@@ -134,6 +134,12 @@ impl Device {
 
     pub fn has_link(&self, link: Link) -> bool {
         self.ports.iter().any(|port| port.link == Some(link))
+            || (self.ports.is_empty() && self.function.link_by_class() == Some(link))
+    }
+
+    /// Whether its GUID and its ports are out of sight, as a held device's are.
+    pub fn is_hidden(&self) -> bool {
+        self.listing != Listing::Listed
     }
 
     /// How messages name a device: `0000:3b:00.0 (mlx5_1)`.

@@ -5,6 +5,8 @@ use std::str::FromStr;
 
 use anyhow::Context;
 
+use super::Link;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct PciAddress {
     domain: u32,
@@ -80,6 +82,8 @@ pub struct Function {
     pub driver: Option<String>,
     pub vendor: Option<u16>,
     pub model: Option<u16>,
+    /// Base class and subclass.
+    pub class: Option<u16>,
     pub numa: Option<u32>,
     pub physfn: Option<PciAddress>,
     /// How many VFs the function can have.
@@ -124,6 +128,15 @@ impl Function {
             Some(_) if self.is_scalable() => Kind::Sf,
             Some(_) if self.physfn.is_some() => Kind::Vf,
             Some(_) => Kind::Pf,
+        }
+    }
+
+    /// The link layer that the PCI class implies. Unlike a port's, it shows in every network namespace.
+    pub fn link_by_class(&self) -> Option<Link> {
+        match self.class? {
+            0x0200 => Some(Link::Ethernet),
+            0x0207 | 0x0c06 => Some(Link::InfiniBand),
+            _ => None,
         }
     }
 

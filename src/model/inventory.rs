@@ -89,20 +89,19 @@ pub struct Inventory {
 }
 
 impl Inventory {
-    pub fn sort_into_index_order(&mut self) {
+    /// Puts the devices into index order, and the rest into an order that does not depend on its source.
+    pub fn sort(&mut self) {
         self.devices.sort_by_cached_key(|device| {
             let function = &device.function;
             // Verbs numbers change when a device moves, so a name is the better tie-break where one is needed.
             let name = if function.family() == Family::Other { device.name() } else { &device.verbs.name };
             let by_number = |text: &str| (text.len(), text.to_owned());
-            (
-                function.family(),
-                function.pci().is_none(),
-                function.pci(),
-                by_number(function.address()),
-                by_number(name),
-            )
+            let pci = function.pci();
+            (function.family(), pci.is_none(), pci, by_number(function.address()), by_number(name))
         });
+        self.idle.sort_unstable_by(|a, b| (&a.function.path, &a.name).cmp(&(&b.function.path, &b.name)));
+        self.pci.sort_unstable_by(|a, b| a.path.cmp(&b.path));
+        self.udev_links.sort_unstable();
     }
 
     pub fn has_class(&self, class: Class) -> bool {

@@ -97,9 +97,12 @@ pub fn plan<'a>(
         abi_version: dir.abi_version.clone(),
         links: Vec::new(),
     };
-    let mut plan = Plan { classes: inventory.classes.iter().map(cover).collect(), warning, ..Plan::default() };
+    let mut plan = Plan { classes: inventory.classes.iter().map(cover).collect(), ..Plan::default() };
     let grants = container.oci && policy.grants(container);
     let needs_rule = |node: &Node| grants && !container.passed.allows(node);
+
+    // Optional nodes: a fault in one costs that node, not its device.
+    let mut wanted = Vec::new();
 
     for (device, outcome) in inventory.devices.iter().zip(&outcomes) {
         if *outcome == Outcome::LeftAlone {
@@ -112,6 +115,7 @@ pub fn plan<'a>(
             for node in &device.management {
                 if manages || container.passed.passes(node) || container.inherits(node) {
                     plan.show(device, node, manages && needs_rule(node));
+                    wanted.push(node);
                 }
             }
         }
@@ -123,6 +127,7 @@ pub fn plan<'a>(
         let had_device = outcomes.iter().any(|outcome| matches!(outcome, Outcome::LeftAlone | Outcome::Inherited));
         if adds || container.passed.passes(rdma_cm) || (had_device && container.has(rdma_cm)) {
             plan.bind(rdma_cm, adds && needs_rule(rdma_cm), None);
+            wanted.push(rdma_cm);
         }
     }
     for node in inventory.other_nodes.iter().filter(|node| container.passed.names(node)) {
@@ -131,6 +136,7 @@ pub fn plan<'a>(
 
     let bound: BTreeSet<_> = plan.binds.iter().map(|bind| bind.name.as_str()).collect();
     plan.udev_links = inventory.udev_links.iter().filter(|link| bound.contains(link.node.as_str())).cloned().collect();
+    plan.warning = [warning, shortfall::faulty_nodes(&wanted)].into_iter().flatten().reduce(|a, b| format!("{a}; {b}"));
     plan.outcomes = outcomes;
     Ok(plan)
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Result, bail, ensure};
 
 use super::Outcome;
-use crate::model::{Class, Device, Inventory, Status};
+use crate::model::{Class, Device, Inventory, Node, Status};
 use crate::phrase::{counted, first_few, joined};
 use crate::policy::Policy;
 use crate::request::{MIN_DEVICES, Request};
@@ -59,6 +59,12 @@ pub fn judge(
         ""
     };
     Ok(Some(format!("the container gets no RDMA device: {cause}{remedy}")))
+}
+
+pub fn faulty_nodes(wanted: &[&Node]) -> Option<String> {
+    let faulty = wanted.iter().filter(|node| node.confirmed_number().is_none()).map(|node| node.path());
+    let paths = Some(first_few(faulty, ADDRESSES_SHOWN)).filter(|paths| !paths.is_empty())?;
+    Some(format!("left out {paths}: missing on the host, or not the device that sysfs names"))
 }
 
 /// `2 RDMA devices held in another network namespace: 0000:01:00.1 (mlx5_2), 0000:01:00.2 (mlx5_3)`, for each reason.

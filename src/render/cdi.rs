@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::config_edits::{FinishHook, HOOK_ENVIRONMENT};
+use super::config_edits::FinishHook;
 use crate::model::{Container, Device, DeviceNumber, Inventory, NODE_DIR, Passed, RDMA_CM};
 use crate::phrase::quote;
 use crate::plan::{self, Bind, Expectation};
@@ -89,7 +89,7 @@ impl Spec {
         entries.extend(all.iter().map(|&device| (device.name(), vec![device])));
         entries.extend(by_address);
         for (name, group) in &policy.groups {
-            entries.push((name, given(select::members(inventory, group, policy)?)));
+            entries.push((name, given(select::usable_members(inventory, group, policy)?)));
         }
 
         let mut warnings = Vec::from_iter(plan.warning.clone());
@@ -110,7 +110,8 @@ impl Spec {
             hook_name: "createRuntime".to_owned(),
             path: finish.path.clone(),
             args: finish.args(&[], &plan.binds),
-            env: vec![HOOK_ENVIRONMENT.to_owned()],
+            // Without an `env` a hook inherits one, and Go programs drop an empty list. The hook reads none of it.
+            env: vec!["RDMA_HOOK=1".to_owned()],
         };
         let spec = Self {
             cdi_version: if starts_with_digit { "0.5.0" } else { "0.3.0" }.to_owned(),

@@ -7,12 +7,16 @@ use anyhow::{Context, Result};
 use oci_spec::runtime::{HookBuilder, LinuxDeviceBuilder, LinuxDeviceCgroupBuilder, LinuxDeviceType};
 use serde_json::{Value, json, to_value};
 
-use crate::model::{NODE_DIR, Node, Passed};
+use crate::model::{DeviceNumber, NODE_DIR, Passed};
 use crate::plan::{Bind, Expectation, Plan};
 use crate::request::{GIVEN_DEVICES, Scope};
 
-/// Without an `env` a hook inherits one, and Go programs drop an empty list. The hook reads none of it.
-pub const HOOK_ENVIRONMENT: &str = "RDMA_HOOK=1";
+const DEVICES: &[&str] = &["linux", "devices"];
+const RULES: &[&str] = &["linux", "resources", "devices"];
+const ENVIRONMENT: &[&str] = &["process", "env"];
+const HOOKS: &[&str] = &["hooks", "createRuntime"];
+/// The nodes and rules that were added, kept as the `env` of the `finish` hook: without one it would inherit one.
+const ADDED: &str = "RDMA_HOOK_ADDED=";
 /// The runtime's own node stays closed to others; `finish` puts the host's, with the host's mode, in its place.
 pub const PLACEHOLDER_MODE: u32 = 0o600;
 
@@ -48,47 +52,61 @@ pub fn apply(
     finish: &FinishHook,
 ) -> Result<Vec<u8>> {
     let mut config: Value = serde_json::from_slice(original.strip_prefix("\u{feff}".as_bytes()).unwrap_or(original))?;
+    let mut added = Vec::new();
 
     // Where the host's directory is mounted in, a runtime that made a node there would be writing to the host.
-    let is_missing = |bind: &&Bind| {
-        !passed.whole_directory && !passed.names(&Node { number: Some(bind.number), ..Node::named(&bind.name) })
-    };
-    let missing: Vec<_> = plan.binds.iter().filter(is_missing).collect();
-    if !missing.is_empty() {
-        let paths: BTreeSet<_> = missing.iter().map(|bind| format!("{NODE_DIR}/{}", bind.name)).collect();
-        let devices = list_at(&mut config, &["linux", "devices"])?;
-        devices.retain(|device| device.get("path").and_then(Value::as_str).is_none_or(|path| !paths.contains(path)));
-        for bind in missing {
-            let device =
-                LinuxDeviceBuilder::default().path(format!("{NODE_DIR}/{}", bind.name)).typ(LinuxDeviceType::C);
-            devices.push(to_value(
-                device.major(bind.number.major).minor(bind.number.minor).file_mode(PLACEHOLDER_MODE).build()?,
-            )?);
-        }
+    for bind in plan.binds.iter().filter(|bind| !passed.whole_directory && !passed.named.contains_key(&bind.name)) {
+        let DeviceNumber { major, minor } = bind.number;
+        let device = LinuxDeviceBuilder::default().path(format!("{NODE_DIR}/{}", bind.name)).typ(LinuxDeviceType::C);
+        list_at(&mut config, DEVICES)?
+            .push(to_value(device.major(major).minor(minor).file_mode(PLACEHOLDER_MODE).build()?)?);
+        added.push(bind.name.clone());
     }
     for number in plan.numbers_to_grant().into_iter().filter(|_| with_rules) {
         let rule = LinuxDeviceCgroupBuilder::default().allow(true).typ(LinuxDeviceType::C).access("rw");
-        list_at(&mut config, &["linux", "resources", "devices"])?
-            .push(to_value(rule.major(number.major).minor(number.minor).build()?)?);
+        list_at(&mut config, RULES)?.push(to_value(rule.major(number.major).minor(number.minor).build()?)?);
+        added.push(number.to_string());
     }
-
-    let assignment = format!("{GIVEN_DEVICES}=");
-    let environment = list_at(&mut config, &["process", "env"])?;
-    environment.retain(|entry| !entry.as_str().is_some_and(|entry| entry.starts_with(&assignment)));
-    environment.push((assignment + &plan.given.join(",")).into());
+    let environment = list_at(&mut config, ENVIRONMENT)?;
+    environment.retain(|entry| !sets_given_devices(entry));
+    environment.push(format!("{GIVEN_DEVICES}={}", plan.given.join(",")).into());
 
     let flags: &[&str] = if scope == Scope::Mellanox { &["--only", "--mellanox"] } else { &["--only"] };
-    let hook = HookBuilder::default()
-        .path(&finish.path)
-        .args(finish.args(flags, &plan.binds))
-        .env([HOOK_ENVIRONMENT.to_owned()]);
-    let hooks = list_at(&mut config, &["hooks", "createRuntime"])?;
-    // A bundle can be run again, and then holds the hook from the last time.
-    let ours = [json!("rdma-hook"), json!("finish"), json!("--only")];
-    hooks.retain(|hook| !hook.get("args").and_then(Value::as_array).is_some_and(|args| args.starts_with(&ours)));
-    hooks.push(to_value(hook.build()?)?);
-
+    let hook = HookBuilder::default().path(&finish.path).args(finish.args(flags, &plan.binds));
+    list_at(&mut config, HOOKS)?.push(to_value(hook.env([format!("{ADDED}{}", added.join(","))]).build()?)?);
     Ok(serde_json::to_vec(&config)?)
+}
+
+/// The config without what `apply` added, or `None` if it has no such edits. A bundle can be run again, and what
+/// the hook gave it the last time must not count as passed by the runtime.
+pub fn undo(config: &[u8]) -> Option<Vec<u8>> {
+    if !String::from_utf8_lossy(config).contains(ADDED) {
+        return None;
+    }
+    let mut config: Value = serde_json::from_slice(config).ok()?;
+    let added_by = |hook: &Value| Some(hook.pointer("/env/0")?.as_str()?.strip_prefix(ADDED)?.to_owned());
+    let hooks = list_at(&mut config, HOOKS).ok()?;
+    let added = added_by(&hooks.remove(hooks.iter().position(|hook| added_by(hook).is_some())?))?;
+    let added: BTreeSet<_> = added.split(',').collect();
+
+    let node_of =
+        |device: &Value| Some(device.get("path")?.as_str()?.strip_prefix(NODE_DIR)?.trim_start_matches('/').to_owned());
+    let number_of = |rule: &Value| {
+        let allows = rule.get("allow")?.as_bool()? && rule.get("type")? == "c" && rule.get("access")? == "rw";
+        allows.then_some(format!("{}:{}", rule.get("major")?, rule.get("minor")?))
+    };
+    let mut remove = |path: &[&str], is_ours: &dyn Fn(&Value) -> bool| {
+        let list = config.pointer_mut(&format!("/{}", path.join("/"))).and_then(Value::as_array_mut);
+        list.into_iter().for_each(|list| list.retain(|entry| !is_ours(entry)));
+    };
+    remove(DEVICES, &|device| node_of(device).is_some_and(|node| added.contains(node.as_str())));
+    remove(RULES, &|rule| number_of(rule).is_some_and(|number| added.contains(number.as_str())));
+    remove(ENVIRONMENT, &sets_given_devices);
+    serde_json::to_vec(&config).ok()
+}
+
+fn sets_given_devices(entry: &Value) -> bool {
+    entry.as_str().and_then(|entry| entry.split_once('=')).is_some_and(|(name, _)| name == GIVEN_DEVICES)
 }
 
 /// The list at `path`, made if it is missing or `null`.

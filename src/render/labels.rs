@@ -33,10 +33,8 @@ pub fn feature_file(inventory: &Inventory, policy: &Policy) -> Result<(String, V
         }
     }
     labels.insert("pf.count".to_owned(), usable().filter(|it| it.function.kind() == Kind::Pf).count().to_string());
-    let allowed = select::members(inventory, &policy.allow, policy)?;
     for (name, group) in &policy.groups {
-        let members = inventory.devices.iter().zip(select::members(inventory, group, policy)?).zip(&allowed);
-        let count = members.filter(|((device, member), allowed)| *member && **allowed && device.is_usable()).count();
+        let count = select::usable_members(inventory, group, policy)?.into_iter().filter(|&member| member).count();
         labels.insert(format!("group-{name}.count"), count.to_string());
     }
 

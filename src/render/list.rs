@@ -12,7 +12,7 @@ pub fn table(inventory: &Inventory, in_colour: bool) -> String {
         ["INDEX", "NAME", "ADDRESS", "KIND", "LINK", "GB/S", "STATE", "NUMA", "INTERFACE", "NODES", "STATUS"];
     let mut table = Table::new(&headings);
     let mut rows: Vec<_> = inventory.devices.iter().enumerate().zip(inventory.pf_indices()).collect();
-    rows.sort_by_key(|&((index, _), pf)| (pf.unwrap_or(index), pf.is_some()));
+    rows.sort_unstable_by_key(|&((index, _), pf)| (pf.unwrap_or(index), pf.is_some(), index));
     for ((index, device), pf) in rows {
         let (status, colour) = status_cell(device);
         let cells = [

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 
 use super::near;
-use crate::model::{Device, Inventory, PciAddress};
+use crate::model::{Device, Inventory, PciAddress, Port};
 use crate::policy::Policy;
 use crate::request::{Part, Selection, Term};
 
@@ -14,47 +14,56 @@ pub struct Matcher<'a> {
     policy: &'a Policy,
     allocated: &'a [String],
     /// The devices that `near=` chooses among.
-    within_reach: &'a dyn Fn(&Device) -> bool,
+    within_reach: Vec<bool>,
     /// The policy means the host's interfaces; a request means the container's first.
     prefers_host_interfaces: bool,
+    /// Whether a port's property matches a device whose ports are out of sight. It does wherever that keeps the
+    /// device selected, so that a held one is reported as held instead of being dropped in silence.
+    matches_in_doubt: bool,
     /// Without these, groups that share groups would take exponential time.
-    groups: BTreeMap<String, Vec<bool>>,
+    groups: BTreeMap<(String, bool), Vec<bool>>,
     allocated_devices: Option<Vec<bool>>,
 }
 
 impl<'a> Matcher<'a> {
-    pub fn new(
+    pub fn for_request(
         inventory: &'a Inventory,
         policy: &'a Policy,
         allocated: &'a [String],
-        within_reach: &'a dyn Fn(&Device) -> bool,
+        within_reach: Vec<bool>,
     ) -> Self {
-        let groups = BTreeMap::new();
+        Self { allocated, prefers_host_interfaces: false, ..Self::for_policy(inventory, policy, within_reach) }
+    }
+
+    pub fn for_policy(inventory: &'a Inventory, policy: &'a Policy, within_reach: Vec<bool>) -> Self {
         Self {
             inventory,
             policy,
-            allocated,
+            allocated: &[],
             within_reach,
-            prefers_host_interfaces: false,
-            groups,
+            prefers_host_interfaces: true,
+            matches_in_doubt: true,
+            groups: BTreeMap::new(),
             allocated_devices: None,
         }
     }
 
-    pub fn for_policy(inventory: &'a Inventory, policy: &'a Policy) -> Self {
-        Self { prefers_host_interfaces: true, ..Self::new(inventory, policy, &[], &Device::is_usable) }
-    }
-
     pub fn selection(&mut self, selection: &Selection) -> Result<Vec<bool>> {
         let mut members = self.each(|_| false);
-        for (terms, is_member) in [(&selection.include, true), (&selection.exclude, false)] {
-            for term in terms {
-                for (member, _) in members.iter_mut().zip(self.term(term)?).filter(|(_, matched)| *matched) {
-                    *member = is_member;
-                }
-            }
+        for term in &selection.include {
+            members.iter_mut().zip(self.term(term)?).for_each(|(member, matched)| *member |= matched);
+        }
+        for term in &selection.exclude {
+            members.iter_mut().zip(self.exclusion(term)?).for_each(|(member, matched)| *member &= !matched);
         }
         Ok(members)
+    }
+
+    pub fn exclusion(&mut self, term: &Term) -> Result<Vec<bool>> {
+        self.matches_in_doubt = !self.matches_in_doubt;
+        let matched = self.term(term);
+        self.matches_in_doubt = !self.matches_in_doubt;
+        matched
     }
 
     pub fn term(&mut self, term: &Term) -> Result<Vec<bool>> {
@@ -81,19 +90,20 @@ impl<'a> Matcher<'a> {
             Part::Pci(address) => self.each(|device| device.function.own_pci() == Some(*address)),
             Part::Guid(guid) => self.each(|device| device.guid == Some(*guid)),
             Part::Glob(pattern) => self.each(|device| pattern.matches_with(device.name(), ANY_CASE)),
-            Part::Link(link) => self.each(|device| device.has_link(*link)),
+            Part::Link(link) => self.each(|device| {
+                device.has_link(*link) || (self.in_doubt(device) && device.function.link_by_class().is_none())
+            }),
             Part::Kind(kind) => self.each(|device| device.function.kind() == *kind),
             Part::Driver(name) => {
                 self.each(|device| device.function.driver.as_ref().is_some_and(|it| is_driver(it, name)))
             }
             Part::Vendor(vendor) => self.each(|device| device.function.vendor == Some(*vendor)),
             Part::Numa(node) => self.each(|device| device.function.numa == Some(*node)),
-            Part::State(state) => self.each(|device| device.ports.iter().any(|port| port.is_in(state))),
-            Part::MinRate(rate) => self.each(|device| device.ports.iter().any(|port| port.gigabits() >= Some(*rate))),
+            Part::State(state) => self.by_port(|port| port.is_in(state)),
+            Part::MinRate(rate) => self.by_port(|port| port.gigabits() >= Some(*rate)),
             Part::Near(address) => {
-                let devices = self.inventory.devices.iter().zip(candidates);
-                let candidates =
-                    devices.map(|(device, &matched)| (matched && (self.within_reach)(device)).then_some(device));
+                let devices = self.inventory.devices.iter().zip(candidates).zip(&self.within_reach);
+                let candidates = devices.map(|((device, matched), in_reach)| (*matched && *in_reach).then_some(device));
                 near::nearest(self.inventory.pci_function(*address), candidates)
             }
             Part::Allocated => self.allocated(),
@@ -130,14 +140,23 @@ impl<'a> Matcher<'a> {
     }
 
     fn group(&mut self, name: &str) -> Result<Vec<bool>> {
-        if let Some(members) = self.groups.get(name) {
+        let key = (name.to_owned(), self.matches_in_doubt);
+        if let Some(members) = self.groups.get(&key) {
             return Ok(members.clone());
         }
         let asked_by_policy = std::mem::replace(&mut self.prefers_host_interfaces, true);
         let members = self.selection(self.policy.group(name)?)?;
         self.prefers_host_interfaces = asked_by_policy;
-        self.groups.insert(name.to_owned(), members.clone());
+        self.groups.insert(key, members.clone());
         Ok(members)
+    }
+
+    fn by_port(&self, matches: impl Fn(&Port) -> bool) -> Vec<bool> {
+        self.each(|device| self.in_doubt(device) || device.ports.iter().any(&matches))
+    }
+
+    fn in_doubt(&self, device: &Device) -> bool {
+        self.matches_in_doubt && device.is_hidden()
     }
 
     fn each(&self, matches: impl Fn(&Device) -> bool) -> Vec<bool> {

@@ -63,6 +63,7 @@ fn hint(inventory: &Inventory, scope: Scope, part: &Part) -> String {
             devices.flat_map(|it| own_names(it).chain(interfaces(it))).chain(["all", "allocated", "none"]),
         ),
         Part::Pci(address) => suggestion(&address.to_string(), devices.map(|device| device.function.address())),
+        Part::Guid(_) if devices.clone().any(Device::is_hidden) => " (a held device shows no GUID)".to_owned(),
         Part::Guid(guid) => suggestion(&guid.to_string(), devices.filter_map(|it| it.guid).map(|it| it.to_string())),
         _ => String::new(),
     }

@@ -9,7 +9,7 @@ mod properties;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::model::{Container, Device, Inventory};
+use crate::model::{Container, Device, Facts, Inventory};
 use crate::phrase::quote;
 use crate::policy::Policy;
 use crate::request::{Part, Request, Selection};
@@ -42,10 +42,13 @@ pub fn select<'a>(
     policy: &Policy,
     container: &Container,
 ) -> Result<Vec<Verdict<'a>>> {
+    let allowed = allowed(inventory, policy)?;
     let may_have = |device: &Device| policy.grants(container) || container.passed.passes(&device.verbs);
-    let within_reach = |device: &Device| request.scope.governs(device) && may_have(device) && device.is_usable();
-    let mut matcher = Matcher::new(inventory, policy, &request.allocated, &within_reach);
-    let allowed = members(inventory, &policy.allow, policy)?;
+    let can_be_given = |(device, allowed): (&Device, &bool)| {
+        *allowed && request.scope.governs(device) && may_have(device) && device.is_usable()
+    };
+    let within_reach = inventory.devices.iter().zip(&allowed).map(can_be_given).collect();
+    let mut matcher = Matcher::for_request(inventory, policy, &request.allocated, within_reach);
 
     let unselected = |device| if request.scope.governs(device) { Verdict::NotSelected } else { Verdict::NotGoverned };
     let mut verdicts: Vec<_> = inventory.devices.iter().map(unselected).collect();
@@ -61,14 +64,19 @@ pub fn select<'a>(
         }
     }
     for term in &request.selection.exclude {
-        for (verdict, matched) in verdicts.iter_mut().zip(matcher.term(term).context(request.scope)?) {
+        for (verdict, matched) in verdicts.iter_mut().zip(matcher.exclusion(term).context(request.scope)?) {
             if matched && matches!(verdict, Verdict::Chosen { .. }) {
                 *verdict = Verdict::Excluded { term: &term.text };
             }
         }
     }
+    // `allow` cannot recognise a held device by its GUID or interface, and a pod must not stop other containers.
+    let allow_needs_sight = needs::of_allow(inventory, policy).intersects(Facts::GUID | Facts::INTERFACES);
     for ((verdict, device), allowed) in verdicts.iter_mut().zip(&inventory.devices).zip(allowed) {
         if let (Verdict::Chosen { term, named }, false) = (*verdict, allowed) {
+            if named && allow_needs_sight && device.is_hidden() {
+                continue;
+            }
             ensure!(
                 !named,
                 "{}: {} names {}, which the policy's \"allow\" leaves out; choose another device or ask the administrator",
@@ -82,7 +90,16 @@ pub fn select<'a>(
     Ok(verdicts)
 }
 
-/// For each device, whether a selection of the policy holds it. Here a name may match nothing.
-pub fn members(inventory: &Inventory, selection: &Selection, policy: &Policy) -> Result<Vec<bool>> {
-    Matcher::for_policy(inventory, policy).selection(selection)
+/// For each device, whether the policy allows it. Here `near=` counts devices that are not usable too: were it to
+/// move on to the next ones, an image could widen the policy by making a device look broken.
+pub fn allowed(inventory: &Inventory, policy: &Policy) -> Result<Vec<bool>> {
+    Matcher::for_policy(inventory, policy, vec![true; inventory.devices.len()]).selection(&policy.allow)
+}
+
+/// For each device, whether a request for this group would be given it.
+pub fn usable_members(inventory: &Inventory, group: &Selection, policy: &Policy) -> Result<Vec<bool>> {
+    let devices = inventory.devices.iter().zip(allowed(inventory, policy)?);
+    let within_reach: Vec<_> = devices.map(|(device, allowed)| allowed && device.is_usable()).collect();
+    let members = Matcher::for_policy(inventory, policy, within_reach.clone()).selection(group)?;
+    Ok(members.into_iter().zip(within_reach).map(|(member, in_reach)| member && in_reach).collect())
 }

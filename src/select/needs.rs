@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::matcher::has_own_name;
 use crate::model::{Facts, Inventory, PciAddress};
 use crate::policy::Policy;
-use crate::request::{Part, Request};
+use crate::request::{Part, Request, Scope, Selection};
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Needs {
@@ -19,13 +19,27 @@ pub struct Needs {
 
 /// The answer can grow once the facts are read: a name that turns out to be no RDMA name may be an interface.
 pub fn needs(inventory: &Inventory, request: &Request, policy: &Policy) -> Needs {
-    let mut needs = Needs::default();
+    let mut needs = of_selections(vec![&request.selection, &policy.allow], inventory, request.scope, policy);
+    // The error for a device outside `allow` names it.
     if !policy.allow.is_all() {
         needs.facts |= Facts::NAME;
     }
-    let governed = inventory.devices.iter().filter(|device| request.scope.governs(device));
+    needs
+}
+
+pub fn of_allow(inventory: &Inventory, policy: &Policy) -> Facts {
+    of_selections(vec![&policy.allow], inventory, Scope::AllVendors, policy).facts
+}
+
+fn of_selections<'a>(
+    mut pending: Vec<&'a Selection>,
+    inventory: &Inventory,
+    scope: Scope,
+    policy: &'a Policy,
+) -> Needs {
+    let mut needs = Needs::default();
+    let governed = inventory.devices.iter().filter(|device| scope.governs(device));
     let names_are_known = inventory.devices.iter().all(|device| device.known.contains(Facts::NAME));
-    let mut pending = vec![&request.selection, &policy.allow];
     let mut seen_groups = BTreeSet::new();
     while let Some(selection) = pending.pop() {
         for part in selection.parts() {

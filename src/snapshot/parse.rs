@@ -93,6 +93,7 @@ impl Reader {
             driver: fields.take("driver").map(file_name).transpose()?,
             vendor: fields.with("vendor", id)?,
             model: fields.with("model", id)?,
+            class: fields.with("class", id)?,
             numa: fields.parsed("numa")?,
             physfn: fields.parsed("physfn")?,
             total_vfs: fields.parsed("total-vfs")?.unwrap_or(0),
@@ -232,13 +233,9 @@ impl Reader {
         ] {
             ensure!(!is_used || inventory.has_class(class), "its devices need the line \"class {}\"", class.name());
         }
-        inventory.sort_into_index_order();
-        inventory.classes.sort_by_key(|dir| dir.class);
-        inventory.idle.sort_by(|a, b| a.function.path.cmp(&b.function.path));
-        inventory.pci.sort_by(|a, b| a.path.cmp(&b.path));
-        inventory
-            .udev_links
-            .sort_by(|a, b| (a.directory, a.name.len(), &a.name).cmp(&(b.directory, b.name.len(), &b.name)));
+        let in_order = Class::ALL.iter().flat_map(|class| inventory.classes.iter().find(|dir| dir.class == *class));
+        inventory.classes = in_order.cloned().collect();
+        inventory.sort();
         Ok(inventory)
     }
 }

@@ -58,6 +58,7 @@ impl Tree {
         self.attribute(&pci, "numa_node", Some(function.numa.map_or(-1, i64::from)));
         self.attribute(&pci, "vendor", id(function.vendor));
         self.attribute(&pci, "device", id(function.model));
+        self.attribute(&pci, "class", id(function.class).map(|class| class + "00"));
         self.attribute(&pci, "sriov_totalvfs", Some(function.total_vfs).filter(|&count| count > 0));
         if let Some(pf) = function.physfn {
             self.link(format!("{pci}/physfn"), format!("../{pf}"));

@@ -78,6 +78,7 @@ impl Text {
             .field("driver", function.driver.as_ref())
             .field("vendor", id(function.vendor))
             .field("model", id(function.model))
+            .field("class", id(function.class))
             .field("numa", function.numa)
             .field("physfn", function.physfn)
             .field("total-vfs", Some(function.total_vfs).filter(|&count| count > 0));

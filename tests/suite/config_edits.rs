@@ -36,7 +36,10 @@ fn every_unknown_field_stays_and_a_second_pass_changes_nothing() {
         words(&finish["args"], ""),
         "rdma-hook finish --only uverbs0=0000:3b:00.0/mlx5_0 uverbs1=0000:af:00.0/mlx5_1 rdma_cm"
     );
-    assert_eq!((&finish["path"], &finish["env"]), (&json!("/run/bin/rdma-hook"), &json!(["RDMA_HOOK=1"])));
+    assert_eq!(
+        (&finish["path"], &finish["env"]),
+        (&json!("/run/bin/rdma-hook"), &json!(["RDMA_HOOK_ADDED=uverbs0,uverbs1,rdma_cm"]))
+    );
     assert_eq!(edited, original);
 }
 

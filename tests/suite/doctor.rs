@@ -115,8 +115,9 @@ fn the_hook_installed_not_at_all_twice_or_in_another_build() {
     };
     assert_eq!(after("rm /etc/enroot/hooks.d/*"), ["warning not-installed"]);
     assert_eq!(after("rdma-hook install podman"), [""; 0]);
-    assert_eq!(after("cp /run/hooks/*-precreate.json /etc/containers/oci/hooks.d"), ["warning installed-twice"]);
-    assert_eq!(after("rdma-hook uninstall podman; rdma-hook install enroot"), [""; 0]);
+    let by_hand = "mkdir /etc/containers/oci/hooks.d; cp /run/hooks/*-precreate.json /etc/containers/oci/hooks.d";
+    assert_eq!(after(by_hand), ["error misplaced-precreate", "warning installed-twice"]);
+    assert_eq!(after("rm -r /etc/containers; rdma-hook install enroot"), [""; 0]);
     assert_eq!(after("echo >>/etc/enroot/hooks.d/99-mellanox.sh"), ["warning outdated-copy"]);
     assert_eq!(after("rdma-hook install enroot; rdma-hook install enroot --user"), ["warning installed-twice"]);
 }

@@ -101,7 +101,8 @@ fn without_rdma_ucm_no_file_appears_on_the_host() {
 #[test]
 fn the_plain_rdma_cm_that_the_script_left_behind_is_not_given() {
     let host = Host::replay(&changed("connectx3", "rdma_cm 10:266", "rdma_cm 10:266 file=plain"));
-    assert_eq!(host.enroot("MELLANOX_VISIBLE_DEVICES=2").view(), View::of("mlx5_0", "uverbs0"));
+    let ran = host.enroot("MELLANOX_VISIBLE_DEVICES=2").warns(&["left out /dev/infiniband/rdma_cm"]);
+    assert_eq!(ran.view(), View::of("mlx5_0", "uverbs0"));
 }
 
 #[test]

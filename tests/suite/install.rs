@@ -75,11 +75,18 @@ fn podman_gets_one_file_for_one_stage_and_is_told_where_to_look() {
     ))
     .succeeds();
     let before = etc(&host);
-    for (flags, stage) in [("", "precreate"), ("--stage prestart", "prestart"), ("--config /dev/null", "precreate")] {
-        let hook = host.sh(&format!("rdma-hook install podman {flags} >/dev/null; cat {file}")).json();
+    for (flags, directory, stage) in [
+        ("", "rdma-hook.d", "precreate"),
+        ("--stage prestart", "hooks.d", "prestart"),
+        ("--config /dev/null", "rdma-hook.d", "precreate"),
+    ] {
+        let path = format!("/etc/containers/oci/{directory}/rdma-hook.json");
+        let hook = host.sh(&format!("rdma-hook install podman {flags} >/dev/null; cat {path}")).json();
         assert_eq!((&hook["stages"][0], &hook["hook"]["args"][1]), (&stage.into(), &stage.into()));
         assert_eq!(hook["hook"]["path"], "/run/bin/rdma-hook");
+        host.sh("grep -rl /run/bin/rdma-hook /etc/containers").prints(&path);
     }
+    host.sh("rdma-hook install podman --hooks-dir /etc/containers/oci/hooks.d").refuses(&["podman build"]);
     assert_has(
         &host.read("/etc/containers/containers.conf.d/99-rdma-hook.conf"),
         &["hooks_dir", "\"/etc/containers/oci/hooks.d\""],
@@ -91,15 +98,12 @@ fn podman_gets_one_file_for_one_stage_and_is_told_where_to_look() {
 }
 
 #[test]
-fn podmans_own_hooks_dir_is_used_as_it_is() {
+fn podmans_own_hooks_dir_stays_in_the_list() {
     let host = Host::named("sriov-node");
-    host.sh(
-        "mkdir /etc/containers; printf '[engine]\\nhooks_dir = [\"/etc/site-hooks\"]' >/etc/containers/containers.conf",
-    )
-    .succeeds();
-    host.sh("rdma-hook install podman").prints("Installed /etc/site-hooks/rdma-hook.json");
-    host.sh("rdma-hook install podman --user >/dev/null; tail -1 $HOME/.config/containers/containers.conf.d/*")
-        .prints("hooks_dir = [\"/etc/site-hooks\",\"/run/scratch/home/.config/containers/oci/hooks.d\"]");
-    host.sh("rdma-hook uninstall podman --user >/dev/null; rdma-hook uninstall podman")
-        .prints("Removed /etc/site-hooks/rdma-hook.json");
+    host.sh("mkdir /etc/containers").succeeds();
+    host.write("/etc/containers/containers.conf", "[engine]\nhooks_dir = [\"/etc/site\"]");
+    host.sh("rdma-hook install podman >/dev/null; tail -1 /etc/containers/containers.conf.d/*")
+        .prints("hooks_dir = [\"/etc/site\",\"/etc/containers/oci/rdma-hook.d\"]");
+    host.write("/etc/containers/containers.conf", "[engine]\nhooks_dir = [\"/etc/containers/oci/rdma-hook.d\"]");
+    host.sh("rdma-hook install podman >/dev/null; ls /etc/containers/containers.conf.d").prints("");
 }

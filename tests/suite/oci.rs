@@ -227,3 +227,13 @@ fn finish_counts_the_passed_devices_against_the_minimum() {
     let stage = Bundle::new(&host, &["RDMA_MIN_DEVICES=2"]).passing("uverbs1 uverbs2").stage();
     stage.feed("rdma-hook finish").refuses(&["RDMA_MIN_DEVICES is 2", "1 usable device", "0000:3b:00.1"]);
 }
+
+#[test]
+fn a_pods_host_path_that_its_cgroup_denies_is_no_device() {
+    let host = Host::named("sriov-node");
+    let mount =
+        json!({ "destination": "/dev/infiniband/uverbs0", "source": "/dev/infiniband/uverbs0", "type": "bind" });
+    let pod =
+        Bundle::new(&host, &["RDMA_VISIBLE_DEVICES=all", "RDMA_MIN_DEVICES=1"]).in_kubernetes().plus("mounts", mount);
+    pod.stage().prestart().refuses(&["0 usable devices", "not passed"]);
+}

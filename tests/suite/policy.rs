@@ -17,13 +17,14 @@ const GROUPS: &str =
 fn allow_cuts_sets_down_and_refuses_names() {
     assert_eq!(given(GROUPS, "numa=0"), "mlx5_0 mlx5_3 mlx5_4 mlx5_5");
     assert_eq!(given(GROUPS, "0-3,^@storage"), "mlx5_0 mlx5_3");
-    for set in ["@storage", "allocated", "near=2a:00.0"] {
+    for set in ["@storage", "allocated"] {
         assert_eq!(words(&plan(GROUPS, set).warns(&["\"allow\""]).json()["given"], ""), "");
     }
     for name in ["1", "0-1", "mlx5_1", "29:00.0", "uverbs1", "ibp41s0f0", "0c42:a103:0000:0210", "all,1"] {
         plan(GROUPS, name).refuses(&["0000:29:00.0 (mlx5_1)", "\"allow\""]);
     }
     assert_eq!(given("allow = \"none\"", "all"), "");
+    assert_eq!(given(GROUPS, "near=2a:00.0"), "mlx5_0 mlx5_3 mlx5_4 mlx5_5");
 }
 
 #[test]
@@ -143,4 +144,45 @@ fn the_example_is_valid_as_it_is_and_with_its_settings_turned_on() {
         .map(|line| line.strip_prefix('#').filter(|it| !it.starts_with(' ')).unwrap_or(line).to_owned() + "\n")
         .collect();
     assert_eq!(given(&turned_on, "@compute"), "mlx5_0 mlx5_3 mlx5_4 mlx5_5 mlx5_6 mlx5_9 mlx5_10 mlx5_11");
+}
+
+#[test]
+fn a_vf_in_a_pod_is_skipped_not_refused_when_allow_cannot_see_it() {
+    let host = Host::named("sriov-node");
+    for allow in [
+        "link=ib",
+        "state=active",
+        "min-rate=200",
+        "ib0,ib1,ib2",
+        "0x0c42a10300000200,0x0c42a10300000220,0x0c42a10300000230",
+    ] {
+        host.set_policy(&format!("allow = \"{allow}\""));
+        let ran = host.enroot("MELLANOX_VISIBLE_DEVICES=0-2").warns(&["held", "0000:3b:00.1"]);
+        assert_eq!(ran.view().names, "mlx5_0 mlx5_3", "{allow}");
+    }
+}
+
+#[test]
+fn a_held_rail_does_not_drop_out_of_a_property_in_silence() {
+    let host = Host::replay(&changed("dgx-h100", "device mlx5_0 ", "device mlx5_0 held "));
+    host.set_policy("on_unavailable = \"fail-pf\"\n[groups]\nslow = \"^min-rate=400\"");
+    for selection in ["link=ib", "min-rate=400+state=active", "^state=down", "^@slow"] {
+        host.enroot(&format!("RDMA_VISIBLE_DEVICES={selection}")).refuses(&["0000:18:00.0", "fail-pf"]);
+    }
+    // Its PCI class says that it is no Ethernet device.
+    host.enroot("RDMA_VISIBLE_DEVICES=link=ethernet,1").quietly().succeeds();
+}
+
+#[test]
+fn a_device_that_cannot_be_used_or_read_does_not_widen_allow() {
+    let held = Host::replay(&changed("dgx-h100", "device mlx5_0 ", "device mlx5_0 held "));
+    held.set_policy("allow = \"near=1b:00.0+link=ib\"");
+    assert_eq!(held.enroot("RDMA_VISIBLE_DEVICES=all").view(), View::default());
+
+    for (attribute, allow) in [("ports/1/link_layer", "^link=ethernet"), ("device/numa_node", "^numa=1")] {
+        let host = Host::named("sriov-node");
+        host.set_policy(&format!("allow = \"{allow}\""));
+        host.sh(&format!("cd /sys/class/infiniband/mlx5_1; rm {attribute}; mkdir {attribute}")).succeeds();
+        assert_eq!(host.enroot("RDMA_VISIBLE_DEVICES=all").view().names, "mlx5_0 mlx5_3");
+    }
 }

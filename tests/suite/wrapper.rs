@@ -70,3 +70,30 @@ fn the_wrapper_never_runs_itself() {
     host.sh("mkdir first; ln -s /run/bin/rdma-hook first/runc; PATH=$PWD/first:$PATH rdma-hook-runtime list")
         .prints("runc|list|");
 }
+
+#[test]
+fn a_bundle_that_runs_again_keeps_nothing_of_the_last_time() {
+    let host = host_with_printing_runtime();
+    let bundle = Bundle::new(&host, &["RDMA_VISIBLE_DEVICES=0"]).passing("uverbs5");
+    bundle.save();
+    let run_after = |change: &str| {
+        host.sh(&format!("cd {}; {change}; rdma-hook-runtime run id >&2; cat config.json", bundle.directory)).json()
+    };
+    host.set_policy("management = \"always\"");
+    assert_has(&run_after("true").to_string(), &["umad0"]);
+    host.set_policy("grant = false");
+    assert_eq!(run_after("true")["linux"], bundle.config["linux"]);
+    host.set_policy("");
+    assert!(!run_after("sed -i s/DEVICES=0/DEVICES=3/ config.json").to_string().contains("uverbs0"));
+    let last = run_after("sed -i s/DEVICES=3/DEVICES=void/ config.json");
+    assert_eq!(last["linux"], bundle.config["linux"]);
+    assert!(!last.to_string().contains("RDMA_HOOK"), "{last}");
+}
+
+#[test]
+fn a_request_in_a_config_that_hooks_will_not_read_is_refused() {
+    let host = host_with_printing_runtime();
+    host.write("/run/scratch/other.json", Bundle::new(&host, &["RDMA_VISIBLE_DEVICES=0"]).config.to_string());
+    host.sh("rdma-hook-runtime run --config other.json --bundle /run id")
+        .refuses(&["other.json", "bundle's config.json"]);
+}

@@ -115,7 +115,7 @@ impl<'a> Bundle<'a> {
     pub fn stage_after(self, script: &str) -> Stage<'a> {
         self.save();
         let mut stage = self.host.shell(&format!("exec stage {}/rootfs \"$SCRIPT\"", self.directory));
-        let (process, pid) = Process::start(stage.env("SCRIPT", script), "");
+        let (process, pid) = Process::start(stage.env("SCRIPT", script));
         let pid: i32 = pid.parse().unwrap();
         let state =
             json!({ "ociVersion": "1.0.2", "id": self.id, "status": "creating", "pid": pid, "bundle": self.directory });

@@ -19,29 +19,6 @@ const FURNISH: &str = r#"
     echo ready && exec cat
 "#;
 
-/// Copies the replay at `$FROM`, and puts real nodes with the snapshot's numbers in the place of the stand-ins.
-const MAKE_REAL: &str = r#"
-    mount -t tmpfs tmpfs /mnt && mkdir /mnt/sys /mnt/dev
-    mount -t tmpfs -o mode=755 tmpfs /mnt/sys && cp -a "$FROM"/sys/. /mnt/sys/
-    mkdir -p /mnt/sys/fs/cgroup && mount --rbind /sys/fs/cgroup /mnt/sys/fs/cgroup
-    mount -t tmpfs -o mode=755 tmpfs /mnt/dev && cd /mnt/dev
-    for name in null zero full random urandom tty fd stdin stdout stderr infiniband; do
-        if [ -L "$FROM"/dev/$name ] || [ -e "$FROM"/dev/$name ]; then cp -a "$FROM"/dev/$name .; fi
-    done
-    mkdir pts shm mqueue && mount --bind /dev/pts pts && cd /
-    mount --move /mnt/sys /sys && mount --move /mnt/dev /dev && umount /mnt
-    while read -r keyword name number rest && [ "$keyword" != end ]; do
-        case $keyword:$name in
-        node:uverbs*) class=infiniband_verbs mode=666 ;;
-        node:rdma_cm) class=misc mode=666 ;;
-        node:*) class=infiniband_mad mode=600 ;;
-        *) continue ;;
-        esac
-        echo "$number" >/sys/class/$class/"$name"/dev
-        rm /dev/infiniband/"$name" && mknod -m $mode /dev/infiniband/"$name" c "${number%:*}" "${number#*:}"
-    done
-"#;
-
 pub struct Host {
     holder: Process,
     in_user_namespace: bool,
@@ -54,22 +31,20 @@ impl Host {
 
     /// Needs no root. Every node is `/dev/null`, with the number 1:3.
     pub fn replay(snapshot: &str) -> Self {
-        let mut file = tempfile::NamedTempFile::new().unwrap();
-        file.write_all(snapshot.as_bytes()).unwrap();
-        let mut holder = command(HOOK);
-        holder.args(["try", "void", "--snapshot"]).arg(file.path()).args(["--", "sh", "-euc", FURNISH]);
-        let (holder, _) = Process::start(holder.env("HOOK", HOOK).env("CHECKOUT", CHECKOUT), "");
-        Self { holder, in_user_namespace: true }
+        Self::start(command(HOOK).args(["try", "void", "--snapshot"]), snapshot, true)
     }
 
     /// Needs root. The nodes have their real numbers and no driver, and the machine's cgroups are there.
     pub fn with_real_nodes(snapshot: &str) -> Self {
         assert!(nix::unistd::geteuid().is_root(), "this test needs root");
-        let replay = Self::replay(snapshot);
-        let mut holder = command("unshare");
-        holder.args(["--mount", "sh", "-euc", &format!("{MAKE_REAL}{FURNISH}")]);
-        holder.env("HOOK", HOOK).env("CHECKOUT", CHECKOUT).env("FROM", replay.path(""));
-        Self { holder: Process::start(&mut holder, &format!("{snapshot}\nend\n")).0, in_user_namespace: false }
+        Self::start(&mut command(&format!("{CHECKOUT}/tests/bin/with-real-nodes")), snapshot, false)
+    }
+
+    fn start(holder: &mut Command, snapshot: &str, in_user_namespace: bool) -> Self {
+        let mut file = tempfile::NamedTempFile::new().unwrap();
+        file.write_all(snapshot.as_bytes()).unwrap();
+        holder.arg(file.path()).args(["--", "sh", "-euc", FURNISH]).env("HOOK", HOOK).env("CHECKOUT", CHECKOUT);
+        Self { holder: Process::start(holder).0, in_user_namespace }
     }
 
     /// A shell on the host, as its root, in `/run/scratch`.
@@ -121,9 +96,8 @@ impl Host {
 pub struct Process(Child);
 
 impl Process {
-    pub fn start(command: &mut Command, stdin: &str) -> (Self, String) {
+    pub fn start(command: &mut Command) -> (Self, String) {
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        let _ = child.stdin.as_mut().unwrap().write_all(stdin.as_bytes());
         let mut line = String::new();
         BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
         assert!(
