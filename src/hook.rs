@@ -68,9 +68,9 @@ impl<'a> Job<'a> {
     /// Decides and applies, unless `approve` objects to the inventory. Returns the names of the devices given.
     pub fn serve(mut self, site: &Site, approve: impl Fn(&Inventory) -> Result<()>) -> Result<Vec<String>> {
         if let Some(sys) = site.rootfs.find("/sys")? {
-            self.host.look_through(sys)?;
+            self.host.look_through(sys.directory)?;
         }
-        let is_covered = site.rootfs.is_covered(NODE_DIR)?;
+        let is_covered = site.rootfs.find(NODE_DIR)?.map(|it| it.is_cover()).transpose()? == Some(true);
         if is_covered {
             self.container.present = site.rootfs.present_nodes()?;
             let Container { present, passed, inherited, .. } = &mut self.container;
@@ -100,7 +100,6 @@ impl<'a> Job<'a> {
     }
 
     fn apply(&self, plan: &Plan, site: &Site) -> Result<()> {
-        site.mounter.check(plan, &site.rootfs)?;
         let grant = site.cgroup.map(|cgroup| cgroup.prepare(&plan.numbers_to_grant())).transpose()?;
         // The grant comes last, as the one step that cannot be taken back.
         (site.mounter.show(plan, &site.rootfs))

@@ -1,11 +1,22 @@
-//! The `bpf` system call, which nix does not wrap. All of the crate's `unsafe` is here.
-#![expect(unsafe_code, reason = "no safe wrapper of bpf(2) is small enough to audit")]
+//! The system calls that nix does not wrap: `mount_setattr` and `bpf`. All of the crate's `unsafe` is here.
+#![expect(unsafe_code, reason = "no safe wrapper of these calls is small enough to audit")]
 
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 
 use nix::Result;
 use nix::errno::Errno;
 use nix::libc;
+
+/// Sets and clears `MOUNT_ATTR_*` flags of a mount, and with `recursive` of all below it. From Linux 5.12.
+pub fn change_mount_flags(mount: BorrowedFd, set: u64, clear: u64, recursive: bool) -> Result<()> {
+    let attributes = libc::mount_attr { attr_set: set, attr_clr: clear, propagation: 0, userns_fd: 0 };
+    let flags = libc::AT_EMPTY_PATH | if recursive { libc::AT_RECURSIVE } else { 0 };
+    let (fd, size) = (mount.as_raw_fd(), size_of_val(&attributes));
+    // SAFETY: the path ends in NUL, the pointer and size describe `attributes`, and the kernel only reads them.
+    let result =
+        unsafe { libc::syscall(libc::SYS_mount_setattr, fd, c"".as_ptr(), flags, &raw const attributes, size) };
+    Errno::result(result).map(drop)
+}
 
 const PROG_LOAD: u32 = 5;
 const PROG_ATTACH: u32 = 8;

@@ -22,6 +22,13 @@ pub const DIRECTORY: OFlag = OFlag::O_PATH.union(OFlag::O_DIRECTORY).union(OFlag
 
 pub struct Rootfs(OwnedFd);
 
+/// A directory in the container, held open so that no later change of its path matters.
+pub struct Destination {
+    pub path: String,
+    pub directory: OwnedFd,
+    parent: OwnedFd,
+}
+
 impl Rootfs {
     /// `path` comes from the runtime, so links in it are followed.
     pub fn open(path: &Path) -> Result<Self> {
@@ -36,20 +43,15 @@ impl Rootfs {
     }
 
     /// Opens a directory one component at a time, refusing symlinks. `None` if it does not exist.
-    pub fn find(&self, path: &str) -> Result<Option<OwnedFd>> {
-        let mut found: Option<OwnedFd> = None;
-        for name in path.split('/').filter(|name| !name.is_empty()) {
-            let parent = found.as_ref().unwrap_or(&self.0);
-            found = match openat(parent, name, DIRECTORY | OFlag::O_NOFOLLOW, Mode::empty()) {
-                Ok(directory) => Some(directory),
-                Err(Errno::ENOENT) => return Ok(None),
-                Err(Errno::ENOTDIR | Errno::ELOOP) => bail!(
-                    "refusing {path} in the container: \"{name}\" is a symlink or a file; make it a directory in the image"
-                ),
-                Err(error) => return Err(error).with_context(|| format!("cannot open {path} in the container")),
-            };
+    pub fn find(&self, path: &str) -> Result<Option<Destination>> {
+        let mut parent = self.0.try_clone().context("cannot hold the container's root directory")?;
+        let (above, _) = path.rsplit_once('/').unwrap_or_default();
+        for name in above.split('/').filter(|name| !name.is_empty()) {
+            let Some(directory) = open_component(&parent, name, path)? else { return Ok(None) };
+            parent = directory;
         }
-        Ok(found)
+        let directory = open_component(&parent, last_component(path), path)?;
+        Ok(directory.map(|directory| Destination { path: path.to_owned(), parent, directory }))
     }
 
     /// Makes `/dev/infiniband`, and says whether it did: the host's own `/dev` is never written to.
@@ -57,7 +59,7 @@ impl Rootfs {
         if self.find("/dev")?.is_none() {
             make_directory(&self.0, "dev").context("cannot make /dev in the container")?;
         }
-        let dev = self.find("/dev")?.context("/dev vanished from the container")?;
+        let dev = self.find("/dev")?.context("/dev vanished from the container")?.directory;
         if is_same_file(&fstat(&dev)?, &stat("/dev")?) {
             return Ok(false);
         }
@@ -65,18 +67,10 @@ impl Rootfs {
         Ok(true)
     }
 
-    /// Whether an earlier run of the hook covered `path` for this container.
-    pub fn is_covered(&self, path: &str) -> Result<bool> {
-        // The host may itself be a container that the hook has served, and have its cover bound in.
-        let is_hosts =
-            |cover: &OwnedFd| stat(path).ok().zip(fstat(cover).ok()).is_some_and(|(a, b)| a.st_dev == b.st_dev);
-        Ok(self.find(path)?.is_some_and(|directory| is_cover(&directory) && !is_hosts(&directory)))
-    }
-
     /// The nodes that the runtime or an earlier hook has put into `/dev/infiniband`.
     pub fn present_nodes(&self) -> Result<BTreeMap<String, DeviceNumber>> {
         let mut nodes = BTreeMap::new();
-        let Some(directory) = self.find(NODE_DIR)? else { return Ok(nodes) };
+        let Some(Destination { directory, .. }) = self.find(NODE_DIR)? else { return Ok(nodes) };
         // On the root's file system or a volume's, the files could be the image's.
         if fstatfs(&directory)?.filesystem_type() != TMPFS_MAGIC || fstat(&directory)?.st_dev == fstat(&self.0)?.st_dev
         {
@@ -95,8 +89,41 @@ impl Rootfs {
     }
 }
 
-pub fn is_cover(directory: &OwnedFd) -> bool {
-    fstatfs(directory).is_ok_and(|fs| fs.filesystem_type() == TMPFS_MAGIC && fs.files() == COVER_INODES)
+impl Destination {
+    /// Whether this is a tmpfs that the hook has mounted for this container.
+    pub fn is_cover(&self) -> Result<bool> {
+        let filesystem = fstatfs(&self.directory)?;
+        if filesystem.filesystem_type() != TMPFS_MAGIC || filesystem.files() != COVER_INODES {
+            return Ok(false);
+        }
+        // The host may itself be a container that the hook has served, and have its cover bound in.
+        let device = fstat(&self.directory)?.st_dev;
+        Ok(!stat(self.path.as_str()).is_ok_and(|hosts| hosts.st_dev == device))
+    }
+
+    /// Opens the name again after a mount or an unmount, which leave a descriptor where it was.
+    pub fn reopen(&mut self) -> Result<()> {
+        let directory = open_component(&self.parent, last_component(&self.path), &self.path)?;
+        self.directory = directory.with_context(|| format!("{} vanished from the container", self.path))?;
+        Ok(())
+    }
+}
+
+fn last_component(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or_default()
+}
+
+fn open_component(parent: &OwnedFd, name: &str, path: &str) -> Result<Option<OwnedFd>> {
+    match openat(parent, name, DIRECTORY | OFlag::O_NOFOLLOW, Mode::empty()) {
+        Ok(directory) => Ok(Some(directory)),
+        Err(Errno::ENOENT) => Ok(None),
+        Err(Errno::ENOTDIR | Errno::ELOOP) => {
+            bail!(
+                "refusing {path} in the container: \"{name}\" is a symlink or a file; make it a directory in the image"
+            )
+        }
+        Err(error) => Err(error).with_context(|| format!("cannot open {path} in the container")),
+    }
 }
 
 pub fn is_same_file(a: &FileStat, b: &FileStat) -> bool {

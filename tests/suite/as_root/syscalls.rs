@@ -41,7 +41,7 @@ fn no_attribute_that_costs_a_firmware_command_is_read_unless_a_selector_asks() {
 
 #[test]
 #[ignore = "needs root and strace"]
-fn one_index_reads_one_device_starts_no_process_and_needs_no_call_newer_than_linux_4_18() {
+fn one_index_reads_one_device_starts_no_process_and_does_without_the_new_mount_calls() {
     let trace = trace(&Host::with_real_nodes(&fixture("dgx-h100")), "RDMA_VISIBLE_DEVICES=3");
     assert_has(&trace, &["uverbs3/ibdev", "setns("]);
     assert_eq!(trace.matches("execve(").count(), 1);
@@ -54,7 +54,6 @@ fn one_index_reads_one_device_starts_no_process_and_needs_no_call_newer_than_lin
         "openat2(",
         "open_tree(",
         "move_mount(",
-        "mount_setattr(",
         "fsopen(",
         "pidfd_",
     ] {
@@ -69,4 +68,19 @@ fn without_a_request_neither_sysfs_nor_the_policy_is_opened() {
     let opened: Vec<_> = trace.lines().filter(|line| line.contains(" openat(")).collect();
     assert_has(&opened.concat(), &["config.json"]);
     assert!(!opened.iter().any(|line| line.contains("/sys") || line.contains("/etc")), "{opened:#?}");
+}
+
+#[test]
+#[ignore = "needs root and strace"]
+fn without_mount_setattr_the_mounts_are_the_same() {
+    let host = Host::named("sriov-node");
+    let mounts = |strace: &str| {
+        let stage = Bundle::new(&host, &["RDMA_VISIBLE_DEVICES=0,2"]).stage();
+        stage.feed(&format!("strace -o trace {strace} rdma-hook")).quietly().succeeds();
+        stage.mounts()
+    };
+    let with_it = mounts("");
+    assert_eq!(mounts("-e inject=mount_setattr:error=ENOSYS"), with_it);
+    assert_has(&host.read("/run/scratch/trace"), &["(INJECTED)", "MS_REMOUNT"]);
+    assert_has(&with_it, &["ROOTFS/dev/infiniband rw,", "ROOTFS/dev/infiniband/uverbs3 ro,nosuid,noexec"]);
 }
