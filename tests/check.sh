@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Named cases for the tests that are shell scripts. Source this; do not set -e, which `check` does for each case.
+# Named cases for the tests that are shell scripts. A script that calls `check` must not set -e itself.
 
 # check NAME COMMAND...: run COMMAND in a subshell that stops at its first failure; show its output only then.
 check() {
@@ -60,4 +60,12 @@ eventually() {
         fi
         sleep 0.2
     done
+}
+
+# sum_up TITLE LOG...: count what `check` printed into the logs; fail if a case did.
+sum_up() {
+    local logs=("${@:2}")
+    count() { cat "${logs[@]}" | grep -c "^$1 - " || true; }
+    echo "$1: $(count ok) passed, $(count 'not ok') failed, $(count ignored) skipped"
+    [ "$(count 'not ok')" = 0 ]
 }
