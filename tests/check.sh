@@ -64,8 +64,7 @@ eventually() {
 
 # sum_up TITLE LOG...: count what `check` printed into the logs; fail if a case did.
 sum_up() {
-    local logs=("${@:2}")
-    count() { cat "${logs[@]}" | grep -c "^$1 - " || true; }
-    echo "$1: $(count ok) passed, $(count 'not ok') failed, $(count ignored) skipped"
-    [ "$(count 'not ok')" = 0 ]
+    cat "${@:2}" | awk -v title="$1" '
+        /^ok - / { passed++ } /^not ok - / { failed++ } /^ignored - / { skipped++ }
+        END { printf "%s: %d passed, %d failed, %d skipped\n", title, passed, failed, skipped; exit failed || !passed }'
 }

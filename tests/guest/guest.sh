@@ -20,10 +20,10 @@ make-rootfs /run/image
 readonly IB_PF=0000:01:00.0 IB_VF1=0000:01:00.1 IB_VF2=0000:01:00.2 ROCE_PF=0000:02:00.0 ROCE_VF1=0000:02:00.1
 readonly DRIVER=/sys/bus/pci/drivers/mlx5_core
 
-# hca_up [PARAMETER]...: mlx5_0 is IB_PF (VFs mlx5_2, mlx5_3), mlx5_1 is ROCE_PF (VFs mlx5_4, mlx5_5).
+# mlx5_0 is IB_PF (VFs mlx5_2, mlx5_3), mlx5_1 is ROCE_PF (VFs mlx5_4, mlx5_5).
 hca_up() {
     modprobe -a ib_uverbs ib_umad rdma_ucm
-    modprobe standin_hca roce=$ROCE_PF "$@"
+    modprobe standin_hca roce=$ROCE_PF
     set_vfs $IB_PF 2
     set_vfs $ROCE_PF 2
 }
@@ -84,9 +84,10 @@ configure_podman() {
 
 podman_judge() { podman run "${ENGINE_FLAGS[@]}" "$@" --rootfs /run/image /judge; }
 
+# start_dockerd CGROUP_DRIVER [FLAG]...
 start_dockerd() {
     dockerd --iptables=false --bridge=none --ip-forward=false --storage-driver=vfs --data-root /run/docker-data \
-        "$@" >/run/work/dockerd.log 2>&1 &
+        --exec-opt "native.cgroupdriver=$1" "${@:2}" >/run/work/dockerd.log 2>&1 &
     eventually docker info
     tar -C /run/image -c . | docker import - image >/dev/null
 }

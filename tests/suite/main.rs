@@ -5,6 +5,7 @@ mod as_root;
 mod bad_input;
 mod cdi;
 mod config_edits;
+mod docs;
 mod doctor;
 mod enroot;
 mod hostile_image;

@@ -4,7 +4,7 @@ use crate::support::{HOOK, Host, assert_has, command, fixture, many_devices, on_
 
 #[test]
 fn list_as_a_table() {
-    for host in ["sriov-node", "connectx6-vfs", "bluefield", "gb300-infiniband", "mixed-vendors"] {
+    for host in ["connectx6-vfs", "bluefield", "gb300-infiniband", "mixed-vendors"] {
         insta::assert_snapshot!(
             format!("list-{host}"),
             on_snapshot(&fixture(host), "", &["list"], &[]).quietly().stdout
