@@ -72,8 +72,11 @@ impl Rootfs {
         let mut nodes = BTreeMap::new();
         let Some(Destination { directory, .. }) = self.find(NODE_DIR)? else { return Ok(nodes) };
         // On the root's file system or a volume's, the files could be the image's.
-        if fstatfs(&directory)?.filesystem_type() != TMPFS_MAGIC || fstat(&directory)?.st_dev == fstat(&self.0)?.st_dev
-        {
+        let found = fstat(&directory)?;
+        let is_hosts = stat(NODE_DIR).is_ok_and(|hosts| is_same_file(&hosts, &found));
+        let is_own_tmpfs =
+            fstatfs(&directory)?.filesystem_type() == TMPFS_MAGIC && found.st_dev != fstat(&self.0)?.st_dev;
+        if !is_hosts && !is_own_tmpfs {
             return Ok(nodes);
         }
         let listing = Dir::openat(&directory, ".", OFlag::O_RDONLY | OFlag::O_CLOEXEC, Mode::empty())?;

@@ -1,6 +1,6 @@
 //! `try`: the enroot route's own code, on a replayed host.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
@@ -58,7 +58,7 @@ fn request(args: &Try) -> Result<Option<Request>> {
 /// The host's devices beside what this process, now in the container, finds of them.
 fn read_back(host: &Inventory) -> String {
     let nodes = names_in(NODE_DIR).unwrap_or_default();
-    let visible: BTreeSet<_> = nodes.iter().collect();
+    let visible: HashSet<_> = nodes.iter().collect();
     let mut table = Table::new(&["INDEX", "NAME", "ADDRESS", "KIND", "ON THE HOST", "IN THE CONTAINER"]);
     for (index, device) in host.devices.iter().enumerate() {
         let function = &device.function;

@@ -1,6 +1,6 @@
 //! Which devices there are, and in what order: one `readlink` for each.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{HashMap, HashSet};
 
 use anyhow::{Context, Result};
 use nix::errno::Errno;
@@ -39,7 +39,7 @@ impl Host {
 
     pub(super) fn idle(&self, inventory: &Inventory) -> Vec<Idle> {
         let mut idle = Vec::new();
-        let parents: BTreeSet<_> = inventory.devices.iter().map(|device| &device.function.path).collect();
+        let parents: HashSet<_> = inventory.devices.iter().map(|device| &device.function.path).collect();
         for name in self.sys.list("class/infiniband").unwrap_or_default() {
             let target = self.sys.read_link(&format!("class/infiniband/{name}")).unwrap_or_default();
             if let Some(path) = parent_in(&target, Class::Devices, &name).filter(|path| !parents.contains(path)) {
@@ -90,8 +90,8 @@ impl Host {
     }
 
     /// Their drivers, by address.
-    fn mellanox_functions(&self) -> Result<BTreeMap<String, &'static str>> {
-        let mut functions = BTreeMap::new();
+    fn mellanox_functions(&self) -> Result<HashMap<String, &'static str>> {
+        let mut functions = HashMap::new();
         for driver in MELLANOX_DRIVERS {
             let path = format!("bus/pci/drivers/{driver}");
             let names = if_exists(self.sys.list(&path), &path)?.unwrap_or_default();

@@ -1,6 +1,6 @@
 //! What a container already has, and what it is, before the hook acts.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 
 use super::{DeviceNumber, Node};
@@ -87,7 +87,7 @@ pub struct Container {
     /// The nodes in its `/dev/infiniband` when the hook arrived.
     pub present: BTreeMap<String, DeviceNumber>,
     /// Those of `present` that another stage of this hook gave it, and that stay.
-    pub inherited: BTreeSet<String>,
+    pub inherited: HashSet<String>,
 }
 
 impl Container {

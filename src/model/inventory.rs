@@ -1,6 +1,6 @@
 //! All that is known of a host's RDMA layout, whether from sysfs or from a snapshot.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
 use super::{Device, Family, Function, Kind, Node, PciAddress};
 
@@ -121,7 +121,7 @@ impl Inventory {
     pub fn pf_indices(&self) -> Vec<Option<usize>> {
         let functions = || self.devices.iter().map(|device| &device.function);
         let pfs = functions().enumerate().rev().filter(|(_, function)| function.kind() == Kind::Pf);
-        let by_address: BTreeMap<_, _> = pfs.map(|(index, function)| (function.pci(), index)).collect();
+        let by_address: HashMap<_, _> = pfs.map(|(index, function)| (function.pci(), index)).collect();
         functions().map(|function| by_address.get(&function.carved_from()).copied()).collect()
     }
 }

@@ -1,6 +1,6 @@
 //! What a node meant when it was written into a config, for `finish` to check when the container starts.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::fmt;
 use std::str::FromStr;
 
@@ -29,7 +29,7 @@ impl Expectation {
     pub fn check_all(expectations: &[Self], inventory: &Inventory, passed: &Passed) -> Result<()> {
         let owned = inventory.devices.iter().flat_map(|device| device.nodes().map(move |node| (node, Some(device))));
         let shared = inventory.rdma_cm.iter().chain(&inventory.other_nodes).map(|node| (node, None));
-        let nodes: BTreeMap<&str, (&Node, _)> = owned.chain(shared).map(|it| (it.0.name.as_str(), it)).collect();
+        let nodes: HashMap<&str, (&Node, _)> = owned.chain(shared).map(|it| (it.0.name.as_str(), it)).collect();
 
         for expected in expectations.iter().filter(|expected| passed.named.contains_key(&expected.node)) {
             let name = &expected.node;

@@ -4,7 +4,7 @@ mod expectation;
 mod outcome;
 mod shortfall;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use anyhow::Result;
 
@@ -134,7 +134,7 @@ pub fn plan<'a>(
         plan.bind(node, false, None);
     }
 
-    let bound: BTreeSet<_> = plan.binds.iter().map(|bind| bind.name.as_str()).collect();
+    let bound: HashSet<_> = plan.binds.iter().map(|bind| bind.name.as_str()).collect();
     plan.udev_links = inventory.udev_links.iter().filter(|link| bound.contains(link.node.as_str())).cloned().collect();
     plan.warning = [warning, shortfall::faulty_nodes(&wanted)].into_iter().flatten().reduce(|a, b| format!("{a}; {b}"));
     plan.outcomes = outcomes;

@@ -1,6 +1,6 @@
 //! A CDI spec, from the plan for "everything that the policy allows".
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -72,7 +72,7 @@ impl Spec {
         let verdicts = select::select(inventory, &request, policy, &container)?;
         let plan = plan::plan(inventory, &verdicts, &request, policy, &container)?;
 
-        let binds: BTreeMap<_, _> = plan.binds.iter().map(|bind| (bind.name.as_str(), bind)).collect();
+        let binds: HashMap<_, _> = plan.binds.iter().map(|bind| (bind.name.as_str(), bind)).collect();
         let given = |members: Vec<bool>| -> Vec<&Device> {
             let devices = inventory.devices.iter().zip(&plan.outcomes).zip(members);
             devices
@@ -93,7 +93,7 @@ impl Spec {
         }
 
         let mut warnings = Vec::from_iter(plan.warning.clone());
-        let mut names = BTreeSet::new();
+        let mut names = HashSet::new();
         let mut devices = Vec::new();
         for (name, members) in entries {
             if is_device_name(name) && names.insert(name) {
@@ -143,7 +143,7 @@ impl Spec {
     }
 }
 
-fn edits_for(devices: &[&Device], binds: &BTreeMap<&str, &Bind>) -> Edits {
+fn edits_for(devices: &[&Device], binds: &HashMap<&str, &Bind>) -> Edits {
     // CDI refuses a device without edits, but `all` and a group must exist on every host of a fleet.
     if devices.is_empty() {
         return Edits { env: vec![format!("{GIVEN_DEVICES}=")], ..Edits::default() };

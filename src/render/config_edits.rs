@@ -1,6 +1,6 @@
 //! A plan as edits to an OCI config. The config is handled as plain JSON, so every field that we do not know stays.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -87,7 +87,7 @@ pub fn undo(config: &[u8]) -> Option<Vec<u8>> {
     let added_by = |hook: &Value| Some(hook.pointer("/env/0")?.as_str()?.strip_prefix(ADDED)?.to_owned());
     let hooks = list_at(&mut config, HOOKS).ok()?;
     let added = added_by(&hooks.remove(hooks.iter().position(|hook| added_by(hook).is_some())?))?;
-    let added: BTreeSet<_> = added.split(',').collect();
+    let added: HashSet<_> = added.split(',').collect();
 
     let node_of =
         |device: &Value| Some(device.get("path")?.as_str()?.strip_prefix(NODE_DIR)?.trim_start_matches('/').to_owned());

@@ -1,6 +1,6 @@
 //! The meaning of each kind of term. A result has one flag for each device, in index order.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 
@@ -21,7 +21,7 @@ pub struct Matcher<'a> {
     /// device selected, so that a held one is reported as held instead of being dropped in silence.
     matches_in_doubt: bool,
     /// Without these, groups that share groups would take exponential time.
-    groups: BTreeMap<(String, bool), Vec<bool>>,
+    groups: HashMap<(String, bool), Vec<bool>>,
     allocated_devices: Option<Vec<bool>>,
 }
 
@@ -43,7 +43,7 @@ impl<'a> Matcher<'a> {
             within_reach,
             prefers_host_interfaces: true,
             matches_in_doubt: true,
-            groups: BTreeMap::new(),
+            groups: HashMap::new(),
             allocated_devices: None,
         }
     }
@@ -128,8 +128,8 @@ impl<'a> Matcher<'a> {
     fn allocated(&mut self) -> Vec<bool> {
         let (inventory, allocated) = (self.inventory, self.allocated);
         let find = || {
-            let addresses: BTreeSet<_> = allocated.iter().filter_map(|id| PciAddress::parse(id)).collect();
-            let names: BTreeSet<_> = allocated.iter().map(String::as_str).collect();
+            let addresses: HashSet<_> = allocated.iter().filter_map(|id| PciAddress::parse(id)).collect();
+            let names: HashSet<_> = allocated.iter().map(String::as_str).collect();
             let is_allocated = |device: &Device| match device.function.own_pci() {
                 Some(address) => addresses.contains(&address),
                 None => !device.function.is_parentless() && names.contains(device.function.address()),

@@ -1,6 +1,6 @@
 //! From an `Inventory` to a snapshot's text.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt::Display;
 
 use super::{HEADER, LISTINGS, VERSION, usual_mode};
@@ -52,7 +52,7 @@ pub fn write(inventory: &Inventory) -> String {
 pub fn replace_guids(inventory: &mut Inventory) {
     const LOCALLY_ADMINISTERED: u64 = 0x0200_0000_0000_0000;
     let guids: BTreeSet<_> = inventory.devices.iter().filter_map(|it| it.guid).filter(|it| !it.is_unset()).collect();
-    let replacements: BTreeMap<_, _> =
+    let replacements: HashMap<_, _> =
         guids.into_iter().zip((1..).map(|n| Guid(LOCALLY_ADMINISTERED | n << 16))).collect();
     let digits = |guid: &Guid| format!("{:016x}", guid.0);
     let in_names: Vec<_> = replacements.iter().map(|(old, new)| (digits(old), digits(new))).collect();
