@@ -3,7 +3,8 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::error::ErrorKind;
+use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 
 #[derive(Parser)]
 #[command(
@@ -25,6 +26,22 @@ pub struct Cli {
     pub config: Option<PathBuf>,
     #[command(subcommand)]
     pub command: Option<Command>,
+}
+
+impl Cli {
+    /// Exits, as clap does, on the conflicts that its attributes cannot express.
+    pub fn checked(self) -> Self {
+        let Some(Command::Install { place, stage, refresh }) = &self.command else { return self };
+        let conflict = match place.engine {
+            Engine::Enroot if stage.is_some() => "--stage is for podman",
+            Engine::Enroot if self.config.is_some() => {
+                "enroot passes its hooks no --config; use /etc/rdma-hook/config.toml"
+            }
+            Engine::Podman if *refresh => "--refresh is for enroot, which has a copy of the binary",
+            _ => return self,
+        };
+        Self::command().error(ErrorKind::ArgumentConflict, conflict).exit()
+    }
 }
 
 #[derive(Subcommand)]
@@ -74,7 +91,7 @@ Examples:
         /// For podman: the stage to run at [default: precreate]. CRI-O knows only prestart
         #[arg(long, value_enum)]
         stage: Option<Stage>,
-        /// Only bring an installed hook up to date; install none
+        /// For enroot: only bring an installed hook up to date; install none
         #[arg(long)]
         refresh: bool,
     },

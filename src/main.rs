@@ -71,7 +71,7 @@ fn parse_arguments(mut args: Vec<OsString>) -> Cli {
             let (inner_config, args) = leading_config(rest);
             return Cli { config: inner_config.or(config), command: Some(Command::Runtime { args: args.to_vec() }) };
         }
-        _ => return Cli::parse_from(args),
+        _ => return Cli::parse_from(args).checked(),
     };
     Cli { config, command }
 }

@@ -12,7 +12,7 @@ use crate::model::{Container, Device, Kind};
 use crate::phrase::{joined, quote, suggestion};
 use crate::request::{Part, Selection};
 
-pub const DEFAULT_PATH: &str = "/etc/rdma-hook/config.toml";
+const DEFAULT_PATH: &str = "/etc/rdma-hook/config.toml";
 const KEYS: [&str; 7] = ["allow", "grant", "management", "on_unavailable", "runtime", "log_file", "groups"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -17,7 +17,7 @@ use crate::snapshot::tree::Tree;
 const NONE: Option<&str> = None;
 /// In the replayed `/dev`, so that nothing is made on the real host.
 const ROOTFS: &str = "/dev/.container";
-const KEPT_IN_DEV: [&str; 8] = ["null", "zero", "full", "random", "urandom", "tty", "pts", "shm"];
+const KEPT_IN_DEV: [&str; 7] = ["null", "zero", "full", "random", "urandom", "tty", "shm"];
 const LINKS_IN_DEV: [(&str, &str); 5] =
     [("fd", "/proc/self/fd"), ("stdin", "fd/0"), ("stdout", "fd/1"), ("stderr", "fd/2"), ("ptmx", "pts/ptmx")];
 
@@ -75,6 +75,8 @@ fn replace_dev() -> Result<()> {
         }
         bind(&source, &path)?;
     }
+    fs::create_dir("/dev/pts")?;
+    mount(Some("devpts"), "/dev/pts", Some("devpts"), MsFlags::MS_NOSUID, Some("newinstance,ptmxmode=666"))?;
     Ok(LINKS_IN_DEV.iter().try_for_each(|(name, target)| symlink(target, format!("/dev/{name}")))?)
 }
 

@@ -7,22 +7,17 @@ use anyhow::{Context, Result, ensure};
 use crate::cli::{Engine, Place, Stage};
 use crate::install::{enroot, own_path, podman};
 use crate::output;
-use crate::policy::{DEFAULT_PATH, Policy};
+use crate::policy::Policy;
 use crate::render::config_edits::FinishHook;
 
 pub fn install(place: &Place, stage: Option<Stage>, refresh: bool, config: Option<&Path>) -> Result<()> {
     let report = match place.engine {
         Engine::Enroot => {
-            ensure!(stage.is_none(), "--stage is for podman; leave it out");
-            ensure!(
-                config.is_none(),
-                "enroot passes its hooks no arguments, so --config cannot last; use {DEFAULT_PATH}"
-            );
             let directory = enroot_directory(place)?;
             if refresh && !directory.as_deref().is_some_and(enroot::is_installed) {
                 return Ok(());
             }
-            let remedy = "install enroot, or name its hooks.d with --hooks-dir";
+            let remedy = "put enroot on PATH, set ENROOT_SYSCONF_PATH, or name its hooks.d with --hooks-dir";
             let report =
                 enroot::install(&directory.with_context(|| format!("cannot find enroot's configuration; {remedy}"))?)?;
             let advice =
@@ -30,7 +25,6 @@ pub fn install(place: &Place, stage: Option<Stage>, refresh: bool, config: Optio
             report + if place.user { advice } else { "" }
         }
         Engine::Podman => {
-            ensure!(!refresh, "--refresh is for enroot, which has a copy of the binary; leave it out");
             config.map(|path| Policy::load(Some(path))).transpose()?;
             let call = FinishHook::new(&own_path()?, config)?;
             let precreate = stage != Some(Stage::Prestart);
@@ -58,7 +52,12 @@ pub fn uninstall(place: &Place) -> Result<()> {
         (Engine::Podman, Some(directory)) => podman::uninstall_from(existing(directory)?)?,
         (Engine::Podman, None) => podman::uninstall(place.user)?,
     };
-    output::print(if report.is_empty() { "The hook is not installed there; nothing to do.\n" } else { &report })
+    let engine = if place.engine == Engine::Enroot { "enroot" } else { "podman" };
+    output::print(if report.is_empty() {
+        format!("Found no hook of ours for {engine}; nothing to do.\n")
+    } else {
+        report
+    })
 }
 
 fn enroot_directory(place: &Place) -> Result<Option<PathBuf>> {

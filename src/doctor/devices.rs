@@ -16,6 +16,11 @@ pub fn check(inventory: &Inventory, policy: &Policy) -> Result<Vec<Finding>> {
     findings.extend(namespace_mode(inventory));
     findings.extend(inventory.rdma_cm.as_ref().and_then(node_fault));
     let allowed = select::allowed(inventory, policy)?;
+    let mut usable = inventory.devices.iter().zip(&allowed).filter(|(device, _)| device.is_usable()).peekable();
+    if usable.peek().is_some() && !usable.any(|(_, allowed)| *allowed) && !policy.allow.is_none() {
+        let message = "the policy's \"allow\" matches no usable device, so no container gets one";
+        findings.push(Warning.finding("nothing-allowed", message, "compare it with `rdma-hook list`"));
+    }
     for (device, allowed) in inventory.devices.iter().zip(allowed) {
         let on_unavailable = if allowed { policy.on_unavailable } else { OnUnavailable::Skip };
         let mut own = Vec::from_iter(availability(device, on_unavailable));

@@ -16,7 +16,18 @@ const SCRIPT: &str = include_str!("../../hooks/99-mellanox.sh");
 
 pub fn system_directory() -> Option<PathBuf> {
     let usual = || ["/etc/enroot", "/usr/local/etc/enroot"].map(PathBuf::from).into_iter().find(|path| path.is_dir());
-    directory_in("ENROOT_SYSCONF_PATH").or_else(usual).map(|path| path.join("hooks.d"))
+    directory_in("ENROOT_SYSCONF_PATH").or_else(usual).or_else(built_in_prefix).map(|path| path.join("hooks.d"))
+}
+
+/// enroot is a script, in which its build has written where its configuration is.
+fn built_in_prefix() -> Option<PathBuf> {
+    #[expect(clippy::disallowed_methods, reason = "finds the enroot that the person installing would run")]
+    let search_path = std::env::var_os("PATH")?;
+    let enroot =
+        std::env::split_paths(&search_path).map(|directory| directory.join("enroot")).find(|it| it.is_file())?;
+    let script = String::from_utf8(super::read_small(&enroot)).ok()?;
+    let default = script.lines().find_map(|line| line.strip_prefix("config::export ENROOT_SYSCONF_PATH"))?;
+    Some(PathBuf::from(default.trim().trim_matches('"'))).filter(|path| path.is_absolute() && path.is_dir())
 }
 
 pub fn user_directory() -> Result<PathBuf> {

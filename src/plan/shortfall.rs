@@ -8,7 +8,7 @@ use super::Outcome;
 use crate::model::{Class, Device, Inventory, Node, Status};
 use crate::phrase::{counted, first_few, joined};
 use crate::policy::Policy;
-use crate::request::{MIN_DEVICES, Request};
+use crate::request::{MIN_DEVICES, Part, Request};
 
 const ADDRESSES_SHOWN: usize = 4;
 const NOT_PASSED: &str = "not passed by the runtime, while the policy's \"grant\" is off (the default in Kubernetes)";
@@ -35,7 +35,7 @@ pub fn judge(
     let given = outcomes.iter().filter(|outcome| outcome.is_given()).count();
     ensure!(
         given >= request.min_devices,
-        "{MIN_DEVICES} is {}, but the container would get {}{}; `rdma-hook doctor` tells what is wrong with this host",
+        "{MIN_DEVICES} is {}, but the container would get {}{}; see `rdma-hook plan` and `rdma-hook doctor`",
         request.min_devices,
         counted(given, "usable device"),
         match skipped {
@@ -50,15 +50,19 @@ pub fn judge(
     if given > 0 || none_is_expected {
         return Ok(skipped);
     }
-    let cause = skipped.unwrap_or_else(|| why_none(inventory, outcomes, request));
     let is_held = |outcome: &Outcome| matches!(outcome, Outcome::Unavailable { status: Status::Held, .. });
-    let remedy = if outcomes.iter().any(is_held) {
-        "; in exclusive namespace mode (`rdma system`) a device works in one network namespace only, so use the \
-         host's network or move a VF into the container's"
-    } else {
-        ""
+    // A held device can match a property only in doubt. If usable ones were passed over, the selection is the cause.
+    let is_doubtful =
+        inventory.devices.iter().any(Device::is_usable) && !request.selection.parts().all(Part::names_devices);
+    let cause = match skipped {
+        Some(skipped) if outcomes.iter().any(is_held) && !is_doubtful => format!(
+            "{skipped}; in exclusive namespace mode (`rdma system`) a device works in one network namespace only, so \
+             use the host's network or move a VF into the container's"
+        ),
+        Some(skipped) => format!("{}; {skipped}", why_none(inventory, outcomes, request)),
+        None => why_none(inventory, outcomes, request),
     };
-    Ok(Some(format!("the container gets no RDMA device: {cause}{remedy}")))
+    Ok(Some(format!("the container gets no RDMA device: {cause}")))
 }
 
 pub fn faulty_nodes(wanted: &[&Node]) -> Option<String> {
@@ -97,7 +101,9 @@ fn why_none(inventory: &Inventory, outcomes: &[Outcome], request: &Request) -> S
         "the policy's \"allow\" leaves out those that it selects".to_owned()
     } else if outcomes.iter().all(|outcome| *outcome == Outcome::LeftAlone) {
         format!("{} selects among Mellanox devices, and this host has none", request.scope)
+    } else if request.allocated.is_empty() && request.selection.parts().any(|part| *part == Part::Allocated) {
+        "it selects \"allocated\", but no device plugin has set a PCIDEVICE_* variable".to_owned()
     } else {
-        format!("{} matches none; `rdma-hook list` shows the devices", request.scope)
+        format!("{} matches no usable device (`rdma-hook list` shows them)", request.scope)
     }
 }

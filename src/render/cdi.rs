@@ -92,7 +92,9 @@ impl Spec {
             entries.push((name, given(select::usable_members(inventory, group, policy)?)));
         }
 
-        let mut warnings = Vec::from_iter(plan.warning.clone());
+        let offers_nothing = "the spec offers no device; `rdma-hook plan all` tells why".to_owned();
+        let mut warnings =
+            Vec::from_iter(plan.warning.clone().map(|it| if all.is_empty() { offers_nothing } else { it }));
         let mut names = HashSet::new();
         let mut devices = Vec::new();
         for (name, members) in entries {

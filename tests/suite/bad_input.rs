@@ -44,7 +44,14 @@ fn a_bad_config_gets_one_line() {
 
 #[test]
 fn wrong_usage_exits_2() {
-    for args in [&["frobnicate"][..], &["plan"], &["list", "--jason"], &["install", "docker"], &["--config"]] {
+    for args in [
+        &["frobnicate"][..],
+        &["plan"],
+        &["list", "--jason"],
+        &["install", "docker"],
+        &["install", "enroot", "--stage=prestart", "--hooks-dir=/no/such"],
+        &["--config"],
+    ] {
         let ran = run(command(HOOK).args(args), "");
         assert!(ran.code == Some(2) && ran.stdout.is_empty() && ran.stderr.contains("--help"), "{ran:?}");
     }
@@ -77,7 +84,7 @@ fn a_selection_has_limits_and_is_served_up_to_them() {
     let long = plan("x".repeat(60_000));
     assert!(long.stderr.len() < 300, "{long:?}");
     long.refuses(&["limit of 256 bytes"]);
-    plan("*a".repeat(120) + "b").warns(&["matches none"]).succeeds();
+    plan("*a".repeat(120) + "b").warns(&["matches no usable device"]).succeeds();
 }
 
 #[test]

@@ -156,3 +156,9 @@ fn on_a_snapshot_it_says_which_checks_were_not_run() {
     insta::assert_snapshot!("doctor-text", on_snapshot(&snapshot, "", &["doctor"], &[]).quietly().stdout);
     insta::assert_snapshot!("doctor-json", on_snapshot(&snapshot, "", &["doctor", "--json"], &[]).quietly().stdout);
 }
+
+#[test]
+fn a_policy_that_allows_no_device() {
+    assert_eq!(of_snapshot(&fixture("dgx-h100"), "allow = \"min-rate=800\""), ["warning nothing-allowed"]);
+    assert_eq!(of_snapshot(&fixture("dgx-h100"), "allow = \"none\""), [""; 0]);
+}

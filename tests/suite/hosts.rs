@@ -2,8 +2,6 @@
 
 use crate::support::{Host, View, changed, fixture};
 
-const SUPERUSER: &str = "ENROOT_ALLOW_SUPERUSER=y";
-
 fn numbered(prefix: &str, numbers: impl IntoIterator<Item = usize>) -> String {
     numbers.into_iter().map(|number| format!("{prefix}{number} ")).collect()
 }
@@ -19,8 +17,7 @@ fn all_starts_while_pods_hold_vfs_and_warns_once() {
 #[test]
 fn an_index_after_a_held_vf_means_what_it_meant_before_the_pod() {
     for snapshot in [fixture("sriov-node"), changed("sriov-node", " held\n", "\n")] {
-        let view =
-            Host::replay(&snapshot).enroot(&format!("MELLANOX_VISIBLE_DEVICES=2,3 {SUPERUSER}")).quietly().view();
+        let view = Host::replay(&snapshot).enroot_with_management("MELLANOX_VISIBLE_DEVICES=2,3").quietly().view();
         assert_eq!(view, View::of("mlx5_3 mlx5_1", "uverbs3 umad3 issm3 uverbs1 umad1 rdma_cm"));
     }
 }
@@ -33,7 +30,7 @@ fn gb300_infiniband_has_all_six_devices_and_no_smi() {
 
 #[test]
 fn an_smi_device_comes_with_its_functions_management_nodes() {
-    let view = Host::named("gb300-infiniband").enroot(&format!("MELLANOX_VISIBLE_DEVICES=1 {SUPERUSER}")).view();
+    let view = Host::named("gb300-infiniband").enroot_with_management("MELLANOX_VISIBLE_DEVICES=1").view();
     let nodes = numbered("umad", 10..14) + &numbered("issm", 10..14) + "uverbs1 umad1 rdma_cm by-ibdev by-path";
     assert_eq!(view, View::of("mlx5_1 smi1", &nodes));
 }
@@ -48,17 +45,17 @@ fn udev_links_stay_for_the_devices_given() {
 #[test]
 fn gb300_roce_needs_no_issm_and_a_vf_has_its_own_umad() {
     let host = Host::named("gb300-roce");
-    let all = host.enroot(&format!("MELLANOX_VISIBLE_DEVICES=all {SUPERUSER}")).quietly().view();
+    let all = host.enroot_with_management("MELLANOX_VISIBLE_DEVICES=all").quietly().view();
     let names = numbered("rdma_rail", 0..4) + &numbered("rdma_vf_rail", 0..4) + "mlx5_8 mlx5_17";
     let nodes = numbered("uverbs", (0..9).chain([17])) + &numbered("umad", [0, 1, 2, 3, 8, 17]) + "rdma_cm";
     assert_eq!(all, View::of(&names, &nodes));
-    let pf_and_vf = host.enroot(&format!("MELLANOX_VISIBLE_DEVICES=0,3 {SUPERUSER}")).view();
+    let pf_and_vf = host.enroot_with_management("MELLANOX_VISIBLE_DEVICES=0,3").view();
     assert_eq!(pf_and_vf, View::of("rdma_rail0 rdma_vf_rail1", "uverbs0 uverbs5 umad1 rdma_cm"));
 }
 
 #[test]
 fn a_dual_port_card_gets_both_its_own_umad_and_mlx4_comes_first() {
-    let view = Host::named("connectx3").enroot(&format!("MELLANOX_VISIBLE_DEVICES=1 {SUPERUSER}")).view();
+    let view = Host::named("connectx3").enroot_with_management("MELLANOX_VISIBLE_DEVICES=1").view();
     assert_eq!(view, View::of("mlx4_1", "uverbs2 umad3 umad4 issm3 issm4 rdma_cm"));
 }
 
@@ -72,7 +69,7 @@ fn with_the_hosts_dev_only_the_selected_verbs_node_is_left() {
 
 #[test]
 fn a_host_without_ib_umad_starts() {
-    let view = Host::named("vera-rubin").enroot(&format!("MELLANOX_VISIBLE_DEVICES=all {SUPERUSER}")).quietly().view();
+    let view = Host::named("vera-rubin").enroot_with_management("MELLANOX_VISIBLE_DEVICES=all").quietly().view();
     assert_eq!(view, View::of(&numbered("mlx5_", 0..12), &(numbered("uverbs", 0..12) + "rdma_cm")));
 }
 
@@ -110,7 +107,7 @@ fn scalable_functions_are_found_and_come_after_the_pci_functions() {
     let host = Host::named("bluefield");
     assert_eq!(host.enroot("MELLANOX_VISIBLE_DEVICES=all").view().names, "mlx5_0 mlx5_1 mlx5_2 mlx5_3 mlx5_4");
     assert_eq!(
-        host.enroot(&format!("MELLANOX_VISIBLE_DEVICES=3 {SUPERUSER}")).view(),
+        host.enroot_with_management("MELLANOX_VISIBLE_DEVICES=3").view(),
         View::of("mlx5_4", "uverbs4 umad4 rdma_cm")
     );
 }
@@ -139,15 +136,15 @@ fn values_that_the_script_misread_or_refused() {
 
 #[test]
 fn a_vf_without_a_guid_is_still_whole() {
-    let view = Host::named("connectx6-vfs").enroot(&format!("MELLANOX_VISIBLE_DEVICES=3 {SUPERUSER}")).view();
+    let view = Host::named("connectx6-vfs").enroot_with_management("MELLANOX_VISIBLE_DEVICES=3").view();
     assert_eq!(view, View::of("mlx5_3", "uverbs3 umad3 issm3 rdma_cm"));
 }
 
 #[test]
 fn other_vendors_are_whole_too() {
-    let intel = Host::named("intel-e810").enroot(&format!("RDMA_VISIBLE_DEVICES=5e:01.1 {SUPERUSER}")).view();
+    let intel = Host::named("intel-e810").enroot_with_management("RDMA_VISIBLE_DEVICES=5e:01.1").view();
     assert_eq!(intel, View::of("irdma3", "uverbs3 rdma_cm"));
-    let mixed = Host::named("mixed-vendors").enroot(&format!("RDMA_VISIBLE_DEVICES=bnxt_re0,rxe0 {SUPERUSER}")).view();
+    let mixed = Host::named("mixed-vendors").enroot_with_management("RDMA_VISIBLE_DEVICES=bnxt_re0,rxe0").view();
     assert_eq!(mixed, View::of("bnxt_re0 rxe0", "uverbs0 umad0 uverbs3 umad3 rdma_cm"));
 }
 
@@ -170,7 +167,7 @@ fn an_entry_that_has_vanished_affects_its_device_alone() {
     let host = Host::named("connectx3");
     host.sh("rm -r $(readlink -f /sys/class/infiniband_verbs/uverbs1) $(readlink -f /sys/class/infiniband_mad/umad3)")
         .succeeds();
-    let ran = host.enroot(&format!("MELLANOX_VISIBLE_DEVICES=0,1 {SUPERUSER}")).warns(&["0000:81:00.0", "vanished"]);
+    let ran = host.enroot_with_management("MELLANOX_VISIBLE_DEVICES=0,1").warns(&["0000:81:00.0", "vanished"]);
     assert_eq!(ran.view(), View::of("mlx4_1", "uverbs2 umad4 issm3 issm4 rdma_cm"));
 }
 

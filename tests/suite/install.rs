@@ -62,7 +62,6 @@ fn a_failure_names_the_remedy_and_changes_nothing() {
     host.sh("unshare -m sh -c 'mount --bind -o ro /etc/enroot /etc/enroot; rdma-hook install enroot'")
         .refuses(&[STOCK, "--user"]);
     host.sh("rdma-hook install enroot --hooks-dir /no/such").refuses(&["/no/such", "--hooks-dir"]);
-    host.sh("rdma-hook install enroot --config /dev/null").refuses(&["--config"]);
     assert_eq!(etc(&host), before);
 }
 
@@ -106,4 +105,14 @@ fn podmans_own_hooks_dir_stays_in_the_list() {
         .prints("hooks_dir = [\"/etc/site\",\"/etc/containers/oci/rdma-hook.d\"]");
     host.write("/etc/containers/containers.conf", "[engine]\nhooks_dir = [\"/etc/containers/oci/rdma-hook.d\"]");
     host.sh("rdma-hook install podman >/dev/null; ls /etc/containers/containers.conf.d").prints("");
+}
+
+#[test]
+fn an_enroot_under_another_prefix_is_found_on_path() {
+    let host = Host::named("sriov-node");
+    host.sh("rm -r /etc/enroot; [ ! -e /usr/local/etc ] || mount -t tmpfs tmpfs /usr/local/etc; mkdir /run/prefix")
+        .succeeds();
+    host.write("/run/bin/enroot", "config::export ENROOT_SYSCONF_PATH \"/run/prefix\"\n");
+    host.sh("rdma-hook install enroot").prints("Installed /run/prefix/hooks.d/99-mellanox.sh");
+    host.sh("PATH=/nowhere /run/bin/rdma-hook install enroot").refuses(&["ENROOT_SYSCONF_PATH", "--hooks-dir"]);
 }

@@ -94,7 +94,7 @@ fn management_and_grant_under_enroot() {
     let host = Host::named("sriov-node");
     for (policy, settings, nodes) in [
         ("", "", "uverbs0 rdma_cm"),
-        ("grant = false", "ENROOT_ALLOW_SUPERUSER=y", "uverbs0 umad0 issm0 rdma_cm"),
+        ("grant = false", "", "uverbs0 rdma_cm"),
         ("management = \"never\"", "ENROOT_ALLOW_SUPERUSER=y", "uverbs0 rdma_cm"),
         ("management = \"always\"", "", "uverbs0 umad0 issm0 rdma_cm"),
     ] {

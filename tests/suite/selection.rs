@@ -142,9 +142,12 @@ fn the_mellanox_variable_cannot_name_another_vendors_device() {
 
 #[test]
 fn a_request_that_ends_with_no_device_gets_a_warning() {
-    plan("dgx-h100", "link=ethernet", &[]).warns(&["no RDMA device", "matches none"]).succeeds();
+    plan("dgx-h100", "link=ethernet", &[]).warns(&["no RDMA device", "matches no usable device"]).succeeds();
     plan("no-rdma", "link=ib", &[]).warns(&["ib_uverbs"]).succeeds();
     plan("sriov-node", "1", &[]).warns(&["no RDMA device", "0000:3b:00.1", "exclusive namespace mode"]).succeeds();
+    plan("sriov-node", "allocated", &[]).warns(&["PCIDEVICE_*"]).succeeds();
+    let too_slow = plan("sriov-node", "min-rate=400", &[]).warns(&["matches no usable device"]);
+    assert!(!too_slow.stderr.contains("exclusive"), "{too_slow:?}");
     plan("no-rdma", "all", &[]).quietly().succeeds();
 }
 

@@ -67,6 +67,12 @@ impl Host {
         self.sh(&format!("{variables} enroot-start /view"))
     }
 
+    /// The same with umad and issm, as the superuser gets them. An ordinary user's test must ask through the policy.
+    pub fn enroot_with_management(&self, variables: &str) -> Ran {
+        self.set_policy("management = \"always\"");
+        self.enroot(variables)
+    }
+
     pub fn write(&self, path: &str, content: impl AsRef<[u8]>) {
         std::fs::write(self.path(path), content).unwrap();
     }
