@@ -8,8 +8,8 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use toml::de::{DeTable, DeValue};
 
 use crate::limits;
-use crate::model::{Container, Device, Kind};
-use crate::phrase::{joined, quote, suggestion};
+use crate::model::{Container, Device, Kind, is_file_name};
+use crate::phrase::{first_few, joined, quote, suggestion};
 use crate::request::{Part, Selection};
 
 const DEFAULT_PATH: &str = "/etc/rdma-hook/config.toml";
@@ -126,7 +126,7 @@ impl Policy {
             let known = || self.groups.keys().map(|name| format!("@{name}"));
             let remedy = match self.groups.len() {
                 0 => "the policy has no [groups]".to_owned(),
-                _ => format!("the policy has {}", crate::phrase::first_few(known(), 16)),
+                _ => format!("the policy has {}", first_few(known(), 16)),
             };
             let name = format!("@{name}");
             format!("unknown group {}{}; {remedy}", quote(&name), suggestion(&name, known()))
@@ -168,7 +168,7 @@ impl Policy {
             "on_unavailable" => self.on_unavailable = one_of(value, OnUnavailable::ALL.map(|it| (it.name(), it)))?,
             // A relative path would be found in the bundle, which is a hook's and a runtime's working directory.
             "runtime" => ensure!(
-                value.as_str().is_some_and(|name| name.starts_with('/') || crate::model::is_file_name(name)),
+                value.as_str().is_some_and(|name| name.starts_with('/') || is_file_name(name)),
                 "must be a program's name or absolute path, in quotes"
             ),
             "log_file" => {

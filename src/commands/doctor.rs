@@ -5,9 +5,9 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
+use crate::doctor::report::Report;
 use crate::doctor::{Severity, devices, setup};
 use crate::policy::Policy;
-use crate::render::findings::Report;
 use crate::{cli, output};
 
 pub fn run(args: &cli::Report, config: Option<&Path>) -> Result<ExitCode> {

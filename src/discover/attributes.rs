@@ -4,7 +4,7 @@ use nix::errno::Errno;
 
 use super::Host;
 use super::tree::Tree;
-use crate::model::{Class, Device, Facts, Function, Gid, Guid, Link, Listing, PciAddress, Port};
+use crate::model::{Class, Device, Facts, Function, Gid, Guid, Link, Listing, PciAddress, Port, is_file_name};
 
 const OF_PORTS: Facts = Facts::LINK.union(Facts::PORT_STATE).union(Facts::RATE).union(Facts::HEALTH);
 const OF_FUNCTIONS: Facts =
@@ -138,7 +138,7 @@ fn device_interfaces(sys: &Tree, device: &Device) -> nix::Result<Vec<String>> {
     }
     // Soft RoCE names the interface that it runs on in an attribute.
     let attribute = format!("{}/parent", Class::Devices.entry(&device.function, device.name()));
-    Ok(optional(sys.read(&attribute))?.into_iter().filter(|name| crate::model::is_file_name(name)).collect())
+    Ok(optional(sys.read(&attribute))?.into_iter().filter(|name| is_file_name(name)).collect())
 }
 
 fn load_port(device: &Tree, port: &mut Port, facts: Facts) -> nix::Result<()> {

@@ -9,6 +9,8 @@ use nix::fcntl::{AT_FDCWD, AtFlags, OFlag, openat, readlinkat};
 use nix::libc::dev_t;
 use nix::sys::stat::{FileStat, Mode, fstat, fstatat};
 
+use crate::model::is_file_name;
+
 pub struct Tree {
     root: OwnedFd,
     /// Set for a container's sysfs, where an image's volumes can be mounted anywhere.
@@ -55,9 +57,7 @@ impl Tree {
         let mut names = Vec::new();
         for entry in Dir::from_fd(self.open_file(path, OFlag::O_RDONLY | OFlag::O_DIRECTORY)?)? {
             let entry = entry?;
-            names.extend(
-                entry.file_name().to_str().ok().filter(|name| crate::model::is_file_name(name)).map(str::to_owned),
-            );
+            names.extend(entry.file_name().to_str().ok().filter(|name| is_file_name(name)).map(str::to_owned));
         }
         names.sort_unstable_by(|a, b| (a.len(), a).cmp(&(b.len(), b)));
         Ok(names)

@@ -1,6 +1,7 @@
 //! What would go wrong on a host. `devices` judges an inventory, and `setup` the live host's installation.
 
 pub mod devices;
+pub mod report;
 pub mod setup;
 
 use serde::Serialize;

@@ -8,8 +8,8 @@ use std::collections::{BTreeSet, HashSet};
 
 use anyhow::Result;
 
-use crate::model::{Class, Container, Device, DeviceNumber, Facts, Inventory, Listing, Node, UdevLink};
-use crate::policy::Policy;
+use crate::model::{Class, ClassDir, Container, Device, DeviceNumber, Facts, Inventory, Node, UdevLink};
+use crate::policy::{OnUnavailable, Policy};
 use crate::request::Request;
 use crate::select::Verdict;
 pub use expectation::Expectation;
@@ -74,7 +74,7 @@ pub fn facts_needed(device: &Device, verdict: Verdict, policy: &Policy, containe
         Verdict::Chosen { named, .. } if may_be_given || named => {
             let mut facts = whole;
             facts.set(Facts::MANAGEMENT, policy.gives_management(container) || passed.may_pass_management());
-            facts.set(Facts::KIND, policy.on_unavailable == crate::policy::OnUnavailable::FailPf);
+            facts.set(Facts::KIND, policy.on_unavailable == OnUnavailable::FailPf);
             facts
         }
         _ => Facts::empty(),
@@ -92,11 +92,8 @@ pub fn plan<'a>(
     let outcomes: Vec<_> = inventory.devices.iter().zip(verdicts).map(judge).collect();
     let warning = shortfall::judge(inventory, &outcomes, request, policy)?;
 
-    let cover = |dir: &crate::model::ClassDir| ClassCover {
-        class: dir.class,
-        abi_version: dir.abi_version.clone(),
-        links: Vec::new(),
-    };
+    let cover =
+        |dir: &ClassDir| ClassCover { class: dir.class, abi_version: dir.abi_version.clone(), links: Vec::new() };
     let mut plan = Plan { classes: inventory.classes.iter().map(cover).collect(), ..Plan::default() };
     let grants = container.oci && policy.grants(container);
     let needs_rule = |node: &Node| grants && !container.passed.allows(node);
@@ -178,7 +175,7 @@ impl Plan<'_> {
         self.link(class_of(node), device, &node.name);
         let is_verbs = class_of(node) == Class::Verbs;
         let is_companion = node.ibdev != device.name();
-        if device.listing == Listing::Listed && (is_verbs || (is_companion && !self.links_device(&node.ibdev))) {
+        if !device.is_hidden() && (is_verbs || (is_companion && !self.links_device(&node.ibdev))) {
             self.link(Class::Devices, device, &node.ibdev);
         }
     }

@@ -2,13 +2,12 @@
 
 pub mod cdi;
 pub mod config_edits;
-pub mod findings;
 pub mod labels;
 pub mod list;
 pub mod plan;
 pub mod table;
 
 /// Indented, and ending in a newline.
-fn json(value: &impl serde::Serialize) -> anyhow::Result<String> {
+pub fn json(value: &impl serde::Serialize) -> anyhow::Result<String> {
     Ok(serde_json::to_string_pretty(value)? + "\n")
 }

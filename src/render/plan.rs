@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::table::{Colour, Table};
-use crate::model::{Inventory, NODE_DIR};
+use crate::model::{Device, Inventory, NODE_DIR};
 use crate::phrase::counted;
 use crate::plan::{Outcome, Plan};
 
@@ -49,7 +49,7 @@ struct Link {
 
 impl<'a> Report<'a> {
     pub fn of(inventory: &'a Inventory, plan: &'a Plan) -> Self {
-        let decide = |(index, (device, outcome)): (usize, (&'a crate::model::Device, &'a Outcome))| Decision {
+        let decide = |(index, (device, outcome)): (usize, (&'a Device, &'a Outcome))| Decision {
             index,
             name: device.name(),
             address: device.function.address(),

@@ -8,8 +8,8 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use super::{HEADER, LISTINGS, VERSION, usual_mode};
 use crate::limits;
 use crate::model::{
-    Class, ClassDir, Device, Facts, Family, Function, Gid, Idle, Inventory, Link, Listing, Node, NodeFile, Port,
-    RDMA_CM, UdevLink, is_file_name,
+    Class, ClassDir, Device, Facts, Family, Function, Gid, Idle, Inventory, Link, Listing, Node, NodeFile, PciAddress,
+    Port, RDMA_CM, UdevLink, is_file_name,
 };
 use crate::phrase::quote;
 
@@ -217,7 +217,7 @@ impl Reader {
         }
         devices.iter_mut().for_each(Device::sort_management);
         self.inventory.devices.append(&mut devices);
-        if crate::model::PciAddress::parse(function.address()).is_some() {
+        if PciAddress::parse(function.address()).is_some() {
             self.inventory.pci.push(Function { numa: function.numa, ..Function::at(function.path) });
         }
     }

@@ -1,11 +1,11 @@
-//! `doctor`'s findings. `docs/commands.md` documents the JSON; its fields are a promise.
+//! The findings as text and as JSON. `docs/commands.md` documents the JSON; its fields are a promise.
 
 use anyhow::Result;
 use serde::Serialize;
 
-use super::table::Colour;
-use crate::doctor::{Finding, Severity};
+use super::{Finding, Severity};
 use crate::phrase::{counted, joined, printable};
+use crate::render::{self, table::Colour};
 
 #[derive(Serialize)]
 pub struct Report<'a> {
@@ -17,7 +17,7 @@ pub struct Report<'a> {
 
 impl Report<'_> {
     pub fn json(&self) -> Result<String> {
-        super::json(self)
+        render::json(self)
     }
 
     pub fn text(&self, in_colour: bool) -> String {
