@@ -148,8 +148,11 @@ fn cover(mut destination: Destination) -> Result<OwnedFd> {
     mount(Some("rdma-hook"), name_of(directory).as_str(), Some("tmpfs"), flags, Some(options.as_str()))
         .with_context(|| format!("cannot mount a tmpfs on {path} in the container"))?;
 
+    // The old descriptor stays below the mount, and the name may have been swapped since.
+    let below = fstat(directory)?.st_dev;
     destination.reopen()?;
-    ensure!(destination.is_cover()?, "{} in the container was replaced while the hook ran", destination.path);
+    let is_new_cover = destination.is_cover()? && fstat(&destination.directory)?.st_dev != below;
+    ensure!(is_new_cover, "{} in the container was replaced while the hook ran", destination.path);
     Ok(destination.directory)
 }
 
