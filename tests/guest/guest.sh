@@ -1,5 +1,7 @@
 # shellcheck shell=bash
 # Sourced in the guest by each file of cases/: installs the hook, and makes devices and containers.
+# shellcheck source=tests/guest/only-in-guest.sh
+. "$(dirname "${BASH_SOURCE[0]}")/only-in-guest.sh" || exit
 
 checkout=$(readlink -f "${BASH_SOURCE[0]%/*}/../..")
 # shellcheck source=tests/check.sh
