@@ -18,14 +18,25 @@ const SCRIPT_ROUNDS: usize = 3;
 
 fn main() -> Result<()> {
     let args: Vec<_> = std::env::args().skip(1).collect();
-    let [hook, floor, script, rounds, selections @ ..] = &args[..] else { bail!("run this through benches/run") };
+    let [hook, floor, script, rounds, selections @ ..] = &args[..] else {
+        bail!("run this through benches/run")
+    };
     let bundle = tempfile::tempdir()?;
     let devices = count("/sys/class/infiniband")?;
 
     for selection in selections {
         for route in ["enroot", "prestart"] {
-            let case = Case { bundle: bundle.path(), route, selection, devices };
-            let floor_args = if selection == "void" { vec![route] } else { vec![route, selection] };
+            let case = Case {
+                bundle: bundle.path(),
+                route,
+                selection,
+                devices,
+            };
+            let floor_args = if selection == "void" {
+                vec![route]
+            } else {
+                vec![route, selection]
+            };
             let (mut hook_times, mut floor_times, mut script_times) = (vec![], vec![], vec![]);
             for round in 0..rounds.parse()? {
                 hook_times.push(case.time(hook, &[route])?);
@@ -34,9 +45,12 @@ fn main() -> Result<()> {
                     script_times.push(case.time(script, &[])?);
                 }
             }
-            let (hook, floor) = median(hook_times).zip(median(floor_times)).context("no rounds")?;
-            let script =
-                median(script_times).map_or("| |".to_owned(), |time| format!("| {time:.0} | {:.0}", time / hook));
+            let (hook, floor) = median(hook_times)
+                .zip(median(floor_times))
+                .context("no rounds")?;
+            let script = median(script_times).map_or("| |".to_owned(), |time| {
+                format!("| {time:.0} | {:.0}", time / hook)
+            });
             let ratio = hook / floor;
             writeln!(
                 std::io::stdout(),
@@ -63,42 +77,72 @@ impl Case<'_> {
         mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_SLAVE, NONE)?;
         for name in ["dev", "sys"] {
             fs::create_dir_all(rootfs.join(name))?;
-            mount(Some(&*format!("/{name}")), &rootfs.join(name), NONE, MsFlags::MS_BIND | MsFlags::MS_REC, NONE)?;
+            mount(
+                Some(&*format!("/{name}")),
+                &rootfs.join(name),
+                NONE,
+                MsFlags::MS_BIND | MsFlags::MS_REC,
+                NONE,
+            )?;
         }
-        let mut container = Command::new("cat").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        let mut container = Command::new("cat")
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()?;
         // Wait until it runs, so that its own start is not timed.
-        container.stdin.as_mut().context("no pipe")?.write_all(b".")?;
+        container
+            .stdin
+            .as_mut()
+            .context("no pipe")?
+            .write_all(b".")?;
         std::io::Read::read_exact(container.stdout.as_mut().context("no pipe")?, &mut [0])?;
         if self.route == "prestart" {
             setns(&host, CloneFlags::CLONE_NEWNS)?;
         }
 
         let request = format!("MELLANOX_VISIBLE_DEVICES={}", self.selection);
-        let config = serde_json::json!({ "root": { "path": "rootfs" }, "process": { "env": [request] } });
+        let config =
+            serde_json::json!({ "root": { "path": "rootfs" }, "process": { "env": [request] } });
         let state = serde_json::json!({ "status": "creating", "pid": container.id(), "bundle": self.bundle });
         fs::write(self.bundle.join("environment"), request + "\n")?;
         fs::write(self.bundle.join("config.json"), config.to_string())?;
         fs::write(self.bundle.join("state.json"), state.to_string())?;
         std::env::set_current_dir(self.bundle)?;
         let mut command = Command::new(program);
-        command.args(args).env("ENROOT_ROOTFS", &rootfs).env("ENROOT_ENVIRON", self.bundle.join("environment"));
+        command
+            .args(args)
+            .env("ENROOT_ROOTFS", &rootfs)
+            .env("ENROOT_ENVIRON", self.bundle.join("environment"));
         command.stdin(File::open("state.json")?);
 
         let start = Instant::now();
         let status = command.status()?;
         let time = start.elapsed().as_secs_f64() * 1000.0;
 
-        let shown = count(&format!("/proc/{}/root{}/sys/class/infiniband", container.id(), rootfs.display()))?;
-        let expected = if matches!(self.selection, "all" | "void") { self.devices } else { 1 };
+        let shown = count(&format!(
+            "/proc/{}/root{}/sys/class/infiniband",
+            container.id(),
+            rootfs.display()
+        ))?;
+        let expected = if matches!(self.selection, "all" | "void") {
+            self.devices
+        } else {
+            1
+        };
         setns(&host, CloneFlags::CLONE_NEWNS)?;
         container.wait()?;
-        ensure!(status.success() && shown == expected, "{program} ended with {status} and showed {shown} devices");
+        ensure!(
+            status.success() && shown == expected,
+            "{program} ended with {status} and showed {shown} devices"
+        );
         Ok(time)
     }
 }
 
 fn count(directory: &str) -> Result<usize> {
-    Ok(fs::read_dir(directory).with_context(|| directory.to_owned())?.count())
+    Ok(fs::read_dir(directory)
+        .with_context(|| directory.to_owned())?
+        .count())
 }
 
 fn median(mut times: Vec<f64>) -> Option<f64> {

@@ -1,5 +1,9 @@
 //! What each fuzz target checks. The hook has no library, so its pure modules are compiled in by path.
-#![allow(dead_code, unused_imports, reason = "only part of each module is used here")]
+#![allow(
+    dead_code,
+    unused_imports,
+    reason = "only part of each module is used here"
+)]
 
 #[path = "../src/input/environment_file.rs"]
 mod environment_file;
@@ -33,14 +37,24 @@ use request::Variables;
 
 static HOST: LazyLock<Inventory> =
     LazyLock::new(|| snapshot::parse(include_str!("../testdata/sriov-node.txt")).unwrap());
-static POLICY: LazyLock<Policy> =
-    LazyLock::new(|| Policy::parse("allow = '^mlx5_0'\n[groups]\na = 'link=ib'\nb = '^@a'", Path::new("")).unwrap());
+static POLICY: LazyLock<Policy> = LazyLock::new(|| {
+    Policy::parse(
+        "allow = '^mlx5_0'\n[groups]\na = 'link=ib'\nb = '^@a'",
+        Path::new(""),
+    )
+    .unwrap()
+});
 
 /// Whatever is asked, there is no panic, no device outside `allow` and no message of more than one line.
 fn serve(host: &Inventory, variables: &Variables) {
-    let container = Container { privileged: true, ..Container::default() };
+    let container = Container {
+        privileged: true,
+        ..Container::default()
+    };
     let given = variables.request().and_then(|request| {
-        let Some(request) = request else { return Ok(Vec::new()) };
+        let Some(request) = request else {
+            return Ok(Vec::new());
+        };
         let verdicts = select::select(host, &request, &POLICY, &container)?;
         Ok(plan::plan(host, &verdicts, &request, &POLICY, &container)?.given)
     });
@@ -66,19 +80,39 @@ pub fn environment(data: &[u8]) {
 
 /// A snapshot that is accepted stays inside its replay, can be served, and is read again once written.
 pub fn snapshot(data: &[u8]) {
-    let Ok(host) = snapshot::parse(&String::from_utf8_lossy(data)) else { return };
+    let Ok(host) = snapshot::parse(&String::from_utf8_lossy(data)) else {
+        return;
+    };
     let tree = snapshot::tree::Tree::of(&host);
-    for path in tree.directories.iter().chain(tree.files.keys()).chain(tree.nodes.keys()).chain(tree.links.keys()) {
-        assert!(path.starts_with("/sys/") || path.starts_with("/dev/infiniband"), "{path}");
+    for path in tree
+        .directories
+        .iter()
+        .chain(tree.files.keys())
+        .chain(tree.nodes.keys())
+        .chain(tree.links.keys())
+    {
+        assert!(
+            path.starts_with("/sys/") || path.starts_with("/dev/infiniband"),
+            "{path}"
+        );
         assert!(!path.split('/').any(|name| name == ".."), "{path}");
     }
     serve(&host, &asking(b"all"));
-    assert_eq!(snapshot::parse(&snapshot::write(&host)).unwrap().devices.len(), host.devices.len());
+    assert_eq!(
+        snapshot::parse(&snapshot::write(&host))
+            .unwrap()
+            .devices
+            .len(),
+        host.devices.len()
+    );
 }
 
 /// A config is edited only if one of the words is a verb that creates a container.
 pub fn arguments(data: &[u8]) {
-    let args: Vec<_> = data.split(|&byte| byte == b' ').map(|word| OsString::from_vec(word.to_vec())).collect();
+    let args: Vec<_> = data
+        .split(|&byte| byte == b' ')
+        .map(|word| OsString::from_vec(word.to_vec()))
+        .collect();
     if runtime_args::RuntimeArgs::parse(&args).config.is_some() {
         assert!(args.iter().any(|arg| arg == "create" || arg == "run"));
     }

@@ -1,7 +1,10 @@
 //! Writes the man pages and shell completions into the directory that it is given. `packaging/build` runs it.
 
 #[path = "../src/cli.rs"]
-#[allow(dead_code, reason = "only the definitions are used here, never a parsed value")]
+#[allow(
+    dead_code,
+    reason = "only the definitions are used here, never a parsed value"
+)]
 mod cli;
 
 use std::fs;
@@ -23,8 +26,15 @@ fn main() -> Result<()> {
     }
     for page in command.get_subcommands().chain([&command]) {
         let source = concat!("rdma-hook ", env!("CARGO_PKG_VERSION"));
-        let title = page.get_display_name().unwrap_or(page.get_name()).to_uppercase();
-        clap_mangen::Man::new(page.clone()).title(title).source(source).date(&date).generate_to(&directory)?;
+        let title = page
+            .get_display_name()
+            .unwrap_or(page.get_name())
+            .to_uppercase();
+        clap_mangen::Man::new(page.clone())
+            .title(title)
+            .source(source)
+            .date(&date)
+            .generate_to(&directory)?;
     }
     Ok(())
 }

@@ -31,7 +31,14 @@ pub struct Cli {
 impl Cli {
     /// Exits, as clap does, on the conflicts that its attributes cannot express.
     pub fn checked(self) -> Self {
-        let Some(Command::Install { place, stage, refresh }) = &self.command else { return self };
+        let Some(Command::Install {
+            place,
+            stage,
+            refresh,
+        }) = &self.command
+        else {
+            return self;
+        };
         let conflict = match place.engine {
             Engine::Enroot if stage.is_some() => "--stage is for podman",
             Engine::Enroot if self.config.is_some() => {
@@ -40,14 +47,18 @@ impl Cli {
             Engine::Podman if *refresh => "--refresh is for enroot, which has a copy of the binary",
             _ => return self,
         };
-        Self::command().error(ErrorKind::ArgumentConflict, conflict).exit()
+        Self::command()
+            .error(ErrorKind::ArgumentConflict, conflict)
+            .exit()
     }
 }
 
 #[derive(Subcommand)]
 pub enum Command {
     /// Show the host's RDMA devices
-    #[command(after_help = "Examples:\n  rdma-hook list\n  rdma-hook list --json --snapshot node17.txt")]
+    #[command(
+        after_help = "Examples:\n  rdma-hook list\n  rdma-hook list --json --snapshot node17.txt"
+    )]
     List(Report),
     /// Show what a selection would give a container, and why; change nothing
     #[command(
@@ -55,7 +66,9 @@ pub enum Command {
     )]
     Plan(Plan),
     /// Find what would go wrong; exit 1 if something would stop a job
-    #[command(after_help = "Examples:\n  rdma-hook doctor\n  rdma-hook doctor --json --snapshot node17.txt")]
+    #[command(
+        after_help = "Examples:\n  rdma-hook doctor\n  rdma-hook doctor --json --snapshot node17.txt"
+    )]
     Doctor(Report),
     /// Run the hook for a throwaway container on a replayed host; needs neither root nor RDMA hardware
     #[command(after_help = "\

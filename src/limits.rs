@@ -27,8 +27,15 @@ pub const SNAPSHOT_LINES: usize = 131072;
 /// Reads to the end, unless that is more than `limit` bytes away.
 pub fn read(source: impl Read, limit: usize, what: &str) -> Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(8 * KIB);
-    source.take(limit as u64 + 1).read_to_end(&mut bytes).with_context(|| format!("cannot read {what}"))?;
-    ensure!(bytes.len() <= limit, "{what} is larger than the limit of {} MiB; make it smaller", limit / MIB);
+    source
+        .take(limit as u64 + 1)
+        .read_to_end(&mut bytes)
+        .with_context(|| format!("cannot read {what}"))?;
+    ensure!(
+        bytes.len() <= limit,
+        "{what} is larger than the limit of {} MiB; make it smaller",
+        limit / MIB
+    );
     Ok(bytes)
 }
 
@@ -49,8 +56,16 @@ pub fn read_optional_file(path: &Path, limit: usize) -> Result<Option<Vec<u8>>> 
 /// The text of a file that a person may have saved, without its byte order mark.
 pub fn text<'a>(bytes: &'a [u8], path: &Path) -> Result<&'a str> {
     let text = str::from_utf8(bytes).map_err(|error| {
-        let line = bytes.iter().take(error.valid_up_to()).filter(|&&byte| byte == b'\n').count() + 1;
-        anyhow::anyhow!("{}, line {line}: not UTF-8 text; save the file as UTF-8", path.display())
+        let line = bytes
+            .iter()
+            .take(error.valid_up_to())
+            .filter(|&&byte| byte == b'\n')
+            .count()
+            + 1;
+        anyhow::anyhow!(
+            "{}, line {line}: not UTF-8 text; save the file as UTF-8",
+            path.display()
+        )
     })?;
     Ok(text.trim_start_matches('\u{feff}'))
 }

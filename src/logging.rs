@@ -20,16 +20,18 @@ static RUNTIME_LOG: OnceLock<(PathBuf, bool)> = OnceLock::new();
 /// `RUST_LOG` is not read: a hook's environment can be the container's or the job's.
 pub fn start() {
     let mut logger = env_logger::Builder::new();
-    logger.filter_level(LevelFilter::Info).format(|stderr, record| {
-        let message = printable(&record.args().to_string());
-        let severity = match record.level() {
-            Level::Error => "error",
-            Level::Warn => "warning",
-            _ => return writeln!(stderr, "rdma-hook: {message}"),
-        };
-        copy_to_logs(severity, &message);
-        writeln!(stderr, "rdma-hook: {severity}: {message}")
-    });
+    logger
+        .filter_level(LevelFilter::Info)
+        .format(|stderr, record| {
+            let message = printable(&record.args().to_string());
+            let severity = match record.level() {
+                Level::Error => "error",
+                Level::Warn => "warning",
+                _ => return writeln!(stderr, "rdma-hook: {message}"),
+            };
+            copy_to_logs(severity, &message);
+            writeln!(stderr, "rdma-hook: {severity}: {message}")
+        });
     let _ = logger.try_init();
 }
 
@@ -52,9 +54,13 @@ pub fn name_container(id: &str) {
 
 /// A log that is missing, full or slow never holds up a container.
 fn copy_to_logs(severity: &str, message: &str) {
-    let time = humantime::format_rfc3339_seconds(SystemTime::now().max(SystemTime::UNIX_EPOCH)).to_string();
+    let time = humantime::format_rfc3339_seconds(SystemTime::now().max(SystemTime::UNIX_EPOCH))
+        .to_string();
     let container = CONTAINER.get().map_or("", String::as_str);
-    let line = format!("rdma-hook[{}]: {severity}: {container}{message}", std::process::id());
+    let line = format!(
+        "rdma-hook[{}]: {severity}: {container}{message}",
+        std::process::id()
+    );
     if let Some(Ok(socket)) = SYSLOG.get().map(|()| UnixDatagram::unbound()) {
         // The facility "user", with the priority "err" or "warning".
         let priority = if severity == "error" { 11 } else { 12 };
@@ -68,9 +74,15 @@ fn copy_to_logs(severity: &str, message: &str) {
     if let Some((path, is_json)) = RUNTIME_LOG.get() {
         let message = format!("rdma-hook: {message}");
         if *is_json {
-            append(path, serde_json::json!({ "level": severity, "msg": message, "time": time }).to_string());
+            append(
+                path,
+                serde_json::json!({ "level": severity, "msg": message, "time": time }).to_string(),
+            );
         } else {
-            append(path, format!("time={time:?} level={severity} msg={message:?}"));
+            append(
+                path,
+                format!("time={time:?} level={severity} msg={message:?}"),
+            );
         }
     }
 }
@@ -78,6 +90,11 @@ fn copy_to_logs(severity: &str, message: &str) {
 /// In one write, so that lines of hooks that run at once do not mix.
 fn append(path: &Path, line: String) {
     let flags = nix::libc::O_NOFOLLOW | nix::libc::O_NONBLOCK;
-    let file = OpenOptions::new().append(true).create(true).mode(0o644).custom_flags(flags).open(path);
+    let file = OpenOptions::new()
+        .append(true)
+        .create(true)
+        .mode(0o644)
+        .custom_flags(flags)
+        .open(path);
     let _ = file.and_then(|mut file| file.write_all((line + "\n").as_bytes()));
 }

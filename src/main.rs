@@ -69,7 +69,12 @@ fn parse_arguments(mut args: Vec<OsString>) -> Cli {
         // The real runtime must get its arguments untouched, `--help` and `--` too.
         [verb, rest @ ..] if verb == "runtime" => {
             let (inner_config, args) = leading_config(rest);
-            return Cli { config: inner_config.or(config), command: Some(Command::Runtime { args: args.to_vec() }) };
+            return Cli {
+                config: inner_config.or(config),
+                command: Some(Command::Runtime {
+                    args: args.to_vec(),
+                }),
+            };
         }
         _ => return Cli::parse_from(args).checked(),
     };
@@ -77,7 +82,8 @@ fn parse_arguments(mut args: Vec<OsString>) -> Cli {
 }
 
 fn leading_config(args: &[OsString]) -> (Option<PathBuf>, &[OsString]) {
-    let joined_value = |flag: &OsString| flag.to_str()?.strip_prefix("--config=").map(PathBuf::from);
+    let joined_value =
+        |flag: &OsString| flag.to_str()?.strip_prefix("--config=").map(PathBuf::from);
     match args {
         [flag, path, rest @ ..] if flag == "--config" => (Some(path.into()), rest),
         [flag, rest @ ..] if joined_value(flag).is_some() => (joined_value(flag), rest),

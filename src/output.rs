@@ -10,7 +10,10 @@ use anyhow::{Context, Result, ensure};
 /// A reader that has gone, as `head` does, is no error.
 pub fn print(bytes: impl AsRef<[u8]>) -> Result<()> {
     let mut stdout = io::stdout().lock();
-    match stdout.write_all(bytes.as_ref()).and_then(|()| stdout.flush()) {
+    match stdout
+        .write_all(bytes.as_ref())
+        .and_then(|()| stdout.flush())
+    {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         other => other.context("cannot write to stdout"),
     }
@@ -19,7 +22,11 @@ pub fn print(bytes: impl AsRef<[u8]>) -> Result<()> {
 pub fn print_or_write(path: Option<&Path>, text: &str) -> Result<()> {
     let Some(path) = path else { return print(text) };
     let is_replaceable = fs::metadata(path).map_or(true, |existing| existing.is_file());
-    ensure!(is_replaceable, "{} is not a regular file; name one, or leave out --output for stdout", path.display());
+    ensure!(
+        is_replaceable,
+        "{} is not a regular file; name one, or leave out --output for stdout",
+        path.display()
+    );
     make_directory(directory_of(path))?;
     replace(path, text.as_bytes(), None)
 }
@@ -36,15 +43,21 @@ pub fn make_directory(path: &Path) -> Result<()> {
 pub fn replace(path: &Path, bytes: &[u8], mode: Option<u32>) -> Result<()> {
     let replace = || -> io::Result<()> {
         // NFD passes over dot files, and CDI and the hook directories over this ending.
-        let mut file = tempfile::Builder::new().prefix(".rdma-hook").suffix(".tmp").tempfile_in(directory_of(path))?;
+        let mut file = tempfile::Builder::new()
+            .prefix(".rdma-hook")
+            .suffix(".tmp")
+            .tempfile_in(directory_of(path))?;
         file.write_all(bytes)?;
         let existing = fs::metadata(path).ok().filter(|_| mode.is_none());
         if let Some(existing) = &existing {
             // Only root can give a file away, and only root needs to.
             let _ = fchown(file.as_file(), Some(existing.uid()), Some(existing.gid()));
         }
-        let mode = mode.or(existing.map(|existing| existing.mode() & 0o777)).unwrap_or(0o644);
-        file.as_file().set_permissions(Permissions::from_mode(mode))?;
+        let mode = mode
+            .or(existing.map(|existing| existing.mode() & 0o777))
+            .unwrap_or(0o644);
+        file.as_file()
+            .set_permissions(Permissions::from_mode(mode))?;
         file.as_file().sync_data()?;
         file.persist(path).map(drop).map_err(|error| error.error)
     };
@@ -52,5 +65,7 @@ pub fn replace(path: &Path, bytes: &[u8], mode: Option<u32>) -> Result<()> {
 }
 
 fn directory_of(path: &Path) -> &Path {
-    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    path.parent()
+        .filter(|parent| !parent.as_os_str().is_empty())
+        .unwrap_or(Path::new("."))
 }

@@ -14,7 +14,11 @@ pub fn quote(text: &str) -> String {
 pub fn printable(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len());
     for c in text.chars() {
-        if matches!(c, '"' | '\'' | '\\') { escaped.push(c) } else { escaped.extend(c.escape_debug()) }
+        if matches!(c, '"' | '\'' | '\\') {
+            escaped.push(c)
+        } else {
+            escaped.extend(c.escape_debug())
+        }
     }
     escaped
 }
@@ -30,7 +34,11 @@ pub fn first_few<T: Display>(items: impl IntoIterator<Item = T>, few: usize) -> 
 }
 
 pub fn joined<T: Display>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
+    items
+        .into_iter()
+        .map(|item| item.to_string())
+        .collect::<Vec<_>>()
+        .join(separator)
 }
 
 /// `1 device`, `2 devices`.
@@ -40,10 +48,19 @@ pub fn counted(count: usize, noun: &str) -> String {
 
 /// ` (did you mean "link"?)`, or nothing if no candidate is close.
 pub fn suggestion<T: AsRef<str>>(wrong: &str, candidates: impl IntoIterator<Item = T>) -> String {
-    let wrong: String = wrong.chars().take(crate::limits::TERM).collect::<String>().to_lowercase();
+    let wrong: String = wrong
+        .chars()
+        .take(crate::limits::TERM)
+        .collect::<String>()
+        .to_lowercase();
     candidates
         .into_iter()
-        .map(|candidate| (strsim::osa_distance(&wrong, &candidate.as_ref().to_lowercase()), candidate))
+        .map(|candidate| {
+            (
+                strsim::osa_distance(&wrong, &candidate.as_ref().to_lowercase()),
+                candidate,
+            )
+        })
         .filter(|(distance, _)| *distance <= wrong.len().div_ceil(3))
         .min_by_key(|(distance, _)| *distance)
         .map(|(_, candidate)| format!(" (did you mean {}?)", quote(candidate.as_ref())))

@@ -13,7 +13,15 @@ use crate::phrase::{first_few, joined, quote, suggestion};
 use crate::request::{Part, Selection};
 
 const DEFAULT_PATH: &str = "/etc/rdma-hook/config.toml";
-const KEYS: [&str; 7] = ["allow", "grant", "management", "on_unavailable", "runtime", "log_file", "groups"];
+const KEYS: [&str; 7] = [
+    "allow",
+    "grant",
+    "management",
+    "on_unavailable",
+    "runtime",
+    "log_file",
+    "groups",
+];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Management {
@@ -74,17 +82,36 @@ impl Default for Policy {
 impl Policy {
     /// Reads `--config`, which must exist, or else the default file, which need not.
     pub fn load(path: Option<&Path>) -> Result<Self> {
-        let Some((path, bytes)) = read(path)? else { return Ok(Self::default()) };
+        let Some((path, bytes)) = read(path)? else {
+            return Ok(Self::default());
+        };
         Self::parse(limits::text(&bytes, path)?, path)
     }
 
     pub fn parse(text: &str, path: &Path) -> Result<Self> {
-        let line_at = |span: Range<usize>| text.bytes().take(span.start).filter(|&byte| byte == b'\n').count();
-        let place = |key: &str, span| format!("{}, line {}: key {}", path.display(), line_at(span) + 1, quote(key));
+        let line_at = |span: Range<usize>| {
+            text.bytes()
+                .take(span.start)
+                .filter(|&byte| byte == b'\n')
+                .count()
+        };
+        let place = |key: &str, span| {
+            format!(
+                "{}, line {}: key {}",
+                path.display(),
+                line_at(span) + 1,
+                quote(key)
+            )
+        };
         let table = DeTable::parse(text).map_err(|error| {
             let line = line_at(error.span().unwrap_or_default());
             let source = quote(text.lines().nth(line).unwrap_or_default().trim());
-            anyhow!("{}, line {}: not valid TOML at {source}: {}", path.display(), line + 1, error.message())
+            anyhow!(
+                "{}, line {}: not valid TOML at {source}: {}",
+                path.display(),
+                line + 1,
+                error.message()
+            )
         })?;
 
         let mut policy = Self::default();
@@ -94,21 +121,33 @@ impl Policy {
                 for (name, value) in groups {
                     let span = name.span();
                     let name = name.get_ref().to_ascii_lowercase();
-                    policy.add_group(&name, value.get_ref()).with_context(|| place(&name, span.clone()))?;
+                    policy
+                        .add_group(&name, value.get_ref())
+                        .with_context(|| place(&name, span.clone()))?;
                     group_spans.insert(name, span);
                 }
             } else {
-                policy.set(key.get_ref(), value.get_ref()).with_context(|| place(key.get_ref(), key.span()))?;
+                policy
+                    .set(key.get_ref(), value.get_ref())
+                    .with_context(|| place(key.get_ref(), key.span()))?;
             }
         }
 
         let mut depths = BTreeMap::new();
         for (name, span) in &group_spans {
-            policy.group_depth(name, &mut Vec::new(), &mut depths).with_context(|| place(name, span.clone()))?;
+            policy
+                .group_depth(name, &mut Vec::new(), &mut depths)
+                .with_context(|| place(name, span.clone()))?;
         }
-        let allow_span = table.get_ref().get("allow").map(|value| value.span()).unwrap_or_default();
+        let allow_span = table
+            .get_ref()
+            .get("allow")
+            .map(|value| value.span())
+            .unwrap_or_default();
         for name in policy.allow.groups() {
-            policy.group(name).with_context(|| place("allow", allow_span.clone()))?;
+            policy
+                .group(name)
+                .with_context(|| place("allow", allow_span.clone()))?;
         }
         Ok(policy)
     }
@@ -118,7 +157,13 @@ impl Policy {
         let (_, bytes) = read(path).ok()??;
         let text = String::from_utf8_lossy(&bytes);
         let (table, _errors) = DeTable::parse_recoverable(text.trim_start_matches('\u{feff}'));
-        table.get_ref().get("runtime")?.get_ref().as_str().filter(|name| !name.is_empty()).map(str::to_owned)
+        table
+            .get_ref()
+            .get("runtime")?
+            .get_ref()
+            .as_str()
+            .filter(|name| !name.is_empty())
+            .map(str::to_owned)
     }
 
     pub fn group(&self, name: &str) -> Result<&Selection> {
@@ -129,7 +174,11 @@ impl Policy {
                 _ => format!("the policy has {}", first_few(known(), 16)),
             };
             let name = format!("@{name}");
-            format!("unknown group {}{}; {remedy}", quote(&name), suggestion(&name, known()))
+            format!(
+                "unknown group {}{}; {remedy}",
+                quote(&name),
+                suggestion(&name, known())
+            )
         })
     }
 
@@ -165,18 +214,28 @@ impl Policy {
                 ];
                 self.management = one_of(value, choices)?;
             }
-            "on_unavailable" => self.on_unavailable = one_of(value, OnUnavailable::ALL.map(|it| (it.name(), it)))?,
+            "on_unavailable" => {
+                self.on_unavailable = one_of(value, OnUnavailable::ALL.map(|it| (it.name(), it)))?
+            }
             // A relative path would be found in the bundle, which is a hook's and a runtime's working directory.
             "runtime" => ensure!(
-                value.as_str().is_some_and(|name| name.starts_with('/') || is_file_name(name)),
+                value
+                    .as_str()
+                    .is_some_and(|name| name.starts_with('/') || is_file_name(name)),
                 "must be a program's name or absolute path, in quotes"
             ),
             "log_file" => {
                 let path = value.as_str().filter(|path| path.starts_with('/'));
                 self.log_file = Some(path.context("must be an absolute path, in quotes")?.into());
             }
-            "groups" => bail!("must be a table: write [groups], then lines of name = \"selection\""),
-            _ => bail!("unknown key{}; the keys are {}", suggestion(key, KEYS), joined(KEYS, ", ")),
+            "groups" => {
+                bail!("must be a table: write [groups], then lines of name = \"selection\"")
+            }
+            _ => bail!(
+                "unknown key{}; the keys are {}",
+                suggestion(key, KEYS),
+                joined(KEYS, ", ")
+            ),
         }
         Ok(())
     }
@@ -184,14 +243,24 @@ impl Policy {
     fn add_group(&mut self, name: &str, value: &DeValue) -> Result<()> {
         // TOML puts every line after [groups] into that table, where such a key would silently do nothing.
         let is_misplaced_key = KEYS.contains(&name) && name != "management"
-            || name == "management" && matches!(value.as_str(), Some("never" | "privileged" | "always"));
-        ensure!(!is_misplaced_key, "this is a key of the policy, not a group; move it above [groups]");
+            || name == "management"
+                && matches!(value.as_str(), Some("never" | "privileged" | "always"));
         ensure!(
-            !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.')),
+            !is_misplaced_key,
+            "this is a key of the policy, not a group; move it above [groups]"
+        );
+        ensure!(
+            !name.is_empty()
+                && name
+                    .chars()
+                    .all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.')),
             "a group's name takes letters, digits, '-', '_' and '.'"
         );
         let replaced = self.groups.insert(name.to_owned(), selection(value)?);
-        ensure!(replaced.is_none(), "another group has this name; letter case makes no difference");
+        ensure!(
+            replaced.is_none(),
+            "another group has this name; letter case makes no difference"
+        );
         Ok(())
     }
 
@@ -202,11 +271,20 @@ impl Policy {
         path: &mut Vec<&'a str>,
         depths: &mut BTreeMap<&'a str, usize>,
     ) -> Result<usize> {
-        let too_deep = || anyhow!("groups nest deeper than the limit of {}", limits::GROUP_DEPTH);
+        let too_deep = || {
+            anyhow!(
+                "groups nest deeper than the limit of {}",
+                limits::GROUP_DEPTH
+            )
+        };
         if let Some(&depth) = depths.get(name) {
             return Ok(depth);
         }
-        ensure!(!path.contains(&name), "the group refers to itself: @{} -> @{name}", path.join(" -> @"));
+        ensure!(
+            !path.contains(&name),
+            "the group refers to itself: @{} -> @{name}",
+            path.join(" -> @")
+        );
         ensure!(path.len() < limits::GROUP_DEPTH, too_deep());
         path.push(name);
         let mut depth = 1;
@@ -229,7 +307,9 @@ fn read(path: Option<&Path>) -> Result<Option<(&Path, Vec<u8>)>> {
 }
 
 fn selection(value: &DeValue) -> Result<Selection> {
-    let text = value.as_str().context("must be a selection in quotes, such as \"link=ib\" or \"mlx5_0,mlx5_1\"")?;
+    let text = value
+        .as_str()
+        .context("must be a selection in quotes, such as \"link=ib\" or \"mlx5_0,mlx5_1\"")?;
     let selection = Selection::parse(text)?.context("is empty; write \"none\" for no device")?;
     ensure!(
         !selection.parts().any(|part| *part == Part::Allocated),
@@ -239,6 +319,14 @@ fn selection(value: &DeValue) -> Result<Selection> {
 }
 
 fn one_of<T: Copy>(value: &DeValue, choices: [(&str, T); 3]) -> Result<T> {
-    let found = choices.iter().find(|(name, _)| value.as_str() == Some(name)).map(|(_, choice)| *choice);
-    found.with_context(|| format!("must be one of {}", joined(choices.map(|(name, _)| quote(name)), ", ")))
+    let found = choices
+        .iter()
+        .find(|(name, _)| value.as_str() == Some(name))
+        .map(|(_, choice)| *choice);
+    found.with_context(|| {
+        format!(
+            "must be one of {}",
+            joined(choices.map(|(name, _)| quote(name)), ", ")
+        )
+    })
 }

@@ -18,8 +18,13 @@ const NONE: Option<&str> = None;
 /// In the replayed `/dev`, so that nothing is made on the real host.
 const ROOTFS: &str = "/dev/.container";
 const KEPT_IN_DEV: [&str; 7] = ["null", "zero", "full", "random", "urandom", "tty", "shm"];
-const LINKS_IN_DEV: [(&str, &str); 5] =
-    [("fd", "/proc/self/fd"), ("stdin", "fd/0"), ("stdout", "fd/1"), ("stderr", "fd/2"), ("ptmx", "pts/ptmx")];
+const LINKS_IN_DEV: [(&str, &str); 5] = [
+    ("fd", "/proc/self/fd"),
+    ("stdin", "fd/0"),
+    ("stdout", "fd/1"),
+    ("stderr", "fd/2"),
+    ("ptmx", "pts/ptmx"),
+];
 
 /// Makes `/sys` and `/dev` show `tree`, for this process alone.
 pub fn enter_host(tree: &Tree) -> Result<()> {
@@ -29,12 +34,18 @@ pub fn enter_host(tree: &Tree) -> Result<()> {
          kernel.apparmor_restrict_unprivileged_userns; in a container, its seccomp profile). \
          `rdma-hook plan --snapshot FILE` works without them",
     )?;
-    replace_dev().and_then(|()| tmpfs("/sys")).and_then(|()| write(tree)).context("cannot replay the host")
+    replace_dev()
+        .and_then(|()| tmpfs("/sys"))
+        .and_then(|()| write(tree))
+        .context("cannot replay the host")
 }
 
 /// A root that is the host's, `/dev` and `/sys` included, as enroot's default has them.
 pub fn make_container() -> Result<&'static Path> {
-    fs::create_dir(ROOTFS).map_err(Into::into).and_then(|()| bind("/", ROOTFS)).context("cannot make the container")?;
+    fs::create_dir(ROOTFS)
+        .map_err(Into::into)
+        .and_then(|()| bind("/", ROOTFS))
+        .context("cannot make the container")?;
     Ok(Path::new(ROOTFS))
 }
 
@@ -60,14 +71,28 @@ fn enter_namespaces() -> Result<()> {
         Err(_) if crate::input::is_real_root() => unshare(CloneFlags::CLONE_NEWNS)?,
         Err(error) => return Err(error.into()),
     }
-    Ok(mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_PRIVATE, NONE)?)
+    Ok(mount(
+        NONE,
+        "/",
+        NONE,
+        MsFlags::MS_REC | MsFlags::MS_PRIVATE,
+        NONE,
+    )?)
 }
 
 fn replace_dev() -> Result<()> {
-    let real = openat(AT_FDCWD, "/dev", OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty())?;
+    let real = openat(
+        AT_FDCWD,
+        "/dev",
+        OFlag::O_PATH | OFlag::O_CLOEXEC,
+        Mode::empty(),
+    )?;
     tmpfs("/dev")?;
     for name in KEPT_IN_DEV {
-        let (source, path) = (format!("/proc/self/fd/{}/{name}", real.as_raw_fd()), format!("/dev/{name}"));
+        let (source, path) = (
+            format!("/proc/self/fd/{}/{name}", real.as_raw_fd()),
+            format!("/dev/{name}"),
+        );
         match fs::metadata(&source) {
             Ok(kept) if kept.is_dir() => fs::create_dir(&path)?,
             Ok(_) => drop(File::create(&path)?),
@@ -76,8 +101,16 @@ fn replace_dev() -> Result<()> {
         bind(&source, &path)?;
     }
     fs::create_dir("/dev/pts")?;
-    mount(Some("devpts"), "/dev/pts", Some("devpts"), MsFlags::MS_NOSUID, Some("newinstance,ptmxmode=666"))?;
-    Ok(LINKS_IN_DEV.iter().try_for_each(|(name, target)| symlink(target, format!("/dev/{name}")))?)
+    mount(
+        Some("devpts"),
+        "/dev/pts",
+        Some("devpts"),
+        MsFlags::MS_NOSUID,
+        Some("newinstance,ptmxmode=666"),
+    )?;
+    Ok(LINKS_IN_DEV
+        .iter()
+        .try_for_each(|(name, target)| symlink(target, format!("/dev/{name}")))?)
 }
 
 fn write(tree: &Tree) -> Result<()> {
@@ -91,16 +124,30 @@ fn write(tree: &Tree) -> Result<()> {
         File::create(path).with_context(|| path.clone())?;
         bind(&format!("/dev/{stand_in}"), path)?;
     }
-    tree.links.iter().try_for_each(|(path, target)| symlink(target, path).with_context(|| path.clone()))
+    tree.links
+        .iter()
+        .try_for_each(|(path, target)| symlink(target, path).with_context(|| path.clone()))
 }
 
 /// The size bounds what a hostile snapshot can take.
 fn tmpfs(path: &str) -> Result<()> {
-    mount(Some("replay"), path, Some("tmpfs"), MsFlags::MS_NOSUID, Some("mode=755,size=1g,nr_inodes=1m"))
-        .with_context(|| format!("cannot mount a tmpfs on {path}"))
+    mount(
+        Some("replay"),
+        path,
+        Some("tmpfs"),
+        MsFlags::MS_NOSUID,
+        Some("mode=755,size=1g,nr_inodes=1m"),
+    )
+    .with_context(|| format!("cannot mount a tmpfs on {path}"))
 }
 
 fn bind(source: &str, path: &str) -> Result<()> {
-    mount(Some(source), path, NONE, MsFlags::MS_BIND | MsFlags::MS_REC, NONE)
-        .with_context(|| format!("cannot bind {path}"))
+    mount(
+        Some(source),
+        path,
+        NONE,
+        MsFlags::MS_BIND | MsFlags::MS_REC,
+        NONE,
+    )
+    .with_context(|| format!("cannot bind {path}"))
 }

@@ -1,5 +1,8 @@
 //! The system calls that nix does not wrap: `mount_setattr` and `bpf`. All of the crate's `unsafe` is here.
-#![expect(unsafe_code, reason = "no safe wrapper of these calls is small enough to audit")]
+#![expect(
+    unsafe_code,
+    reason = "no safe wrapper of these calls is small enough to audit"
+)]
 
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 
@@ -9,12 +12,25 @@ use nix::libc;
 
 /// Sets and clears `MOUNT_ATTR_*` flags of a mount, and with `recursive` of all below it. From Linux 5.12.
 pub fn change_mount_flags(mount: BorrowedFd, set: u64, clear: u64, recursive: bool) -> Result<()> {
-    let attributes = libc::mount_attr { attr_set: set, attr_clr: clear, propagation: 0, userns_fd: 0 };
+    let attributes = libc::mount_attr {
+        attr_set: set,
+        attr_clr: clear,
+        propagation: 0,
+        userns_fd: 0,
+    };
     let flags = libc::AT_EMPTY_PATH | if recursive { libc::AT_RECURSIVE } else { 0 };
     let (fd, size) = (mount.as_raw_fd(), size_of_val(&attributes));
     // SAFETY: the path ends in NUL, the pointer and size describe `attributes`, and the kernel only reads them.
-    let result =
-        unsafe { libc::syscall(libc::SYS_mount_setattr, fd, c"".as_ptr(), flags, &raw const attributes, size) };
+    let result = unsafe {
+        libc::syscall(
+            libc::SYS_mount_setattr,
+            fd,
+            c"".as_ptr(),
+            flags,
+            &raw const attributes,
+            size,
+        )
+    };
     Errno::result(result).map(drop)
 }
 
@@ -49,7 +65,14 @@ struct Padded<T>(T, [u64; 16]);
 unsafe fn bpf<T>(command: u32, attributes: T) -> Result<(libc::c_long, T)> {
     let mut padded = Padded(attributes, [0; 16]);
     // SAFETY: the pointer and size describe `padded`; the caller vouches for its contents.
-    let result = unsafe { libc::syscall(libc::SYS_bpf, command, &raw mut padded, size_of::<Padded<T>>()) };
+    let result = unsafe {
+        libc::syscall(
+            libc::SYS_bpf,
+            command,
+            &raw mut padded,
+            size_of::<Padded<T>>(),
+        )
+    };
     Ok((Errno::result(result)?, padded.0))
 }
 
@@ -84,7 +107,10 @@ pub fn device_programs(cgroup: BorrowedFd, effective: bool) -> Result<Attached> 
     // SAFETY: `ids` has room for `count` ids and outlives the call.
     let (_, answer) = unsafe { bpf(PROG_QUERY, query) }?;
     ids.truncate(answer.count as usize);
-    Ok(Attached { ids, flags: answer.attach_flags })
+    Ok(Attached {
+        ids,
+        flags: answer.attach_flags,
+    })
 }
 
 pub fn program_by_id(id: u32) -> Result<OwnedFd> {
@@ -113,15 +139,22 @@ pub fn instructions(program: BorrowedFd) -> Result<Option<Vec<Instruction>>> {
         info: u64,
     }
     let fetch = |buffer: &mut [Instruction]| {
-        let mut info =
-            Info { length: size_of_val(buffer) as u32, instructions: buffer.as_mut_ptr() as u64, ..Info::default() };
-        let request =
-            Request { program: program.as_raw_fd(), info_length: size_of::<Info>() as u32, info: &raw mut info as u64 };
+        let mut info = Info {
+            length: size_of_val(buffer) as u32,
+            instructions: buffer.as_mut_ptr() as u64,
+            ..Info::default()
+        };
+        let request = Request {
+            program: program.as_raw_fd(),
+            info_length: size_of::<Info>() as u32,
+            info: &raw mut info as u64,
+        };
         // SAFETY: `info` and the buffer that it points to have the stated lengths, outlive the call, and are valid
         // with any bytes in them.
         unsafe { bpf(OBJ_GET_INFO_BY_FD, request) }.map(|_| info)
     };
-    let mut buffer = vec![Instruction::default(); fetch(&mut [])?.length as usize / size_of::<Instruction>()];
+    let mut buffer =
+        vec![Instruction::default(); fetch(&mut [])?.length as usize / size_of::<Instruction>()];
     // For a blinded program the call succeeds, and only zeroes the pointer.
     let was_filled = !buffer.is_empty() && fetch(&mut buffer)?.instructions != 0;
     Ok(was_filled.then_some(buffer))
@@ -159,8 +192,18 @@ pub fn detach(cgroup: BorrowedFd, program: BorrowedFd) -> Result<()> {
     change_attachment(PROG_DETACH, cgroup, program, 0)
 }
 
-fn change_attachment(command: u32, cgroup: BorrowedFd, program: BorrowedFd, flags: u32) -> Result<()> {
-    let attributes = [cgroup.as_raw_fd() as u32, program.as_raw_fd() as u32, ATTACH_CGROUP_DEVICE, flags];
+fn change_attachment(
+    command: u32,
+    cgroup: BorrowedFd,
+    program: BorrowedFd,
+    flags: u32,
+) -> Result<()> {
+    let attributes = [
+        cgroup.as_raw_fd() as u32,
+        program.as_raw_fd() as u32,
+        ATTACH_CGROUP_DEVICE,
+        flags,
+    ];
     // SAFETY: both commands take these four words, and no pointer.
     unsafe { bpf(command, attributes) }.map(drop)
 }

@@ -20,7 +20,11 @@ pub struct HostChanged {
 
 impl fmt::Display for HostChanged {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "/dev/infiniband/{} kept changing while it was being bound; start the container again", self.node)
+        write!(
+            f,
+            "/dev/infiniband/{} kept changing while it was being bound; start the container again",
+            self.node
+        )
     }
 }
 

@@ -18,7 +18,9 @@ use crate::model::{DeviceNumber, NODE_DIR};
 /// The `nr_inodes` of the hook's tmpfs mounts: ample for the kernel's 8192 devices, and odd enough to know them by.
 pub const COVER_INODES: u64 = 131_071;
 
-pub const DIRECTORY: OFlag = OFlag::O_PATH.union(OFlag::O_DIRECTORY).union(OFlag::O_CLOEXEC);
+pub const DIRECTORY: OFlag = OFlag::O_PATH
+    .union(OFlag::O_DIRECTORY)
+    .union(OFlag::O_CLOEXEC);
 
 pub struct Rootfs(OwnedFd);
 
@@ -32,8 +34,12 @@ pub struct Destination {
 impl Rootfs {
     /// `path` comes from the runtime, so links in it are followed.
     pub fn open(path: &Path) -> Result<Self> {
-        let root = openat(AT_FDCWD, path, DIRECTORY, Mode::empty())
-            .with_context(|| format!("cannot open the container's root directory {}", path.display()))?;
+        let root = openat(AT_FDCWD, path, DIRECTORY, Mode::empty()).with_context(|| {
+            format!(
+                "cannot open the container's root directory {}",
+                path.display()
+            )
+        })?;
         ensure!(
             path.canonicalize().is_ok_and(|path| path != Path::new("/")),
             "the container's root directory {} is the hook's own; give it the root of a container",
@@ -44,14 +50,23 @@ impl Rootfs {
 
     /// Opens a directory one component at a time, refusing symlinks. `None` if it does not exist.
     pub fn find(&self, path: &str) -> Result<Option<Destination>> {
-        let mut parent = self.0.try_clone().context("cannot hold the container's root directory")?;
+        let mut parent = self
+            .0
+            .try_clone()
+            .context("cannot hold the container's root directory")?;
         let (above, _) = path.rsplit_once('/').unwrap_or_default();
         for name in above.split('/').filter(|name| !name.is_empty()) {
-            let Some(directory) = open_component(&parent, name, path)? else { return Ok(None) };
+            let Some(directory) = open_component(&parent, name, path)? else {
+                return Ok(None);
+            };
             parent = directory;
         }
         let directory = open_component(&parent, last_component(path), path)?;
-        Ok(directory.map(|directory| Destination { path: path.to_owned(), parent, directory }))
+        Ok(directory.map(|directory| Destination {
+            path: path.to_owned(),
+            parent,
+            directory,
+        }))
     }
 
     /// Makes `/dev/infiniband`, and says whether it did: the host's own `/dev` is never written to.
@@ -59,30 +74,43 @@ impl Rootfs {
         if self.find("/dev")?.is_none() {
             make_directory(&self.0, "dev").context("cannot make /dev in the container")?;
         }
-        let dev = self.find("/dev")?.context("/dev vanished from the container")?.directory;
+        let dev = self
+            .find("/dev")?
+            .context("/dev vanished from the container")?
+            .directory;
         if is_same_file(&fstat(&dev)?, &stat("/dev")?) {
             return Ok(false);
         }
-        make_directory(&dev, "infiniband").with_context(|| format!("cannot make {NODE_DIR} in the container"))?;
+        make_directory(&dev, "infiniband")
+            .with_context(|| format!("cannot make {NODE_DIR} in the container"))?;
         Ok(true)
     }
 
     /// The nodes that the runtime or an earlier hook has put into `/dev/infiniband`.
     pub fn present_nodes(&self) -> Result<BTreeMap<String, DeviceNumber>> {
         let mut nodes = BTreeMap::new();
-        let Some(Destination { directory, .. }) = self.find(NODE_DIR)? else { return Ok(nodes) };
+        let Some(Destination { directory, .. }) = self.find(NODE_DIR)? else {
+            return Ok(nodes);
+        };
         // On the root's file system or a volume's, the files could be the image's.
         let found = fstat(&directory)?;
         let is_hosts = stat(NODE_DIR).is_ok_and(|hosts| is_same_file(&hosts, &found));
-        let is_own_tmpfs =
-            fstatfs(&directory)?.filesystem_type() == TMPFS_MAGIC && found.st_dev != fstat(&self.0)?.st_dev;
+        let is_own_tmpfs = fstatfs(&directory)?.filesystem_type() == TMPFS_MAGIC
+            && found.st_dev != fstat(&self.0)?.st_dev;
         if !is_hosts && !is_own_tmpfs {
             return Ok(nodes);
         }
-        let listing = Dir::openat(&directory, ".", OFlag::O_RDONLY | OFlag::O_CLOEXEC, Mode::empty())?;
+        let listing = Dir::openat(
+            &directory,
+            ".",
+            OFlag::O_RDONLY | OFlag::O_CLOEXEC,
+            Mode::empty(),
+        )?;
         for entry in listing {
             let name = entry?.file_name().to_string_lossy().into_owned();
-            let Ok(node) = fstatat(&directory, name.as_str(), AtFlags::AT_SYMLINK_NOFOLLOW) else { continue };
+            let Ok(node) = fstatat(&directory, name.as_str(), AtFlags::AT_SYMLINK_NOFOLLOW) else {
+                continue;
+            };
             // A bound node that the host has removed has no links, and its number may be another function's by now.
             if node.st_mode & S_IFMT == S_IFCHR && node.st_nlink > 0 {
                 nodes.insert(name, DeviceNumber::from_raw(node.st_rdev));
@@ -107,7 +135,8 @@ impl Destination {
     /// Opens the name again after a mount or an unmount, which leave a descriptor where it was.
     pub fn reopen(&mut self) -> Result<()> {
         let directory = open_component(&self.parent, last_component(&self.path), &self.path)?;
-        self.directory = directory.with_context(|| format!("{} vanished from the container", self.path))?;
+        self.directory =
+            directory.with_context(|| format!("{} vanished from the container", self.path))?;
         Ok(())
     }
 }
@@ -139,7 +168,10 @@ fn make_directory(parent: &impl AsFd, name: &str) -> nix::Result<()> {
         // In a container with its own user namespace the host's root has no id, so act as the directory's owner.
         Err(Errno::EOVERFLOW) => {
             let owner = fstat(parent)?;
-            let (gid, uid) = (setfsgid(Gid::from_raw(owner.st_gid)), setfsuid(Uid::from_raw(owner.st_uid)));
+            let (gid, uid) = (
+                setfsgid(Gid::from_raw(owner.st_gid)),
+                setfsuid(Uid::from_raw(owner.st_uid)),
+            );
             let result = make();
             setfsuid(uid);
             setfsgid(gid);
@@ -147,5 +179,9 @@ fn make_directory(parent: &impl AsFd, name: &str) -> nix::Result<()> {
         }
         other => other,
     };
-    if result == Err(Errno::EEXIST) { Ok(()) } else { result }
+    if result == Err(Errno::EEXIST) {
+        Ok(())
+    } else {
+        result
+    }
 }

@@ -11,7 +11,11 @@ use crate::{install, output};
 
 pub fn run(destination: Option<&Path>, config: Option<&Path>) -> Result<()> {
     let finish = FinishHook::new(&install::own_path()?, config)?;
-    let (spec, warnings) = Spec::of(&super::full_inventory(None)?, &Policy::load(config)?, &finish)?;
+    let (spec, warnings) = Spec::of(
+        &super::full_inventory(None)?,
+        &Policy::load(config)?,
+        &finish,
+    )?;
     warnings.iter().for_each(|warning| log::warn!("{warning}"));
     output::print_or_write(destination, &spec.json()?)
 }

@@ -17,7 +17,11 @@ pub fn run(args: &cli::Report, config: Option<&Path>) -> Result<ExitCode> {
     let mut not_run = Vec::new();
 
     // This machine's policy says nothing about the host that a snapshot came from.
-    let policy = if is_live || config.is_some() { Policy::load(config) } else { Ok(Policy::default()) };
+    let policy = if is_live || config.is_some() {
+        Policy::load(config)
+    } else {
+        Ok(Policy::default())
+    };
     let policy = policy.unwrap_or_else(|error| {
         let remedy = "correct the file: until then no container that asks for a device starts";
         findings.push(Severity::Error.finding("config", format!("{error:#}"), remedy));
@@ -32,8 +36,22 @@ pub fn run(args: &cli::Report, config: Option<&Path>) -> Result<ExitCode> {
     }
 
     findings.sort_by_key(|finding| finding.severity);
-    let ok = findings.iter().all(|finding| finding.severity != Severity::Error);
-    let report = Report { ok, findings: &findings, not_run: &not_run };
-    output::print(if args.json { report.json()? } else { report.text(super::wants_colour()) })?;
-    Ok(if ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    let ok = findings
+        .iter()
+        .all(|finding| finding.severity != Severity::Error);
+    let report = Report {
+        ok,
+        findings: &findings,
+        not_run: &not_run,
+    };
+    output::print(if args.json {
+        report.json()?
+    } else {
+        report.text(super::wants_colour())
+    })?;
+    Ok(if ok {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    })
 }

@@ -14,19 +14,35 @@ use crate::policy::Policy;
 use crate::request::{Scope, Selection};
 
 pub fn run(args: &Finish, config: Option<&Path>) -> Result<()> {
-    let expectations: Vec<Expectation> = args.expected.iter().map(|text| text.parse()).collect::<Result<_>>()?;
+    let expectations: Vec<Expectation> = args
+        .expected
+        .iter()
+        .map(|text| text.parse())
+        .collect::<Result<_>>()?;
     let invocation = Invocation::from_stdin()?;
     // The policy caps what the hook gives, and `finish` gives nothing.
-    let policy = Policy { allow: Selection::all(), grant: Some(false), ..super::policy_for_hook(config)? };
+    let policy = Policy {
+        allow: Selection::all(),
+        grant: Some(false),
+        ..super::policy_for_hook(config)?
+    };
     let config = invocation.config()?;
     let mut container = config.container(false);
     if args.only {
         container.passed = narrowed(&container.passed, &expectations);
     }
 
-    let scope = if args.mellanox { Scope::Mellanox } else { Scope::AllVendors };
+    let scope = if args.mellanox {
+        Scope::Mellanox
+    } else {
+        Scope::AllVendors
+    };
     let passes_nothing = container.passed.named.is_empty() && !container.passed.whole_directory;
-    let selection = if passes_nothing { Selection::default() } else { Selection::all() };
+    let selection = if passes_nothing {
+        Selection::default()
+    } else {
+        Selection::all()
+    };
     let mut request = invocation.variables.request_for(scope, selection)?;
     // Beside a request of the container's own, the route that serves it does the counting.
     if !args.only && !matches!(invocation.variables.request(), Ok(None)) {
@@ -34,7 +50,12 @@ pub fn run(args: &Finish, config: Option<&Path>) -> Result<()> {
     }
 
     let passed = container.passed.clone();
-    let job = Job { host: Host::open()?, request: &request, policy: &policy, container };
+    let job = Job {
+        host: Host::open()?,
+        request: &request,
+        policy: &policy,
+        container,
+    };
     invocation.serve(&config, job, Inherit::All, |inventory| {
         Expectation::check_all(&expectations, inventory, &passed).context(if args.only {
             "the host's RDMA devices have changed since the container's config was written; start the container again"
@@ -46,8 +67,15 @@ pub fn run(args: &Finish, config: Option<&Path>) -> Result<()> {
 
 fn narrowed(passed: &Passed, listed: &[Expectation]) -> Passed {
     let entry = |expected: &Expectation| {
-        let number = passed.named.get(&expected.node).copied().or(passed.whole_directory.then_some(None))?;
+        let number = passed
+            .named
+            .get(&expected.node)
+            .copied()
+            .or(passed.whole_directory.then_some(None))?;
         Some((expected.node.clone(), number))
     };
-    Passed { named: listed.iter().filter_map(entry).collect(), ..Passed::default() }
+    Passed {
+        named: listed.iter().filter_map(entry).collect(),
+        ..Passed::default()
+    }
 }

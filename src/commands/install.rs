@@ -10,18 +10,25 @@ use crate::output;
 use crate::policy::Policy;
 use crate::render::config_edits::FinishHook;
 
-pub fn install(place: &Place, stage: Option<Stage>, refresh: bool, config: Option<&Path>) -> Result<()> {
+pub fn install(
+    place: &Place,
+    stage: Option<Stage>,
+    refresh: bool,
+    config: Option<&Path>,
+) -> Result<()> {
     let report = match place.engine {
         Engine::Enroot => {
             let directory = enroot_directory(place)?;
             if refresh && !directory.as_deref().is_some_and(enroot::is_installed) {
                 return Ok(());
             }
-            let remedy = "put enroot on PATH, set ENROOT_SYSCONF_PATH, or name its hooks.d with --hooks-dir";
-            let report =
-                enroot::install(&directory.with_context(|| format!("cannot find enroot's configuration; {remedy}"))?)?;
-            let advice =
-                "The system's hook runs first: set MELLANOX_VISIBLE_DEVICES=void, and ask with RDMA_VISIBLE_DEVICES.\n";
+            let remedy =
+                "put enroot on PATH, set ENROOT_SYSCONF_PATH, or name its hooks.d with --hooks-dir";
+            let report = enroot::install(
+                &directory
+                    .with_context(|| format!("cannot find enroot's configuration; {remedy}"))?,
+            )?;
+            let advice = "The system's hook runs first: set MELLANOX_VISIBLE_DEVICES=void, and ask with RDMA_VISIBLE_DEVICES.\n";
             report + if place.user { advice } else { "" }
         }
         Engine::Podman => {
@@ -46,13 +53,19 @@ pub fn install(place: &Place, stage: Option<Stage>, refresh: bool, config: Optio
 
 pub fn uninstall(place: &Place) -> Result<()> {
     let report = match (place.engine, &place.hooks_dir) {
-        (Engine::Enroot, _) => {
-            enroot_directory(place)?.as_deref().map(enroot::uninstall).transpose()?.unwrap_or_default()
-        }
+        (Engine::Enroot, _) => enroot_directory(place)?
+            .as_deref()
+            .map(enroot::uninstall)
+            .transpose()?
+            .unwrap_or_default(),
         (Engine::Podman, Some(directory)) => podman::uninstall_from(existing(directory)?)?,
         (Engine::Podman, None) => podman::uninstall(place.user)?,
     };
-    let engine = if place.engine == Engine::Enroot { "enroot" } else { "podman" };
+    let engine = if place.engine == Engine::Enroot {
+        "enroot"
+    } else {
+        "podman"
+    };
     output::print(if report.is_empty() {
         format!("Found no hook of ours for {engine}; nothing to do.\n")
     } else {
@@ -69,6 +82,10 @@ fn enroot_directory(place: &Place) -> Result<Option<PathBuf>> {
 }
 
 fn existing(directory: &Path) -> Result<&Path> {
-    ensure!(directory.is_dir(), "{} is not a directory; check --hooks-dir, or make it", directory.display());
+    ensure!(
+        directory.is_dir(),
+        "{} is not a directory; check --hooks-dir, or make it",
+        directory.display()
+    );
     Ok(directory)
 }

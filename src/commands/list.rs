@@ -12,7 +12,9 @@ pub fn run(args: &Report) -> Result<()> {
         return output::print(list::json(&inventory)?);
     }
     if inventory.lacks_uverbs_module() {
-        log::warn!("no device can be used: the kernel module ib_uverbs is not loaded (modprobe ib_uverbs)");
+        log::warn!(
+            "no device can be used: the kernel module ib_uverbs is not loaded (modprobe ib_uverbs)"
+        );
     } else if inventory.devices.is_empty() {
         log::info!("this host has no RDMA device; `rdma-hook try` replays one that has");
     }

@@ -23,7 +23,11 @@ impl Invocation {
         let config = limits::read_file(&state.bundle.join("config.json"), limits::OCI_CONFIG)
             .context("cannot read the config in the state's bundle")?;
         let variables = oci_config::variables(&config).with_context(|| bad_config(&state))?;
-        Ok(Self { state, config, variables })
+        Ok(Self {
+            state,
+            config,
+            variables,
+        })
     }
 
     pub fn config(&self) -> Result<Config> {
@@ -38,19 +42,36 @@ impl Invocation {
         approve: impl Fn(&Inventory) -> Result<()>,
     ) -> Result<()> {
         let pid = self.state.pid()?;
-        let rootfs = config.rootfs(&self.state.bundle).with_context(|| bad_config(&self.state))?;
+        let rootfs = config
+            .rootfs(&self.state.bundle)
+            .with_context(|| bad_config(&self.state))?;
         let target = Target::open(pid, &rootfs, &config.system_mounts())?;
         // A rootless runtime cannot have set a device filter, and its hook cannot change one.
         let may_grant = job.policy.grants(&job.container) && input::is_real_root();
-        let cgroup =
-            may_grant.then(|| DeviceCgroup::of(&target, &OwnScope::new(config.cgroups_path(), &self.state.id)));
+        let cgroup = may_grant.then(|| {
+            DeviceCgroup::of(
+                &target,
+                &OwnScope::new(config.cgroups_path(), &self.state.id),
+            )
+        });
         let mounter = Mounter::new()?;
         target.enter()?;
-        job.serve(&Site { mounter, rootfs: Rootfs::open(&rootfs)?, cgroup: cgroup.as_ref(), inherit }, approve)
-            .map(drop)
+        job.serve(
+            &Site {
+                mounter,
+                rootfs: Rootfs::open(&rootfs)?,
+                cgroup: cgroup.as_ref(),
+                inherit,
+            },
+            approve,
+        )
+        .map(drop)
     }
 }
 
 fn bad_config(state: &State) -> String {
-    format!("{} is no valid OCI config", state.bundle.join("config.json").display())
+    format!(
+        "{} is no valid OCI config",
+        state.bundle.join("config.json").display()
+    )
 }

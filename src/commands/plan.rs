@@ -11,17 +11,27 @@ use crate::{cli, output, plan, select};
 
 pub fn run(args: &cli::Plan, config: Option<&Path>) -> Result<()> {
     let print = |report: Report| {
-        output::print(if args.report.json { report.json()? } else { report.text(super::wants_colour()) })
+        output::print(if args.report.json {
+            report.json()?
+        } else {
+            report.text(super::wants_colour())
+        })
     };
     let inventory = super::full_inventory(args.report.snapshot.as_deref())?;
     let Some(request) = super::imagined_request(&args.selection, &args.asking)? else {
         return print(Report::default());
     };
     let policy = Policy::load(config)?;
-    let container = Container { oci: !args.enroot, privileged: args.asking.privileged, ..Container::default() };
+    let container = Container {
+        oci: !args.enroot,
+        privileged: args.asking.privileged,
+        ..Container::default()
+    };
 
     let verdicts = select::select(&inventory, &request, &policy, &container)?;
     let plan = plan::plan(&inventory, &verdicts, &request, &policy, &container)?;
-    plan.warning.as_ref().inspect(|warning| log::warn!("{warning}"));
+    plan.warning
+        .as_ref()
+        .inspect(|warning| log::warn!("{warning}"));
     print(Report::of(&inventory, &plan))
 }

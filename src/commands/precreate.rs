@@ -22,20 +22,37 @@ pub fn edit(original: &[u8], what: &str, policy_path: Option<&Path>) -> Result<O
     let original = restored.as_deref().unwrap_or(original);
     let invalid = || format!("{what} is not valid");
     let variables = oci_config::variables(original).with_context(invalid)?;
-    let Some((request, policy)) = super::request_and_policy(&variables, policy_path)? else { return Ok(restored) };
+    let Some((request, policy)) = super::request_and_policy(&variables, policy_path)? else {
+        return Ok(restored);
+    };
     let config = Config::parse(original).with_context(invalid)?;
 
     let mut host = Host::open()?;
     if let Some(network) = config.network() {
         // The host's view is then the best there is; `finish` drops what the container turns out not to have.
-        host.look_into(&network).unwrap_or_else(|error| log::warn!("{error:#}"));
+        host.look_into(&network)
+            .unwrap_or_else(|error| log::warn!("{error:#}"));
     }
     let is_root = input::is_real_root();
-    let job = Job { host, request: &request, policy: &policy, container: config.container(is_root) };
+    let job = Job {
+        host,
+        request: &request,
+        policy: &policy,
+        container: config.container(is_root),
+    };
     let (_, plan) = job.decide()?;
-    plan.warning.as_ref().inspect(|warning| log::warn!("{warning}"));
+    plan.warning
+        .as_ref()
+        .inspect(|warning| log::warn!("{warning}"));
     let finish = FinishHook::new(&crate::install::own_path()?, policy_path)?;
-    config_edits::apply(original, &plan, request.scope, &job.container.passed, is_root, &finish)
-        .with_context(invalid)
-        .map(Some)
+    config_edits::apply(
+        original,
+        &plan,
+        request.scope,
+        &job.container.passed,
+        is_root,
+        &finish,
+    )
+    .with_context(invalid)
+    .map(Some)
 }

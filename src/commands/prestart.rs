@@ -11,9 +11,15 @@ use crate::input::is_real_root;
 
 pub fn run(config: Option<&Path>) -> Result<()> {
     let invocation = Invocation::from_stdin()?;
-    let Some((request, policy)) = super::request_and_policy(&invocation.variables, config)? else { return Ok(()) };
+    let Some((request, policy)) = super::request_and_policy(&invocation.variables, config)? else {
+        return Ok(());
+    };
     let config = invocation.config()?;
-    let job =
-        Job { host: Host::open()?, request: &request, policy: &policy, container: config.container(is_real_root()) };
+    let job = Job {
+        host: Host::open()?,
+        request: &request,
+        policy: &policy,
+        container: config.container(is_real_root()),
+    };
     invocation.serve(&config, job, Inherit::Passed, |_| Ok(()))
 }

@@ -4,11 +4,20 @@ use nix::errno::Errno;
 
 use super::Host;
 use super::tree::Tree;
-use crate::model::{Class, Device, Facts, Function, Gid, Guid, Link, Listing, PciAddress, Port, is_file_name};
+use crate::model::{
+    Class, Device, Facts, Function, Gid, Guid, Link, Listing, PciAddress, Port, is_file_name,
+};
 
-const OF_PORTS: Facts = Facts::LINK.union(Facts::PORT_STATE).union(Facts::RATE).union(Facts::HEALTH);
-const OF_FUNCTIONS: Facts =
-    Facts::KIND.union(Facts::DRIVER).union(Facts::VENDOR).union(Facts::LINK).union(Facts::NUMA).union(Facts::HEALTH);
+const OF_PORTS: Facts = Facts::LINK
+    .union(Facts::PORT_STATE)
+    .union(Facts::RATE)
+    .union(Facts::HEALTH);
+const OF_FUNCTIONS: Facts = Facts::KIND
+    .union(Facts::DRIVER)
+    .union(Facts::VENDOR)
+    .union(Facts::LINK)
+    .union(Facts::NUMA)
+    .union(Facts::HEALTH);
 /// The facts that differ between network namespaces.
 const NAMESPACED: Facts = OF_PORTS.union(Facts::GUID).union(Facts::INTERFACES);
 
@@ -37,7 +46,11 @@ impl Host {
             device.sort_management();
         }
         // A device with a fact missing would slip past an exclusion, and an image can blank one with a volume.
-        if self.load_function(&mut device.function, facts).and_then(|()| self.load_namespaced(device, facts)).is_err() {
+        if self
+            .load_function(&mut device.function, facts)
+            .and_then(|()| self.load_namespaced(device, facts))
+            .is_err()
+        {
             self.load(device, Facts::STATUS);
             device.listing = Listing::Unreadable;
             (device.guid, device.ports) = (None, Vec::new());
@@ -46,17 +59,32 @@ impl Host {
 
     pub(super) fn load_function(&self, function: &mut Function, facts: Facts) -> nix::Result<()> {
         let wants = |fact| facts.contains(fact);
-        let Some(path) = function.pci_path().filter(|_| facts.intersects(OF_FUNCTIONS)) else { return Ok(()) };
+        let Some(path) = function
+            .pci_path()
+            .filter(|_| facts.intersects(OF_FUNCTIONS))
+        else {
+            return Ok(());
+        };
         let pci = self.sys.below(&format!("devices/{path}"))?;
         let linked_name = |link| {
-            Ok::<_, Errno>(optional(pci.read_link(link))?.and_then(|it| Some(it.rsplit('/').next()?.to_owned())))
+            Ok::<_, Errno>(
+                optional(pci.read_link(link))?
+                    .and_then(|it| Some(it.rsplit('/').next()?.to_owned())),
+            )
         };
         // A class has two more digits than an id, for its programming interface.
-        let id =
-            |name| Ok::<_, Errno>(optional(pci.read(name))?.and_then(|it| u16::from_str_radix(it.get(2..6)?, 16).ok()));
-        let number = |name| Ok::<_, Errno>(optional(pci.read(name))?.and_then(|it| it.parse().ok()));
+        let id = |name| {
+            Ok::<_, Errno>(
+                optional(pci.read(name))?
+                    .and_then(|it| u16::from_str_radix(it.get(2..6)?, 16).ok()),
+            )
+        };
+        let number =
+            |name| Ok::<_, Errno>(optional(pci.read(name))?.and_then(|it| it.parse().ok()));
         if wants(Facts::KIND) {
-            function.physfn = linked_name("physfn")?.as_deref().and_then(PciAddress::parse);
+            function.physfn = linked_name("physfn")?
+                .as_deref()
+                .and_then(PciAddress::parse);
         }
         if wants(Facts::DRIVER) && function.driver.is_none() {
             function.driver = linked_name("driver")?;
@@ -78,8 +106,13 @@ impl Host {
     }
 
     fn listing(&self, device: &Device) -> Listing {
-        let exists =
-            |name| self.namespaced_sys().stat(Class::Devices.entry(&device.function, name).trim_end_matches('/'));
+        let exists = |name| {
+            self.namespaced_sys().stat(
+                Class::Devices
+                    .entry(&device.function, name)
+                    .trim_end_matches('/'),
+            )
+        };
         if device.name().is_empty() {
             return Listing::Unreadable;
         }
@@ -102,18 +135,30 @@ impl Host {
         if device.is_hidden() || !facts.intersects(OF_PORTS | Facts::GUID) {
             return Ok(());
         }
-        let Some(directory) = optional(sys.below(&Class::Devices.entry(&device.function, device.name())))? else {
+        let Some(directory) =
+            optional(sys.below(&Class::Devices.entry(&device.function, device.name())))?
+        else {
             return Ok(());
         };
         if facts.contains(Facts::GUID) {
-            device.guid = optional(directory.read("node_guid"))?.as_deref().and_then(Guid::parse);
+            device.guid = optional(directory.read("node_guid"))?
+                .as_deref()
+                .and_then(Guid::parse);
         }
         if facts.intersects(OF_PORTS) && device.ports.is_empty() {
             let numbers = optional(directory.list("ports"))?.unwrap_or_default();
             let numbers = numbers.iter().filter_map(|number| number.parse().ok());
-            device.ports = numbers.map(|number| Port { number, ..Port::default() }).collect();
+            device.ports = numbers
+                .map(|number| Port {
+                    number,
+                    ..Port::default()
+                })
+                .collect();
         }
-        device.ports.iter_mut().try_for_each(|port| load_port(&directory, port, facts))
+        device
+            .ports
+            .iter_mut()
+            .try_for_each(|port| load_port(&directory, port, facts))
     }
 }
 
@@ -137,8 +182,14 @@ fn device_interfaces(sys: &Tree, device: &Device) -> nix::Result<Vec<String>> {
         return interfaces(sys, &device.function);
     }
     // Soft RoCE names the interface that it runs on in an attribute.
-    let attribute = format!("{}/parent", Class::Devices.entry(&device.function, device.name()));
-    Ok(optional(sys.read(&attribute))?.into_iter().filter(|name| is_file_name(name)).collect())
+    let attribute = format!(
+        "{}/parent",
+        Class::Devices.entry(&device.function, device.name())
+    );
+    Ok(optional(sys.read(&attribute))?
+        .into_iter()
+        .filter(|name| is_file_name(name))
+        .collect())
 }
 
 fn load_port(device: &Tree, port: &mut Port, facts: Facts) -> nix::Result<()> {
@@ -149,14 +200,17 @@ fn load_port(device: &Tree, port: &mut Port, facts: Facts) -> nix::Result<()> {
     }
     if facts.contains(Facts::PORT_STATE) {
         // `4: ACTIVE`
-        port.state = read("state")?.and_then(|state| Some(state.split_once(": ")?.1.to_ascii_lowercase()));
+        port.state =
+            read("state")?.and_then(|state| Some(state.split_once(": ")?.1.to_ascii_lowercase()));
     }
     if facts.contains(Facts::RATE) {
         port.rate = read("rate")?;
     }
     if facts.contains(Facts::HEALTH) {
-        port.sm_lid = read("sm_lid")?.and_then(|lid| u32::from_str_radix(lid.trim_start_matches("0x"), 16).ok());
-        port.gid = optional(device.below(&format!("{directory}/gids")))?.and_then(|table| best_gid(&table));
+        port.sm_lid = read("sm_lid")?
+            .and_then(|lid| u32::from_str_radix(lid.trim_start_matches("0x"), 16).ok());
+        port.gid = optional(device.below(&format!("{directory}/gids")))?
+            .and_then(|table| best_gid(&table));
     }
     Ok(())
 }

@@ -27,7 +27,11 @@ pub struct Host {
 impl Host {
     pub fn open() -> Result<Self> {
         let open = |path| Tree::open(path).with_context(|| format!("cannot open {path}"));
-        Ok(Self { sys: open("/sys")?, dev: open("/dev")?, container_sys: None })
+        Ok(Self {
+            sys: open("/sys")?,
+            dev: open("/dev")?,
+            container_sys: None,
+        })
     }
 
     /// From now on, reads what differs between network namespaces below `sys`, if that really is a sysfs.
@@ -35,8 +39,11 @@ impl Host {
         let look = || {
             // Each network namespace has one sysfs superblock, so the same one is the same view.
             let own = fstat(&self.sys)?.st_dev;
-            let is_own_view = fstatat(&sys, "devices", AtFlags::AT_SYMLINK_NOFOLLOW).is_ok_and(|it| it.st_dev == own);
-            (is_sysfs(&sys)? && !is_own_view).then(|| Tree::confined(sys)).transpose()
+            let is_own_view = fstatat(&sys, "devices", AtFlags::AT_SYMLINK_NOFOLLOW)
+                .is_ok_and(|it| it.st_dev == own);
+            (is_sysfs(&sys)? && !is_own_view)
+                .then(|| Tree::confined(sys))
+                .transpose()
         };
         self.container_sys = look().context("cannot inspect the container's /sys")?;
         Ok(())
@@ -61,17 +68,23 @@ impl Host {
         for idle in &mut inventory.idle {
             // What cannot be read of it stays unknown: it is never given.
             let _ = self.load_function(&mut idle.function, Facts::all());
-            idle.function.interfaces = attributes::interfaces(&self.sys, &idle.function).unwrap_or_default();
+            idle.function.interfaces =
+                attributes::interfaces(&self.sys, &idle.function).unwrap_or_default();
         }
         let addresses = self.sys.list("bus/pci/devices").unwrap_or_default();
-        inventory.pci = addresses.iter().filter_map(|address| self.pci_function(address)).collect();
+        inventory.pci = addresses
+            .iter()
+            .filter_map(|address| self.pci_function(address))
+            .collect();
         inventory.exclusive = self.is_exclusive();
         inventory.sort();
         Ok(inventory)
     }
 
     fn is_exclusive(&self) -> bool {
-        self.sys.read("module/ib_core/parameters/netns_mode").is_ok_and(|shared| shared == "N")
+        self.sys
+            .read("module/ib_core/parameters/netns_mode")
+            .is_ok_and(|shared| shared == "N")
     }
 
     fn namespaced_sys(&self) -> &Tree {

@@ -18,10 +18,23 @@ pub fn mount_sysfs(network: &Network) -> Result<OwnedFd> {
             Network::Existing(path) => setns(File::open(path)?, CloneFlags::CLONE_NEWNET)?,
         }
         unshare(CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_FS)?;
-        mount(None::<&str>, "/sys", None::<&str>, MsFlags::MS_PRIVATE, None::<&str>)?;
+        mount(
+            None::<&str>,
+            "/sys",
+            None::<&str>,
+            MsFlags::MS_PRIVATE,
+            None::<&str>,
+        )?;
         // Not on /sys itself: the kernel refuses to stack a sysfs directly on the same one.
-        let flags = MsFlags::MS_RDONLY | MsFlags::MS_NOSUID | MsFlags::MS_NODEV | MsFlags::MS_NOEXEC;
-        mount(Some("sysfs"), "/sys/class", Some("sysfs"), flags, None::<&str>)?;
+        let flags =
+            MsFlags::MS_RDONLY | MsFlags::MS_NOSUID | MsFlags::MS_NODEV | MsFlags::MS_NOEXEC;
+        mount(
+            Some("sysfs"),
+            "/sys/class",
+            Some("sysfs"),
+            flags,
+            None::<&str>,
+        )?;
         Ok(File::open("/sys/class")?.into())
     };
     std::thread::scope(|scope| {

@@ -19,8 +19,16 @@ pub struct Tree {
 
 impl Tree {
     pub fn open(path: &str) -> Result<Self> {
-        let root = openat(AT_FDCWD, path, OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC, Mode::empty())?;
-        Ok(Self { root, only_on: None })
+        let root = openat(
+            AT_FDCWD,
+            path,
+            OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC,
+            Mode::empty(),
+        )?;
+        Ok(Self {
+            root,
+            only_on: None,
+        })
     }
 
     /// A tree that follows no symlink, and gives `EXDEV` for what lies on another file system than `root`.
@@ -30,7 +38,10 @@ impl Tree {
     }
 
     pub fn below(&self, path: &str) -> Result<Self> {
-        Ok(Self { root: self.open_file(path, OFlag::O_PATH | OFlag::O_DIRECTORY)?, only_on: self.only_on })
+        Ok(Self {
+            root: self.open_file(path, OFlag::O_PATH | OFlag::O_DIRECTORY)?,
+            only_on: self.only_on,
+        })
     }
 
     pub fn stat(&self, path: &str) -> Result<FileStat> {
@@ -43,13 +54,19 @@ impl Tree {
     /// An attribute, without its newline. sysfs gives all of one in a single read.
     pub fn read(&self, path: &str) -> Result<String> {
         let mut buffer = [0; 256];
-        let length = nix::unistd::read(self.open_file(path, OFlag::O_RDONLY | OFlag::O_NONBLOCK)?, &mut buffer)?;
-        let text = str::from_utf8(buffer.get(..length).unwrap_or_default()).map_err(|_| Errno::EILSEQ)?;
+        let length = nix::unistd::read(
+            self.open_file(path, OFlag::O_RDONLY | OFlag::O_NONBLOCK)?,
+            &mut buffer,
+        )?;
+        let text =
+            str::from_utf8(buffer.get(..length).unwrap_or_default()).map_err(|_| Errno::EILSEQ)?;
         Ok(text.trim_end_matches('\n').to_owned())
     }
 
     pub fn read_link(&self, path: &str) -> Result<String> {
-        readlinkat(&self.root, path)?.into_string().map_err(|_| Errno::EILSEQ)
+        readlinkat(&self.root, path)?
+            .into_string()
+            .map_err(|_| Errno::EILSEQ)
     }
 
     /// A directory's names, shorter ones first, which puts `umad2` before `umad10`.
@@ -57,7 +74,14 @@ impl Tree {
         let mut names = Vec::new();
         for entry in Dir::from_fd(self.open_file(path, OFlag::O_RDONLY | OFlag::O_DIRECTORY)?)? {
             let entry = entry?;
-            names.extend(entry.file_name().to_str().ok().filter(|name| is_file_name(name)).map(str::to_owned));
+            names.extend(
+                entry
+                    .file_name()
+                    .to_str()
+                    .ok()
+                    .filter(|name| is_file_name(name))
+                    .map(str::to_owned),
+            );
         }
         names.sort_unstable_by(|a, b| (a.len(), a).cmp(&(b.len(), b)));
         Ok(names)
@@ -65,10 +89,21 @@ impl Tree {
 
     fn open_file(&self, path: &str, flags: OFlag) -> Result<OwnedFd> {
         let flags = flags | OFlag::O_CLOEXEC;
-        let Some(device) = self.only_on else { return openat(&self.root, path, flags, Mode::empty()) };
+        let Some(device) = self.only_on else {
+            return openat(&self.root, path, flags, Mode::empty());
+        };
         let step = |directory: &dyn AsFd, name: &str, flags: OFlag| {
-            let opened = openat(directory, name, flags | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC, Mode::empty())?;
-            if fstat(&opened)?.st_dev == device { Ok(opened) } else { Err(Errno::EXDEV) }
+            let opened = openat(
+                directory,
+                name,
+                flags | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC,
+                Mode::empty(),
+            )?;
+            if fstat(&opened)?.st_dev == device {
+                Ok(opened)
+            } else {
+                Err(Errno::EXDEV)
+            }
         };
         let mut directory = step(&self.root, ".", OFlag::O_PATH)?;
         let (directories, name) = path.rsplit_once('/').unwrap_or((".", path));

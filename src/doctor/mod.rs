@@ -30,18 +30,38 @@ pub struct Finding {
 }
 
 impl Severity {
-    pub fn finding(self, check: &'static str, message: impl Into<String>, remedy: impl Into<String>) -> Finding {
-        Finding { severity: self, check, address: None, name: None, message: message.into(), remedy: remedy.into() }
+    pub fn finding(
+        self,
+        check: &'static str,
+        message: impl Into<String>,
+        remedy: impl Into<String>,
+    ) -> Finding {
+        Finding {
+            severity: self,
+            check,
+            address: None,
+            name: None,
+            message: message.into(),
+            remedy: remedy.into(),
+        }
     }
 
     fn error_if(stops_a_job: bool) -> Self {
-        if stops_a_job { Self::Error } else { Self::Warning }
+        if stops_a_job {
+            Self::Error
+        } else {
+            Self::Warning
+        }
     }
 }
 
 impl Finding {
     fn about(self, function: &Function, name: &str) -> Self {
         let name = Some(name.to_owned()).filter(|name| !name.is_empty());
-        Self { address: Some(function.address().to_owned()), name, ..self }
+        Self {
+            address: Some(function.address().to_owned()),
+            name,
+            ..self
+        }
     }
 }

@@ -22,24 +22,53 @@ impl Report<'_> {
 
     pub fn text(&self, in_colour: bool) -> String {
         let mut text = String::new();
-        for Finding { severity, check, address, name, message, remedy } in self.findings {
+        for Finding {
+            severity,
+            check,
+            address,
+            name,
+            message,
+            remedy,
+        } in self.findings
+        {
             let severity = match severity {
                 Severity::Error => Colour::Red.paint("error", in_colour),
                 Severity::Warning => Colour::Yellow.paint("warning", in_colour),
                 Severity::Note => "note".to_owned(),
             };
-            let name = name.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
-            let subject = address.as_ref().map(|address| format!("{address}{name}: ")).unwrap_or_default();
-            text += &format!("{severity}: {} [{check}]\n", printable(&format!("{subject}{message}; {remedy}")));
+            let name = name
+                .as_ref()
+                .map(|name| format!(" ({name})"))
+                .unwrap_or_default();
+            let subject = address
+                .as_ref()
+                .map(|address| format!("{address}{name}: "))
+                .unwrap_or_default();
+            text += &format!(
+                "{severity}: {} [{check}]\n",
+                printable(&format!("{subject}{message}; {remedy}"))
+            );
         }
         if !self.not_run.is_empty() {
-            text += &format!("not run, as they need the live host: {}\n", joined(self.not_run, ", "));
+            text += &format!(
+                "not run, as they need the live host: {}\n",
+                joined(self.not_run, ", ")
+            );
         }
-        let count = |severity| self.findings.iter().filter(|finding| finding.severity == severity).count();
+        let count = |severity| {
+            self.findings
+                .iter()
+                .filter(|finding| finding.severity == severity)
+                .count()
+        };
         text + &match count(Severity::Error) + count(Severity::Warning) {
             0 => "No problem found.\n".to_owned(),
             problems => {
-                format!("{} found; {} would stop a job.\n", counted(problems, "problem"), count(Severity::Error))
+                format!(
+                    "{} found; {} would stop a job.\n",
+                    counted(problems, "problem"),
+                    count(Severity::Error)
+                )
             }
         }
     }

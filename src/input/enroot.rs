@@ -1,5 +1,8 @@
 //! What enroot tells its hooks. stdin is the user's own, and is never read.
-#![expect(clippy::disallowed_methods, reason = "enroot speaks to its hooks through their environment")]
+#![expect(
+    clippy::disallowed_methods,
+    reason = "enroot speaks to its hooks through their environment"
+)]
 
 use std::env::var_os;
 use std::path::PathBuf;
@@ -19,12 +22,18 @@ pub struct Environment {
 /// The container's variables. The hook's own environment, even an empty value, beats the file.
 pub fn environment() -> Result<Environment> {
     let Some(path) = path_in("ENROOT_ENVIRON")? else {
-        return Ok(Environment { variables: super::with_own_environment(Variables::default()), file: None });
+        return Ok(Environment {
+            variables: super::with_own_environment(Variables::default()),
+            file: None,
+        });
     };
     let bytes = limits::read_optional_file(&path, limits::ENVIRONMENT_FILE)?.unwrap_or_default();
     let is_unterminated = bytes.last().is_some_and(|&byte| byte != b'\n');
     let variables = super::with_own_environment(environment_file::parse(&bytes));
-    Ok(Environment { variables, file: Some((path, is_unterminated)) })
+    Ok(Environment {
+        variables,
+        file: Some((path, is_unterminated)),
+    })
 }
 
 pub fn rootfs() -> Result<PathBuf> {
@@ -36,10 +45,13 @@ pub fn rootfs() -> Result<PathBuf> {
 pub fn is_superuser() -> bool {
     var_os("ENROOT_ALLOW_SUPERUSER").is_some_and(|value| !value.is_empty())
         && nix::unistd::geteuid().is_root()
-        && super::uid_map().get(1).is_some_and(|outside| outside == "0")
+        && super::uid_map()
+            .get(1)
+            .is_some_and(|outside| outside == "0")
 }
 
 fn path_in(variable: &str) -> Result<Option<PathBuf>> {
     let path = var_os(variable).filter(|path| !path.is_empty());
-    path.map(|path| std::path::absolute(path).with_context(|| format!("cannot resolve {variable}"))).transpose()
+    path.map(|path| std::path::absolute(path).with_context(|| format!("cannot resolve {variable}")))
+        .transpose()
 }

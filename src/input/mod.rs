@@ -11,7 +11,10 @@ use std::os::unix::ffi::OsStrExt;
 use crate::request::Variables;
 
 /// Lays the process's own environment over `variables`. No OCI route may do this: there only the config counts.
-#[expect(clippy::disallowed_methods, reason = "the one place that takes a request from the hook's environment")]
+#[expect(
+    clippy::disallowed_methods,
+    reason = "the one place that takes a request from the hook's environment"
+)]
 pub fn with_own_environment(mut variables: Variables) -> Variables {
     for (name, value) in std::env::vars_os() {
         variables.set(name.as_bytes(), value.as_bytes());
@@ -27,5 +30,9 @@ pub fn is_real_root() -> bool {
 fn uid_map() -> Vec<String> {
     let map = std::fs::read_to_string("/proc/self/uid_map");
     // A kernel without user namespaces has no such file.
-    map.as_deref().unwrap_or("0 0 4294967295").split_whitespace().map(str::to_owned).collect()
+    map.as_deref()
+        .unwrap_or("0 0 4294967295")
+        .split_whitespace()
+        .map(str::to_owned)
+        .collect()
 }

@@ -30,7 +30,11 @@ pub fn variables(config: &[u8]) -> Result<Variables> {
     }
     let config: Config = parse_leniently(config)?;
     let mut variables = Variables::default();
-    for assignment in config.process.and_then(|process| process.env).unwrap_or_default() {
+    for assignment in config
+        .process
+        .and_then(|process| process.env)
+        .unwrap_or_default()
+    {
         variables.assign(&assignment.0);
     }
     Ok(variables)
@@ -59,7 +63,9 @@ impl Visitor<'_> for Bytes {
 }
 
 /// Go writes `null` for an empty list or an unset part.
-fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(deserializer: D) -> Result<T, D::Error> {
+fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    deserializer: D,
+) -> Result<T, D::Error> {
     Ok(Option::deserialize(deserializer)?.unwrap_or_default())
 }
 
@@ -147,23 +153,37 @@ impl Config {
     }
 
     pub fn rootfs(&self, bundle: &Path) -> Result<PathBuf> {
-        let root = self.root.as_ref().filter(|root| !root.path.as_os_str().is_empty());
+        let root = self
+            .root
+            .as_ref()
+            .filter(|root| !root.path.as_os_str().is_empty());
         Ok(bundle.join(&root.context("the config has no root.path")?.path))
     }
 
     pub fn cgroups_path(&self) -> Option<&str> {
-        self.linux.cgroups_path.as_deref().filter(|path| !path.is_empty())
+        self.linux
+            .cgroups_path
+            .as_deref()
+            .filter(|path| !path.is_empty())
     }
 
     /// Those of `proc`, `dev` and `sys` that the runtime is told to mount.
     pub fn system_mounts(&self) -> Vec<&'static str> {
-        ["proc", "dev", "sys"].into_iter().filter(|name| self.mount_on(&format!("/{name}")).is_some()).collect()
+        ["proc", "dev", "sys"]
+            .into_iter()
+            .filter(|name| self.mount_on(&format!("/{name}")).is_some())
+            .collect()
     }
 
     /// The network namespace that the container's sysfs will show, unless that is the runtime's.
     pub fn network(&self) -> Option<Network> {
-        self.mount_on("/sys").filter(|mount| mount.r#type.as_deref() == Some("sysfs"))?;
-        let path = self.namespace("network")?.path.clone().filter(|path| !path.as_os_str().is_empty());
+        self.mount_on("/sys")
+            .filter(|mount| mount.r#type.as_deref() == Some("sysfs"))?;
+        let path = self
+            .namespace("network")?
+            .path
+            .clone()
+            .filter(|path| !path.as_os_str().is_empty());
         Some(path.map_or(Network::New, Network::Existing))
     }
 
@@ -178,25 +198,46 @@ impl Config {
     }
 
     fn namespace(&self, kind: &str) -> Option<&Namespace> {
-        self.linux.namespaces.iter().find(|namespace| namespace.r#type == kind)
+        self.linux
+            .namespaces
+            .iter()
+            .find(|namespace| namespace.r#type == kind)
     }
 
     fn mount_on(&self, destination: &str) -> Option<&Mount> {
-        self.mounts.iter().rfind(|mount| mount.destination == Path::new(destination))
+        self.mounts
+            .iter()
+            .rfind(|mount| mount.destination == Path::new(destination))
     }
 
     fn has_sys_admin(&self) -> bool {
-        let Some(capabilities) = &self.process.capabilities else { return false };
-        let is_sys_admin = |name: &String| matches!(&*name.to_ascii_uppercase(), "CAP_SYS_ADMIN" | "SYS_ADMIN" | "ALL");
+        let Some(capabilities) = &self.process.capabilities else {
+            return false;
+        };
+        let is_sys_admin = |name: &String| {
+            matches!(
+                &*name.to_ascii_uppercase(),
+                "CAP_SYS_ADMIN" | "SYS_ADMIN" | "ALL"
+            )
+        };
         let has = |set: &Option<Vec<String>>| set.iter().flatten().any(is_sys_admin);
         // Root gains its whole bounding set when it executes the container's program.
-        let is_root = self.process.user.as_ref().and_then(|user| user.uid).unwrap_or(0) == 0;
+        let is_root = self
+            .process
+            .user
+            .as_ref()
+            .and_then(|user| user.uid)
+            .unwrap_or(0)
+            == 0;
         has(&capabilities.effective) || (is_root && has(&capabilities.bounding))
     }
 
     /// A pod can add annotations but remove none, so only what is present counts, and nothing overrides it.
     fn is_kubernetes(&self) -> bool {
-        let manager = self.annotations.get("io.container.manager").map(String::as_str);
+        let manager = self
+            .annotations
+            .get("io.container.manager")
+            .map(String::as_str);
         let is_from_cri = |key: &String| match key.strip_prefix("io.kubernetes.cri-o.") {
             // podman borrows these four from CRI-O, which sets many more.
             Some("TTY" | "Created") => false,
@@ -209,23 +250,45 @@ impl Config {
 
     fn passed(&self) -> Passed {
         let node_name = |path: &Path| {
-            Some(path.strip_prefix(NODE_DIR).ok()?.to_str()?.to_owned()).filter(|name| is_file_name(name))
+            Some(path.strip_prefix(NODE_DIR).ok()?.to_str()?.to_owned())
+                .filter(|name| is_file_name(name))
         };
         let number = |device: &Device| {
             let part = |part: Option<i64>| u32::try_from(part.unwrap_or(0)).ok();
-            Some(DeviceNumber { major: part(device.major)?, minor: part(device.minor)? })
+            Some(DeviceNumber {
+                major: part(device.major)?,
+                minor: part(device.minor)?,
+            })
         };
         let is_from_host = |mount: &&Mount| mount.source.as_ref() == Some(&mount.destination);
 
         let mut passed = Passed::default();
-        for device in self.linux.devices.iter().filter(|device| matches!(device.r#type.as_deref(), Some("c" | "u"))) {
-            passed.named.extend(node_name(&device.path).zip(number(device).map(Some)));
+        for device in self
+            .linux
+            .devices
+            .iter()
+            .filter(|device| matches!(device.r#type.as_deref(), Some("c" | "u")))
+        {
+            passed
+                .named
+                .extend(node_name(&device.path).zip(number(device).map(Some)));
         }
-        passed
-            .named
-            .extend(self.mounts.iter().filter(is_from_host).filter_map(|it| Some((node_name(&it.destination)?, None))));
-        passed.whole_directory = self.mount_on(NODE_DIR).or(self.mount_on("/dev")).filter(is_from_host).is_some();
-        let rules = self.linux.resources.iter().flat_map(|resources| resources.devices.iter().flatten());
+        passed.named.extend(
+            self.mounts
+                .iter()
+                .filter(is_from_host)
+                .filter_map(|it| Some((node_name(&it.destination)?, None))),
+        );
+        passed.whole_directory = self
+            .mount_on(NODE_DIR)
+            .or(self.mount_on("/dev"))
+            .filter(is_from_host)
+            .is_some();
+        let rules = self
+            .linux
+            .resources
+            .iter()
+            .flat_map(|resources| resources.devices.iter().flatten());
         passed.rules = rules
             .filter(|rule| matches!(rule.r#type.as_deref(), None | Some("" | "a" | "c")))
             .map(|rule| DeviceRule {

@@ -5,10 +5,25 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 /// Flags whose value can be the next word, which is then neither a verb nor a flag.
-const GLOBAL_FLAGS_WITH_VALUE: [&str; 7] =
-    ["root", "log", "log-format", "log-level", "criu", "rootless", "cgroup-manager"];
-const VERB_FLAGS_WITH_VALUE: [&str; 8] =
-    ["bundle", "b", "config", "f", "console-socket", "pid-file", "pidfd-socket", "preserve-fds"];
+const GLOBAL_FLAGS_WITH_VALUE: [&str; 7] = [
+    "root",
+    "log",
+    "log-format",
+    "log-level",
+    "criu",
+    "rootless",
+    "cgroup-manager",
+];
+const VERB_FLAGS_WITH_VALUE: [&str; 8] = [
+    "bundle",
+    "b",
+    "config",
+    "f",
+    "console-socket",
+    "pid-file",
+    "pidfd-socket",
+    "preserve-fds",
+];
 
 #[derive(Debug, Default, PartialEq)]
 pub struct RuntimeArgs {
@@ -29,7 +44,9 @@ impl RuntimeArgs {
             match next(&mut words, &GLOBAL_FLAGS_WITH_VALUE) {
                 Some(Word::Flag(b"log", path)) => parsed.log = log_path(path),
                 Some(Word::Flag(b"log-format", format)) => parsed.log_is_json = format == b"json",
-                Some(Word::Flag(b"help" | b"h" | b"version" | b"v" | b"V", _)) | None => return parsed,
+                Some(Word::Flag(b"help" | b"h" | b"version" | b"v" | b"V", _)) | None => {
+                    return parsed;
+                }
                 Some(Word::Flag(..)) => {}
                 Some(Word::Plain(verb)) => break verb,
             }
@@ -49,7 +66,11 @@ impl RuntimeArgs {
             }
         }
         parsed.config_is_elsewhere = config != path(b"config.json");
-        parsed.config = Some(if parsed.config_is_elsewhere { config } else { bundle.join(config) });
+        parsed.config = Some(if parsed.config_is_elsewhere {
+            config
+        } else {
+            bundle.join(config)
+        });
         parsed
     }
 }
@@ -60,16 +81,23 @@ enum Word<'a> {
     Plain(&'a [u8]),
 }
 
-fn next<'a>(words: &mut impl Iterator<Item = &'a [u8]>, flags_with_value: &[&str]) -> Option<Word<'a>> {
+fn next<'a>(
+    words: &mut impl Iterator<Item = &'a [u8]>,
+    flags_with_value: &[&str],
+) -> Option<Word<'a>> {
     let word = words.next()?;
     if word == b"--" {
         return words.next().map(Word::Plain);
     }
     // runc takes a long flag with one dash or two.
-    let Some(flag) = word.strip_prefix(b"--").or(word.strip_prefix(b"-")) else { return Some(Word::Plain(word)) };
+    let Some(flag) = word.strip_prefix(b"--").or(word.strip_prefix(b"-")) else {
+        return Some(Word::Plain(word));
+    };
     let mut halves = flag.splitn(2, |&byte| byte == b'=');
     let name = halves.next()?;
-    let takes_value = flags_with_value.iter().any(|known| known.as_bytes() == name);
+    let takes_value = flags_with_value
+        .iter()
+        .any(|known| known.as_bytes() == name);
     Some(match halves.next() {
         None if takes_value => Word::Flag(name, words.next().unwrap_or_default()),
         // crun's `-bDIR`.
@@ -80,7 +108,8 @@ fn next<'a>(words: &mut impl Iterator<Item = &'a [u8]>, flags_with_value: &[&str
 
 /// crun puts a backend before the path.
 fn log_path(value: &[u8]) -> Option<PathBuf> {
-    let is_file = !value.is_empty() && !value.starts_with(b"journald:") && !value.starts_with(b"syslog:");
+    let is_file =
+        !value.is_empty() && !value.starts_with(b"journald:") && !value.starts_with(b"syslog:");
     is_file.then(|| path(value.strip_prefix(b"file:").unwrap_or(value)))
 }
 
@@ -101,13 +130,19 @@ mod tests {
         for (line, config) in [
             ("create id", "./config.json"),
             ("run -d id --bundle /b", "/b/config.json"),
-            ("--root /run/x --systemd-cgroup create --bundle=/b --pid-file /p id", "/b/config.json"),
+            (
+                "--root /run/x --systemd-cgroup create --bundle=/b --pid-file /p id",
+                "/b/config.json",
+            ),
             ("-root create create -bundle /b id", "/b/config.json"),
             ("create -b=/b id", "/b/config.json"),
             ("create -b/b id", "/b/config.json"),
             ("create -b create create", "create/config.json"),
             ("create --pid-file -b id", "./config.json"),
-            ("--cgroup-manager cgroupfs run --config other.json -b /b id", "other.json"),
+            (
+                "--cgroup-manager cgroupfs run --config other.json -b /b id",
+                "other.json",
+            ),
         ] {
             assert_eq!(parse(line).config, Some(config.into()), "{line}");
         }
@@ -115,8 +150,14 @@ mod tests {
 
     #[test]
     fn other_verbs_have_no_config_to_edit() {
-        for line in ["delete create", "--root run state id", "exec id run -b /b", "create --help", "--version", "--log"]
-        {
+        for line in [
+            "delete create",
+            "--root run state id",
+            "exec id run -b /b",
+            "create --help",
+            "--version",
+            "--log",
+        ] {
             assert_eq!(parse(line).config, None, "{line}");
         }
     }
@@ -124,7 +165,10 @@ mod tests {
     #[test]
     fn finds_the_log() {
         let parsed = parse("--log /l.json --log-format json start id");
-        assert_eq!((parsed.log, parsed.log_is_json), (Some("/l.json".into()), true));
+        assert_eq!(
+            (parsed.log, parsed.log_is_json),
+            (Some("/l.json".into()), true)
+        );
         assert_eq!(parse("--log=file:/l run id").log, Some("/l".into()));
         assert_eq!(parse("--log=journald:crun run id").log, None);
     }

@@ -17,9 +17,15 @@ pub fn own_path() -> Result<PathBuf> {
 
 /// The files with this ending, sorted. A directory that cannot be read has none.
 pub fn files_in(directory: &Path, ending: &str) -> Vec<PathBuf> {
-    let entries = walkdir::WalkDir::new(directory).min_depth(1).max_depth(1).sort_by_file_name().into_iter();
+    let entries = walkdir::WalkDir::new(directory)
+        .min_depth(1)
+        .max_depth(1)
+        .sort_by_file_name()
+        .into_iter();
     let paths = entries.flatten().map(walkdir::DirEntry::into_path);
-    paths.filter(|path| path.extension().is_some_and(|it| it == ending) && path.is_file()).collect()
+    paths
+        .filter(|path| path.extension().is_some_and(|it| it == ending) && path.is_file())
+        .collect()
 }
 
 /// A hook's or a config's content; nothing if it cannot be read.
@@ -31,12 +37,19 @@ pub fn contains(content: &[u8], text: &str) -> bool {
     String::from_utf8_lossy(content).contains(text)
 }
 
-#[expect(clippy::disallowed_methods, reason = "these commands are run by a person, whose own directories they use")]
+#[expect(
+    clippy::disallowed_methods,
+    reason = "these commands are run by a person, whose own directories they use"
+)]
 fn directory_in(variable: &str) -> Option<PathBuf> {
-    std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute())
+    std::env::var_os(variable)
+        .map(PathBuf::from)
+        .filter(|path| path.is_absolute())
 }
 
 fn user_config_directory() -> Result<PathBuf> {
-    let directory = directory_in("XDG_CONFIG_HOME").or_else(|| Some(directory_in("HOME")?.join(".config")));
-    directory.context("neither HOME nor XDG_CONFIG_HOME is set; name the directory with --hooks-dir")
+    let directory =
+        directory_in("XDG_CONFIG_HOME").or_else(|| Some(directory_in("HOME")?.join(".config")));
+    directory
+        .context("neither HOME nor XDG_CONFIG_HOME is set; name the directory with --hooks-dir")
 }

@@ -22,14 +22,24 @@ impl Slot {
     /// Returns lines that say what was done.
     pub fn fill(&self, content: &[u8], mode: u32) -> Result<String> {
         let (path, kept) = (&self.path, self.kept_path());
-        let cannot = || format!("cannot install {}; run as root, or use --user", path.display());
-        path.parent().map(output::make_directory).transpose().with_context(cannot)?;
+        let cannot = || {
+            format!(
+                "cannot install {}; run as root, or use --user",
+                path.display()
+            )
+        };
+        path.parent()
+            .map(output::make_directory)
+            .transpose()
+            .with_context(cannot)?;
         let is_foreign = exists(path) && !self.holds_ours();
         let mut report = String::new();
         if is_foreign {
             // An upgrade of the engine's package has put a new file here since the last install.
             if exists(&kept) {
-                let older = (1..).map(|n| kept.with_added_extension(n.to_string())).find(|it| !exists(it));
+                let older = (1..)
+                    .map(|n| kept.with_added_extension(n.to_string()))
+                    .find(|it| !exists(it));
                 fs::rename(&kept, older.with_context(cannot)?).with_context(cannot)?;
             }
             // A link, then a rename over the original: a container that starts meanwhile finds one hook or the other.
@@ -45,7 +55,12 @@ impl Slot {
     /// Returns lines that say what was done: none if our file was not there.
     pub fn clear(&self) -> Result<String> {
         let (path, kept) = (&self.path, self.kept_path());
-        let cannot = || format!("cannot uninstall {}; run as root, or use --user", path.display());
+        let cannot = || {
+            format!(
+                "cannot uninstall {}; run as root, or use --user",
+                path.display()
+            )
+        };
         if exists(&kept) && (self.holds_ours() || !exists(path)) {
             fs::rename(&kept, path).with_context(cannot)?;
             Ok(format!("Brought back the earlier {}\n", path.display()))

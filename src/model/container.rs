@@ -25,7 +25,9 @@ pub struct DeviceRule {
 impl DeviceRule {
     /// Whether `rules` let a process read and write the device. The last rule that matches decides.
     pub fn allow_read_write(rules: &[Self], number: DeviceNumber) -> bool {
-        let matches = |wanted: Option<i64>, actual: u32| wanted.is_none_or(|wanted| wanted == i64::from(actual));
+        let matches = |wanted: Option<i64>, actual: u32| {
+            wanted.is_none_or(|wanted| wanted == i64::from(actual))
+        };
         ['r', 'w'].into_iter().all(|access| {
             rules
                 .iter()
@@ -52,11 +54,14 @@ pub struct Passed {
 
 impl Passed {
     pub fn names(&self, node: &Node) -> bool {
-        self.named.get(&node.name).is_some_and(|number| number.is_none() || *number == node.number)
+        self.named
+            .get(&node.name)
+            .is_some_and(|number| number.is_none() || *number == node.number)
     }
 
     pub fn allows(&self, node: &Node) -> bool {
-        node.number.is_some_and(|number| DeviceRule::allow_read_write(&self.rules, number))
+        node.number
+            .is_some_and(|number| DeviceRule::allow_read_write(&self.rules, number))
     }
 
     pub fn passes(&self, node: &Node) -> bool {
@@ -92,7 +97,11 @@ pub struct Container {
 
 impl Container {
     pub fn has(&self, node: &Node) -> bool {
-        self.passed.names(node) || self.present.get(&node.name).is_some_and(|&number| Some(number) == node.number)
+        self.passed.names(node)
+            || self
+                .present
+                .get(&node.name)
+                .is_some_and(|&number| Some(number) == node.number)
     }
 
     pub fn inherits(&self, node: &Node) -> bool {
@@ -106,12 +115,25 @@ mod tests {
 
     #[test]
     fn the_last_matching_rule_decides_each_kind_of_access() {
-        let rule = |allow, minor, access: &str| DeviceRule { allow, major: Some(231), minor, access: access.into() };
-        let allows = |rules: &[DeviceRule]| DeviceRule::allow_read_write(rules, "231:192".parse().unwrap());
+        let rule = |allow, minor, access: &str| DeviceRule {
+            allow,
+            major: Some(231),
+            minor,
+            access: access.into(),
+        };
+        let allows =
+            |rules: &[DeviceRule]| DeviceRule::allow_read_write(rules, "231:192".parse().unwrap());
         assert!(!allows(&[]));
         assert!(!allows(&[rule(true, None, "m")]));
         assert!(!allows(&[rule(true, Some(193), "rw")]));
-        assert!(!allows(&[rule(true, None, "rwm"), rule(false, Some(192), "w")]));
-        assert!(allows(&[rule(false, None, "rwm"), rule(true, Some(192), "r"), rule(true, None, "w")]));
+        assert!(!allows(&[
+            rule(true, None, "rwm"),
+            rule(false, Some(192), "w")
+        ]));
+        assert!(allows(&[
+            rule(false, None, "rwm"),
+            rule(true, Some(192), "r"),
+            rule(true, None, "w")
+        ]));
     }
 }

@@ -69,10 +69,14 @@ impl fmt::Display for Status {
             Self::Usable => "usable",
             Self::Held => "held in another network namespace",
             Self::Broken(Fault::NoNode) => "broken (no node in /dev/infiniband)",
-            Self::Broken(Fault::NotADevice) => "broken (its file in /dev/infiniband is no character device)",
+            Self::Broken(Fault::NotADevice) => {
+                "broken (its file in /dev/infiniband is no character device)"
+            }
             Self::Broken(Fault::WrongNumber) => "broken (its node has the wrong device number)",
             Self::Broken(Fault::NoRdmaDevice) => "broken (no infiniband/ directory in sysfs)",
-            Self::Broken(Fault::Unreadable) => "broken (its sysfs entry vanished or cannot be read)",
+            Self::Broken(Fault::Unreadable) => {
+                "broken (its sysfs entry vanished or cannot be read)"
+            }
         })
     }
 }
@@ -94,20 +98,27 @@ pub struct Device {
 
 impl Device {
     /// The RDMA name; empty if it could not be read.
-    #[expect(clippy::misnamed_getters, reason = "`verbs.name` is the node's name, not the device's")]
+    #[expect(
+        clippy::misnamed_getters,
+        reason = "`verbs.name` is the node's name, not the device's"
+    )]
     pub fn name(&self) -> &str {
         &self.verbs.ibdev
     }
 
     pub fn status(&self) -> Status {
         match (self.listing, self.verbs.file) {
-            _ if self.name().is_empty() || self.verbs.number.is_none() => Status::Broken(Fault::Unreadable),
+            _ if self.name().is_empty() || self.verbs.number.is_none() => {
+                Status::Broken(Fault::Unreadable)
+            }
             (Listing::Unreadable, _) => Status::Broken(Fault::Unreadable),
             (Listing::NoDirectory, _) => Status::Broken(Fault::NoRdmaDevice),
             (Listing::NotListed, _) => Status::Held,
             (Listing::Listed, NodeFile::Missing) => Status::Broken(Fault::NoNode),
             (Listing::Listed, NodeFile::NotADevice) => Status::Broken(Fault::NotADevice),
-            (Listing::Listed, _) if self.verbs.confirmed_number().is_none() => Status::Broken(Fault::WrongNumber),
+            (Listing::Listed, _) if self.verbs.confirmed_number().is_none() => {
+                Status::Broken(Fault::WrongNumber)
+            }
             (Listing::Listed, _) => Status::Usable,
         }
     }
@@ -128,7 +139,13 @@ impl Device {
     pub fn sort_management(&mut self) {
         let own = &self.verbs.ibdev;
         self.management.sort_by_cached_key(|node| {
-            (node.ibdev != *own, node.ibdev.clone(), node.name.starts_with("issm"), node.name.len(), node.name.clone())
+            (
+                node.ibdev != *own,
+                node.ibdev.clone(),
+                node.name.starts_with("issm"),
+                node.name.len(),
+                node.name.clone(),
+            )
         });
     }
 
@@ -144,7 +161,11 @@ impl Device {
 
     /// How messages name a device: `0000:3b:00.0 (mlx5_1)`.
     pub fn label(&self) -> String {
-        let name = if self.name().is_empty() { &self.verbs.name } else { self.name() };
+        let name = if self.name().is_empty() {
+            &self.verbs.name
+        } else {
+            self.name()
+        };
         format!("{} ({name})", self.function.address())
     }
 }

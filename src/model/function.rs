@@ -18,7 +18,11 @@ pub struct PciAddress {
 impl PciAddress {
     /// Takes the kernel's form, lspci's (no domain) and nvidia-smi's (a domain of eight digits).
     pub fn parse(text: &str) -> Option<Self> {
-        let hex = |digits: &str| u32::from_str_radix(digits, 16).ok().filter(|_| !digits.starts_with('+'));
+        let hex = |digits: &str| {
+            u32::from_str_radix(digits, 16)
+                .ok()
+                .filter(|_| !digits.starts_with('+'))
+        };
         let (rest, function) = text.rsplit_once('.')?;
         let (rest, slot) = rest.rsplit_once(':')?;
         let (domain, bus) = rest.rsplit_once(':').unwrap_or(("0", rest));
@@ -26,7 +30,10 @@ impl PciAddress {
             domain: hex(domain)?,
             bus: hex(bus)?.try_into().ok()?,
             slot: hex(slot).filter(|&slot| slot < 32)?.try_into().ok()?,
-            function: hex(function).filter(|&function| function < 8)?.try_into().ok()?,
+            function: hex(function)
+                .filter(|&function| function < 8)?
+                .try_into()
+                .ok()?,
         })
     }
 }
@@ -41,7 +48,11 @@ impl FromStr for PciAddress {
 
 impl fmt::Display for PciAddress {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{:04x}:{:02x}:{:02x}.{:x}", self.domain, self.bus, self.slot, self.function)
+        write!(
+            f,
+            "{:04x}:{:02x}:{:02x}.{:x}",
+            self.domain, self.bus, self.slot, self.function
+        )
     }
 }
 
@@ -94,7 +105,10 @@ pub struct Function {
 
 impl Function {
     pub fn at(path: impl Into<String>) -> Self {
-        Self { path: path.into(), ..Self::default() }
+        Self {
+            path: path.into(),
+            ..Self::default()
+        }
     }
 
     /// `0000:3b:00.0`, `mlx5_core.sf.2` or `virtual`.
@@ -104,8 +118,15 @@ impl Function {
 
     /// The directory of the PCI function that this is, or that this is directly below.
     pub fn pci_path(&self) -> Option<&str> {
-        let is_pci = |path: &&str| path.rsplit('/').next().and_then(PciAddress::parse).is_some();
-        Some(self.path.as_str()).filter(is_pci).or_else(|| self.path.rsplit_once('/').map(|(up, _)| up).filter(is_pci))
+        let is_pci = |path: &&str| {
+            path.rsplit('/')
+                .next()
+                .and_then(PciAddress::parse)
+                .is_some()
+        };
+        Some(self.path.as_str())
+            .filter(is_pci)
+            .or_else(|| self.path.rsplit_once('/').map(|(up, _)| up).filter(is_pci))
     }
 
     pub fn pci(&self) -> Option<PciAddress> {
@@ -119,7 +140,11 @@ impl Function {
 
     /// The physical function that a VF or scalable function is carved from.
     pub fn carved_from(&self) -> Option<PciAddress> {
-        if self.is_scalable() { self.pci() } else { self.physfn }
+        if self.is_scalable() {
+            self.pci()
+        } else {
+            self.physfn
+        }
     }
 
     pub fn kind(&self) -> Kind {
@@ -168,7 +193,17 @@ mod tests {
         for text in ["0000:3b:00.0", "3B:00.0", "00000000:3B:00.0", "0:3b:0.0"] {
             assert_eq!(PciAddress::parse(text).unwrap().to_string(), "0000:3b:00.0");
         }
-        for text in ["", "3b", "3b:00", "3b:20.0", "3b:00.8", "100:00.0", "1:2:3:4.0", "+3b:00.0", "eth0:1.5"] {
+        for text in [
+            "",
+            "3b",
+            "3b:00",
+            "3b:20.0",
+            "3b:00.8",
+            "100:00.0",
+            "1:2:3:4.0",
+            "+3b:00.0",
+            "eth0:1.5",
+        ] {
             assert_eq!(PciAddress::parse(text), None, "{text}");
         }
     }

@@ -14,7 +14,12 @@ pub enum Class {
 }
 
 impl Class {
-    pub const ALL: [Self; 4] = [Self::Devices, Self::Verbs, Self::Management, Self::ConnectionManager];
+    pub const ALL: [Self; 4] = [
+        Self::Devices,
+        Self::Verbs,
+        Self::Management,
+        Self::ConnectionManager,
+    ];
 
     /// The directory's name, in `/sys/class` and in a device's parent.
     pub fn name(self) -> &'static str {
@@ -94,12 +99,23 @@ impl Inventory {
         self.devices.sort_by_cached_key(|device| {
             let function = &device.function;
             // Verbs numbers change when a device moves, so a name is the better tie-break where one is needed.
-            let name = if function.family() == Family::Other { device.name() } else { &device.verbs.name };
+            let name = if function.family() == Family::Other {
+                device.name()
+            } else {
+                &device.verbs.name
+            };
             let by_number = |text: &str| (text.len(), text.to_owned());
             let pci = function.pci();
-            (function.family(), pci.is_none(), pci, by_number(function.address()), by_number(name))
+            (
+                function.family(),
+                pci.is_none(),
+                pci,
+                by_number(function.address()),
+                by_number(name),
+            )
         });
-        self.idle.sort_unstable_by(|a, b| (&a.function.path, &a.name).cmp(&(&b.function.path, &b.name)));
+        self.idle
+            .sort_unstable_by(|a, b| (&a.function.path, &a.name).cmp(&(&b.function.path, &b.name)));
         self.pci.sort_unstable_by(|a, b| a.path.cmp(&b.path));
         self.udev_links.sort_unstable();
     }
@@ -114,14 +130,23 @@ impl Inventory {
     }
 
     pub fn pci_function(&self, address: PciAddress) -> Option<&Function> {
-        self.pci.iter().find(|function| function.pci() == Some(address))
+        self.pci
+            .iter()
+            .find(|function| function.pci() == Some(address))
     }
 
     /// For each VF and scalable function, the index of the device on the PF that it is carved from.
     pub fn pf_indices(&self) -> Vec<Option<usize>> {
         let functions = || self.devices.iter().map(|device| &device.function);
-        let pfs = functions().enumerate().rev().filter(|(_, function)| function.kind() == Kind::Pf);
-        let by_address: HashMap<_, _> = pfs.map(|(index, function)| (function.pci(), index)).collect();
-        functions().map(|function| by_address.get(&function.carved_from()).copied()).collect()
+        let pfs = functions()
+            .enumerate()
+            .rev()
+            .filter(|(_, function)| function.kind() == Kind::Pf);
+        let by_address: HashMap<_, _> = pfs
+            .map(|(index, function)| (function.pci(), index))
+            .collect();
+        functions()
+            .map(|function| by_address.get(&function.carved_from()).copied())
+            .collect()
     }
 }

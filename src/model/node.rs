@@ -16,7 +16,10 @@ pub struct DeviceNumber {
 
 impl DeviceNumber {
     pub fn from_raw(rdev: nix::libc::dev_t) -> Self {
-        Self { major: nix::libc::major(rdev), minor: nix::libc::minor(rdev) }
+        Self {
+            major: nix::libc::major(rdev),
+            minor: nix::libc::minor(rdev),
+        }
     }
 }
 
@@ -25,7 +28,12 @@ impl FromStr for DeviceNumber {
 
     fn from_str(text: &str) -> anyhow::Result<Self> {
         text.split_once(':')
-            .and_then(|(major, minor)| Some(Self { major: major.parse().ok()?, minor: minor.parse().ok()? }))
+            .and_then(|(major, minor)| {
+                Some(Self {
+                    major: major.parse().ok()?,
+                    minor: minor.parse().ok()?,
+                })
+            })
             .context("not a device number such as 231:192")
     }
 }
@@ -64,7 +72,10 @@ pub struct Node {
 
 impl Node {
     pub fn named(name: impl Into<String>) -> Self {
-        Self { name: name.into(), ..Self::default() }
+        Self {
+            name: name.into(),
+            ..Self::default()
+        }
     }
 
     pub fn path(&self) -> String {
@@ -89,10 +100,13 @@ impl Node {
 }
 
 fn is_numbered(name: &str, prefix: &str) -> bool {
-    name.strip_prefix(prefix).is_some_and(|digits| !digits.is_empty() && digits.bytes().all(|b| b.is_ascii_digit()))
+    name.strip_prefix(prefix)
+        .is_some_and(|digits| !digits.is_empty() && digits.bytes().all(|b| b.is_ascii_digit()))
 }
 
 /// Whether `name` is safe as one path component, and as part of one line in a file.
 pub fn is_file_name(name: &str) -> bool {
-    !matches!(name, "" | "." | "..") && name.len() <= 255 && !name.chars().any(|c| c == '/' || c.is_control())
+    !matches!(name, "" | "." | "..")
+        && name.len() <= 255
+        && !name.chars().any(|c| c == '/' || c.is_control())
 }

@@ -14,7 +14,10 @@ pub enum Link {
 
 impl Link {
     pub fn from_sysfs(text: &str) -> Self {
-        [Self::InfiniBand, Self::Ethernet].into_iter().find(|link| link.sysfs_name() == text).unwrap_or(Self::Unknown)
+        [Self::InfiniBand, Self::Ethernet]
+            .into_iter()
+            .find(|link| link.sysfs_name() == text)
+            .unwrap_or(Self::Unknown)
     }
 
     pub fn sysfs_name(self) -> &'static str {
@@ -69,7 +72,13 @@ pub struct Port {
 
 impl Port {
     pub fn gigabits(&self) -> Option<f64> {
-        self.rate.as_ref()?.split(' ').next()?.parse().ok().filter(|rate: &f64| rate.is_finite())
+        self.rate
+            .as_ref()?
+            .split(' ')
+            .next()?
+            .parse()
+            .ok()
+            .filter(|rate: &f64| rate.is_finite())
     }
 
     pub fn is_in(&self, state: &str) -> bool {
@@ -86,10 +95,15 @@ impl Guid {
         let digits = match text.strip_prefix("0x") {
             Some(digits) => digits.to_owned(),
             None if text.len() == 16 => text.to_owned(),
-            None if text.len() == 19 && text.split(':').all(|group| group.len() == 4) => text.replace(':', ""),
+            None if text.len() == 19 && text.split(':').all(|group| group.len() == 4) => {
+                text.replace(':', "")
+            }
             None => return None,
         };
-        u64::from_str_radix(&digits, 16).ok().filter(|_| !digits.starts_with('+')).map(Self)
+        u64::from_str_radix(&digits, 16)
+            .ok()
+            .filter(|_| !digits.starts_with('+'))
+            .map(Self)
     }
 
     pub fn is_unset(self) -> bool {

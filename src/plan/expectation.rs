@@ -21,22 +21,44 @@ impl Expectation {
     pub fn of(bind: &Bind) -> Self {
         Self {
             node: bind.name.clone(),
-            owner: bind.owner.as_ref().map(|owner| owner_text(&owner.address, &owner.ibdev)),
+            owner: bind
+                .owner
+                .as_ref()
+                .map(|owner| owner_text(&owner.address, &owner.ibdev)),
         }
     }
 
     /// Fails if a node that the config passes is gone, has another number, or now belongs to another device.
     pub fn check_all(expectations: &[Self], inventory: &Inventory, passed: &Passed) -> Result<()> {
-        let owned = inventory.devices.iter().flat_map(|device| device.nodes().map(move |node| (node, Some(device))));
-        let shared = inventory.rdma_cm.iter().chain(&inventory.other_nodes).map(|node| (node, None));
-        let nodes: HashMap<&str, (&Node, _)> = owned.chain(shared).map(|it| (it.0.name.as_str(), it)).collect();
+        let owned = inventory
+            .devices
+            .iter()
+            .flat_map(|device| device.nodes().map(move |node| (node, Some(device))));
+        let shared = inventory
+            .rdma_cm
+            .iter()
+            .chain(&inventory.other_nodes)
+            .map(|node| (node, None));
+        let nodes: HashMap<&str, (&Node, _)> = owned
+            .chain(shared)
+            .map(|it| (it.0.name.as_str(), it))
+            .collect();
 
-        for expected in expectations.iter().filter(|expected| passed.named.contains_key(&expected.node)) {
+        for expected in expectations
+            .iter()
+            .filter(|expected| passed.named.contains_key(&expected.node))
+        {
             let name = &expected.node;
             let was = expected.owner.as_deref().unwrap_or("there");
-            let Some((node, device)) = nodes.get(name.as_str()) else { bail!("{name} was {was} and is gone") };
+            let Some((node, device)) = nodes.get(name.as_str()) else {
+                bail!("{name} was {was} and is gone")
+            };
             let owner = device.map(|device| owner_text(device.function.address(), &node.ibdev));
-            ensure!(owner == expected.owner, "{name} was {was} and is now {}", owner.unwrap_or_default());
+            ensure!(
+                owner == expected.owner,
+                "{name} was {was} and is now {}",
+                owner.unwrap_or_default()
+            );
             ensure!(passed.names(node), "{name} has another device number now");
         }
         Ok(())
@@ -60,8 +82,17 @@ impl FromStr for Expectation {
     type Err = anyhow::Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let (node, owner) = text.split_once('=').map_or((text, None), |(node, owner)| (node, Some(owner.to_owned())));
-        ensure!(is_file_name(node), "{} is not of the form NODE=ADDRESS/NAME", quote(text));
-        Ok(Self { node: node.to_owned(), owner })
+        let (node, owner) = text
+            .split_once('=')
+            .map_or((text, None), |(node, owner)| (node, Some(owner.to_owned())));
+        ensure!(
+            is_file_name(node),
+            "{} is not of the form NODE=ADDRESS/NAME",
+            quote(text)
+        );
+        Ok(Self {
+            node: node.to_owned(),
+            owner,
+        })
     }
 }

@@ -34,13 +34,23 @@ pub enum Outcome<'a> {
 }
 
 impl<'a> Outcome<'a> {
-    pub fn of(device: &Device, verdict: Verdict<'a>, policy: &Policy, container: &Container) -> Self {
+    pub fn of(
+        device: &Device,
+        verdict: Verdict<'a>,
+        policy: &Policy,
+        container: &Container,
+    ) -> Self {
         let may_have = || policy.grants(container) || container.passed.passes(&device.verbs);
         match verdict {
             Verdict::NotGoverned => Self::LeftAlone,
-            Verdict::Chosen { term, .. } if may_have() && device.is_usable() => Self::Given { term },
+            Verdict::Chosen { term, .. } if may_have() && device.is_usable() => {
+                Self::Given { term }
+            }
             _ if container.inherits(&device.verbs) && device.is_usable() => Self::Inherited,
-            Verdict::Chosen { term, .. } if may_have() => Self::Unavailable { term, status: device.status() },
+            Verdict::Chosen { term, .. } if may_have() => Self::Unavailable {
+                term,
+                status: device.status(),
+            },
             Verdict::Chosen { term, named } => Self::NotPassed { term, named },
             Verdict::NotSelected => Self::NotSelected,
             Verdict::Excluded { term } => Self::Excluded { term },
@@ -95,9 +105,15 @@ impl fmt::Display for Outcome<'_> {
             Self::LeftAlone => write!(f, "no Mellanox device, so it stays as the runtime gave it"),
             Self::NotSelected => write!(f, "no term matches it"),
             Self::Excluded { .. } => write!(f, "excluded by {term}"),
-            Self::NotAllowed { .. } => write!(f, "matches {term}, but the policy's \"allow\" leaves it out"),
+            Self::NotAllowed { .. } => write!(
+                f,
+                "matches {term}, but the policy's \"allow\" leaves it out"
+            ),
             Self::NotPassed { .. } => {
-                write!(f, "matches {term}, but the runtime does not pass it and \"grant\" is off")
+                write!(
+                    f,
+                    "matches {term}, but the runtime does not pass it and \"grant\" is off"
+                )
             }
             Self::Unavailable { status, .. } => write!(f, "matches {term}, but is {status}"),
         }

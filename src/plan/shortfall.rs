@@ -11,7 +11,8 @@ use crate::policy::Policy;
 use crate::request::{MIN_DEVICES, Part, Request};
 
 const ADDRESSES_SHOWN: usize = 4;
-const NOT_PASSED: &str = "not passed by the runtime, while the policy's \"grant\" is off (the default in Kubernetes)";
+const NOT_PASSED: &str =
+    "not passed by the runtime, while the policy's \"grant\" is off (the default in Kubernetes)";
 
 pub fn judge(
     inventory: &Inventory,
@@ -46,14 +47,23 @@ pub fn judge(
     );
 
     let host_has_rdma = !inventory.devices.is_empty() || inventory.lacks_uverbs_module();
-    let none_is_expected = request.selection.is_none() || (request.selection.is_all() && !host_has_rdma);
+    let none_is_expected =
+        request.selection.is_none() || (request.selection.is_all() && !host_has_rdma);
     if given > 0 || none_is_expected {
         return Ok(skipped);
     }
-    let is_held = |outcome: &Outcome| matches!(outcome, Outcome::Unavailable { status: Status::Held, .. });
+    let is_held = |outcome: &Outcome| {
+        matches!(
+            outcome,
+            Outcome::Unavailable {
+                status: Status::Held,
+                ..
+            }
+        )
+    };
     // A held device can match a property only in doubt. If usable ones were passed over, the selection is the cause.
-    let is_doubtful =
-        inventory.devices.iter().any(Device::is_usable) && !request.selection.parts().all(Part::names_devices);
+    let is_doubtful = inventory.devices.iter().any(Device::is_usable)
+        && !request.selection.parts().all(Part::names_devices);
     let cause = match skipped {
         Some(skipped) if outcomes.iter().any(is_held) && !is_doubtful => format!(
             "{skipped}; in exclusive namespace mode (`rdma system`) a device works in one network namespace only, so \
@@ -66,9 +76,14 @@ pub fn judge(
 }
 
 pub fn faulty_nodes(wanted: &[&Node]) -> Option<String> {
-    let faulty = wanted.iter().filter(|node| node.confirmed_number().is_none()).map(|node| node.path());
+    let faulty = wanted
+        .iter()
+        .filter(|node| node.confirmed_number().is_none())
+        .map(|node| node.path());
     let paths = Some(first_few(faulty, ADDRESSES_SHOWN)).filter(|paths| !paths.is_empty())?;
-    Some(format!("left out {paths}: missing on the host, or not the device that sysfs names"))
+    Some(format!(
+        "left out {paths}: missing on the host, or not the device that sysfs names"
+    ))
 }
 
 /// `2 RDMA devices held in another network namespace: 0000:01:00.1 (mlx5_2), 0000:01:00.2 (mlx5_3)`, for each reason.
@@ -84,13 +99,20 @@ fn sum_up<'a>(devices: impl Iterator<Item = (&'a Device, &'a Outcome<'a>)>) -> O
     }
     let describe = |(reason, devices): (&String, &Vec<&Device>)| {
         let labels = first_few(devices.iter().map(|device| device.label()), ADDRESSES_SHOWN);
-        format!("{} {reason}: {labels}", counted(devices.len(), "RDMA device"))
+        format!(
+            "{} {reason}: {labels}",
+            counted(devices.len(), "RDMA device")
+        )
     };
     Some(joined(by_reason.iter().map(describe), "; ")).filter(|summary| !summary.is_empty())
 }
 
 fn why_none(inventory: &Inventory, outcomes: &[Outcome], request: &Request) -> String {
-    let any_cut_by = |key| outcomes.iter().any(|outcome| outcome.policy_key() == Some(key));
+    let any_cut_by = |key| {
+        outcomes
+            .iter()
+            .any(|outcome| outcome.policy_key() == Some(key))
+    };
     if !inventory.has_class(Class::Verbs) {
         "the kernel module ib_uverbs is not loaded (modprobe ib_uverbs)".to_owned()
     } else if inventory.devices.is_empty() {
@@ -99,11 +121,25 @@ fn why_none(inventory: &Inventory, outcomes: &[Outcome], request: &Request) -> S
         format!("those that it selects are {NOT_PASSED}")
     } else if any_cut_by("allow") {
         "the policy's \"allow\" leaves out those that it selects".to_owned()
-    } else if outcomes.iter().all(|outcome| *outcome == Outcome::LeftAlone) {
-        format!("{} selects among Mellanox devices, and this host has none", request.scope)
-    } else if request.allocated.is_empty() && request.selection.parts().any(|part| *part == Part::Allocated) {
+    } else if outcomes
+        .iter()
+        .all(|outcome| *outcome == Outcome::LeftAlone)
+    {
+        format!(
+            "{} selects among Mellanox devices, and this host has none",
+            request.scope
+        )
+    } else if request.allocated.is_empty()
+        && request
+            .selection
+            .parts()
+            .any(|part| *part == Part::Allocated)
+    {
         "it selects \"allocated\", but no device plugin has set a PCIDEVICE_* variable".to_owned()
     } else {
-        format!("{} matches no usable device (`rdma-hook list` shows them)", request.scope)
+        format!(
+            "{} matches no usable device (`rdma-hook list` shows them)",
+            request.scope
+        )
     }
 }

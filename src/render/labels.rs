@@ -21,8 +21,13 @@ pub fn feature_file(inventory: &Inventory, policy: &Policy) -> Result<(String, V
     for device in usable() {
         let function = &device.function;
         flag("present".to_owned());
-        function.vendor.map(|vendor| flag(format!("vendor-{vendor:04x}.present")));
-        for link in [Link::InfiniBand, Link::Ethernet].into_iter().filter(|&link| device.has_link(link)) {
+        function
+            .vendor
+            .map(|vendor| flag(format!("vendor-{vendor:04x}.present")));
+        for link in [Link::InfiniBand, Link::Ethernet]
+            .into_iter()
+            .filter(|&link| device.has_link(link))
+        {
             flag(format!("link-{}.present", link.name()));
         }
         if function.total_vfs > 0 || function.kind() == Kind::Vf {
@@ -32,18 +37,35 @@ pub fn feature_file(inventory: &Inventory, policy: &Policy) -> Result<(String, V
             flag("sriov.configured".to_owned());
         }
     }
-    labels.insert("pf.count".to_owned(), usable().filter(|it| it.function.kind() == Kind::Pf).count().to_string());
+    labels.insert(
+        "pf.count".to_owned(),
+        usable()
+            .filter(|it| it.function.kind() == Kind::Pf)
+            .count()
+            .to_string(),
+    );
     for (name, group) in &policy.groups {
-        let count = select::usable_members(inventory, group, policy)?.into_iter().filter(|&member| member).count();
+        let count = select::usable_members(inventory, group, policy)?
+            .into_iter()
+            .filter(|&member| member)
+            .count();
         labels.insert(format!("group-{name}.count"), count.to_string());
     }
 
-    let labels = labels.into_iter().map(|(name, value)| (format!("rdma-hook.{name}"), value));
-    let (labels, too_long): (Vec<_>, Vec<_>) = labels.partition(|(name, _)| name.len() <= LONGEST_NAME);
+    let labels = labels
+        .into_iter()
+        .map(|(name, value)| (format!("rdma-hook.{name}"), value));
+    let (labels, too_long): (Vec<_>, Vec<_>) =
+        labels.partition(|(name, _)| name.len() <= LONGEST_NAME);
     let warn = |(name, _): &(String, _)| {
-        format!("left out the label {name}: Kubernetes takes {LONGEST_NAME} characters; shorten the group's name")
+        format!(
+            "left out the label {name}: Kubernetes takes {LONGEST_NAME} characters; shorten the group's name"
+        )
     };
-    let text = labels.iter().map(|(name, value)| format!("{NAMESPACE}/{name}={value}\n")).collect();
+    let text = labels
+        .iter()
+        .map(|(name, value)| format!("{NAMESPACE}/{name}={value}\n"))
+        .collect();
     Ok((text, too_long.iter().map(warn).collect()))
 }
 

@@ -8,10 +8,26 @@ use crate::model::{Device, Inventory, Link, Node, Port, Status};
 use crate::phrase::joined;
 
 pub fn table(inventory: &Inventory, in_colour: bool) -> String {
-    let headings =
-        ["INDEX", "NAME", "ADDRESS", "KIND", "LINK", "GB/S", "STATE", "NUMA", "INTERFACE", "NODES", "STATUS"];
+    let headings = [
+        "INDEX",
+        "NAME",
+        "ADDRESS",
+        "KIND",
+        "LINK",
+        "GB/S",
+        "STATE",
+        "NUMA",
+        "INTERFACE",
+        "NODES",
+        "STATUS",
+    ];
     let mut table = Table::new(&headings);
-    let mut rows: Vec<_> = inventory.devices.iter().enumerate().zip(inventory.pf_indices()).collect();
+    let mut rows: Vec<_> = inventory
+        .devices
+        .iter()
+        .enumerate()
+        .zip(inventory.pf_indices())
+        .collect();
     rows.sort_unstable_by_key(|&((index, _), pf)| (pf.unwrap_or(index), pf.is_some(), index));
     for ((index, device), pf) in rows {
         let (status, colour) = status_cell(device);
@@ -23,7 +39,11 @@ pub fn table(inventory: &Inventory, in_colour: bool) -> String {
             of_ports(device, |port| port.link.map(|link| link.name().to_owned())),
             of_ports(device, |port| port.gigabits().map(|rate| rate.to_string())),
             of_ports(device, |port| port.state.clone()),
-            device.function.numa.map(|node| node.to_string()).unwrap_or_default(),
+            device
+                .function
+                .numa
+                .map(|node| node.to_string())
+                .unwrap_or_default(),
             abridged(device.function.interfaces.iter().map(String::as_str), 2),
             abridged(device.nodes().map(|node| node.name.as_str()), 5),
             status,
@@ -44,7 +64,12 @@ pub fn status_cell(device: &Device) -> (String, Colour) {
 /// Each value once: a switchdev function has dozens of ports.
 fn of_ports(device: &Device, value: impl Fn(&Port) -> Option<String>) -> String {
     let mut seen = std::collections::BTreeSet::new();
-    let values: Vec<_> = device.ports.iter().filter_map(value).filter(|value| seen.insert(value.clone())).collect();
+    let values: Vec<_> = device
+        .ports
+        .iter()
+        .filter_map(value)
+        .filter(|value| seen.insert(value.clone()))
+        .collect();
     abridged(values.iter().map(String::as_str), 2)
 }
 
@@ -61,7 +86,14 @@ pub fn json(inventory: &Inventory) -> Result<String> {
     struct List<'a> {
         devices: Vec<Entry<'a>>,
     }
-    super::json(&List { devices: inventory.devices.iter().enumerate().map(Entry::of).collect() })
+    super::json(&List {
+        devices: inventory
+            .devices
+            .iter()
+            .enumerate()
+            .map(Entry::of)
+            .collect(),
+    })
 }
 
 #[derive(Serialize)]
@@ -123,7 +155,14 @@ impl<'a> Entry<'a> {
             numa: function.numa,
             guid: device.guid.map(|guid| guid.to_string()),
             first_port: device.ports.first().map(facts).unwrap_or_default(),
-            ports: device.ports.iter().map(|port| PortEntry { port: port.number, facts: facts(port) }).collect(),
+            ports: device
+                .ports
+                .iter()
+                .map(|port| PortEntry {
+                    port: port.number,
+                    facts: facts(port),
+                })
+                .collect(),
             interfaces: &function.interfaces,
             nodes: device.nodes().map(Node::path).collect(),
         }

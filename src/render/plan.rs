@@ -66,27 +66,54 @@ impl<'a> Report<'a> {
         let mut report = Self {
             requested: true,
             given: &plan.given,
-            devices: inventory.devices.iter().zip(&plan.outcomes).enumerate().map(decide).collect(),
-            cgroup_rules: plan.numbers_to_grant().iter().map(|number| format!("c {number} rw")).collect(),
+            devices: inventory
+                .devices
+                .iter()
+                .zip(&plan.outcomes)
+                .enumerate()
+                .map(decide)
+                .collect(),
+            cgroup_rules: plan
+                .numbers_to_grant()
+                .iter()
+                .map(|number| format!("c {number} rw"))
+                .collect(),
             warnings: plan.warning.as_slice(),
             ..Self::default()
         };
-        let tmpfs = |destination| Mount { r#type: "tmpfs", destination, options: "nosuid,nodev,noexec" };
+        let tmpfs = |destination| Mount {
+            r#type: "tmpfs",
+            destination,
+            options: "nosuid,nodev,noexec",
+        };
         report.mounts.push(tmpfs(NODE_DIR.to_owned()));
         for bind in &plan.binds {
             let destination = format!("{NODE_DIR}/{}", bind.name);
-            report.mounts.push(Mount { r#type: "bind", destination, options: "ro,nosuid,noexec" });
+            report.mounts.push(Mount {
+                r#type: "bind",
+                destination,
+                options: "ro,nosuid,noexec",
+            });
         }
         for link in &plan.udev_links {
-            report.links.push(Link { path: format!("{NODE_DIR}/{}", link.path()), target: link.target() });
+            report.links.push(Link {
+                path: format!("{NODE_DIR}/{}", link.path()),
+                target: link.target(),
+            });
         }
         for cover in &plan.classes {
             let directory = cover.class.path();
-            report.files.extend(cover.abi_version.as_ref().map(|_| format!("{directory}/abi_version")));
+            report.files.extend(
+                cover
+                    .abi_version
+                    .as_ref()
+                    .map(|_| format!("{directory}/abi_version")),
+            );
             let links = cover.links.iter();
-            report
-                .links
-                .extend(links.map(|it| Link { path: format!("{directory}/{}", it.name), target: it.target.clone() }));
+            report.links.extend(links.map(|it| Link {
+                path: format!("{directory}/{}", it.name),
+                target: it.target.clone(),
+            }));
             report.mounts.push(tmpfs(directory));
         }
         report
@@ -98,23 +125,46 @@ impl<'a> Report<'a> {
 
     pub fn text(&self, in_colour: bool) -> String {
         if !self.requested {
-            return "This value asks for nothing: the container keeps what its runtime gives it.\n".to_owned();
+            return "This value asks for nothing: the container keeps what its runtime gives it.\n"
+                .to_owned();
         }
         let mut table = Table::new(&["INDEX", "NAME", "ADDRESS", "OUTCOME", "WHY"]);
         for device in &self.devices {
-            let cells = [&device.index.to_string(), device.name, device.address, device.outcome, &device.reason];
+            let cells = [
+                &device.index.to_string(),
+                device.name,
+                device.address,
+                device.outcome,
+                &device.reason,
+            ];
             table.row(cells.map(str::to_owned), device.colour);
         }
-        let mounts = self.mounts.iter().map(|it| format!("{:5}  {}  ({})", it.r#type, it.destination, it.options));
-        let links = self.links.iter().map(|link| format!("{} -> {}", link.path, link.target));
-        let names = if self.given.is_empty() { String::new() } else { format!(": {}", self.given.join(",")) };
+        let mounts = self
+            .mounts
+            .iter()
+            .map(|it| format!("{:5}  {}  ({})", it.r#type, it.destination, it.options));
+        let links = self
+            .links
+            .iter()
+            .map(|link| format!("{} -> {}", link.path, link.target));
+        let names = if self.given.is_empty() {
+            String::new()
+        } else {
+            format!(": {}", self.given.join(","))
+        };
         [
-            format!("The container gets {}{names}\n\n", counted(self.given.len(), "device")),
+            format!(
+                "The container gets {}{names}\n\n",
+                counted(self.given.len(), "device")
+            ),
             table.render(in_colour),
             section("Mounts", mounts),
             section("Files, copied from the host", self.files.iter().cloned()),
             section("Links", links),
-            section("Device cgroup rules, under OCI", self.cgroup_rules.iter().cloned()),
+            section(
+                "Device cgroup rules, under OCI",
+                self.cgroup_rules.iter().cloned(),
+            ),
         ]
         .concat()
     }
@@ -122,5 +172,9 @@ impl<'a> Report<'a> {
 
 fn section(heading: &str, lines: impl Iterator<Item = String>) -> String {
     let body: String = lines.map(|line| format!("  {line}\n")).collect();
-    if body.is_empty() { body } else { format!("\n{heading}:\n{body}") }
+    if body.is_empty() {
+        body
+    } else {
+        format!("\n{heading}:\n{body}")
+    }
 }

@@ -49,9 +49,18 @@ pub struct Variables(BTreeMap<String, String>);
 impl Variables {
     /// A later value replaces an earlier one. Bytes that are not UTF-8 become U+FFFD, which matches no device.
     pub fn set(&mut self, name: &[u8], value: &[u8]) {
-        let known = [Scope::Mellanox.variable(), Scope::AllVendors.variable(), MIN_DEVICES];
-        if known.iter().any(|known| known.as_bytes() == name) || name.starts_with(DEVICE_PLUGIN_PREFIX.as_bytes()) {
-            self.0.insert(String::from_utf8_lossy(name).into_owned(), String::from_utf8_lossy(value).into_owned());
+        let known = [
+            Scope::Mellanox.variable(),
+            Scope::AllVendors.variable(),
+            MIN_DEVICES,
+        ];
+        if known.iter().any(|known| known.as_bytes() == name)
+            || name.starts_with(DEVICE_PLUGIN_PREFIX.as_bytes())
+        {
+            self.0.insert(
+                String::from_utf8_lossy(name).into_owned(),
+                String::from_utf8_lossy(value).into_owned(),
+            );
         }
     }
 
@@ -69,17 +78,26 @@ impl Variables {
 
     /// `None` if the container asks for nothing.
     pub fn request(&self) -> Result<Option<Request>> {
-        let selection = |scope: Scope| Selection::parse(self.get(scope.variable()).unwrap_or_default()).context(scope);
+        let selection = |scope: Scope| {
+            Selection::parse(self.get(scope.variable()).unwrap_or_default()).context(scope)
+        };
         if let Some(selection) = selection(Scope::AllVendors)? {
             return self.request_for(Scope::AllVendors, selection).map(Some);
         }
         // For enroot's script `none` meant "do nothing", and so it does here.
         let selection = selection(Scope::Mellanox)?.filter(|selection| !selection.is_none());
-        selection.map(|selection| self.request_for(Scope::Mellanox, selection)).transpose()
+        selection
+            .map(|selection| self.request_for(Scope::Mellanox, selection))
+            .transpose()
     }
 
     pub fn request_for(&self, scope: Scope, selection: Selection) -> Result<Request> {
-        Ok(Request { scope, selection, min_devices: self.min_devices()?, allocated: self.allocated() })
+        Ok(Request {
+            scope,
+            selection,
+            min_devices: self.min_devices()?,
+            allocated: self.allocated(),
+        })
     }
 
     pub fn min_devices(&self) -> Result<usize> {
@@ -87,7 +105,10 @@ impl Variables {
         match value.trim_matches(|c: char| c.is_whitespace() || selection::is_quote(c)) {
             "" => Ok(0),
             digits => digits.parse().ok().with_context(|| {
-                format!("{MIN_DEVICES} is {}; set it to a whole number such as 8, or unset it", quote(value))
+                format!(
+                    "{MIN_DEVICES} is {}; set it to a whole number such as 8, or unset it",
+                    quote(value)
+                )
             }),
         }
     }
@@ -98,7 +119,9 @@ impl Variables {
         self.0
             .iter()
             .filter(|(name, value)| name.starts_with(DEVICE_PLUGIN_PREFIX) && !is_info(name, value))
-            .flat_map(|(_, value)| value.split(|c: char| c == ',' || c.is_whitespace() || selection::is_quote(c)))
+            .flat_map(|(_, value)| {
+                value.split(|c: char| c == ',' || c.is_whitespace() || selection::is_quote(c))
+            })
             .filter(|id| !id.is_empty())
             .take(crate::limits::SELECTION)
             .map(str::to_ascii_lowercase)

@@ -48,13 +48,22 @@ pub enum Part {
 impl Part {
     /// Whether the part names devices, which must then exist. Any other part is a set, which may be empty.
     pub fn names_devices(&self) -> bool {
-        matches!(self, Self::Indices(_) | Self::Name(_) | Self::Pci(_) | Self::Guid(_))
+        matches!(
+            self,
+            Self::Indices(_) | Self::Name(_) | Self::Pci(_) | Self::Guid(_)
+        )
     }
 }
 
 impl Selection {
     pub fn all() -> Self {
-        Self { include: vec![Term { text: "all".into(), parts: vec![Part::All] }], exclude: Vec::new() }
+        Self {
+            include: vec![Term {
+                text: "all".into(),
+                parts: vec![Part::All],
+            }],
+            exclude: Vec::new(),
+        }
     }
 
     /// Gives `None` for a value that means "not set": empty or `void`. `none` is the empty selection.
@@ -64,14 +73,20 @@ impl Selection {
             "the selection is longer than the limit of {} KiB; use ranges, globs or a group",
             limits::SELECTION / 1024
         );
-        let (included, excluded) = text.split_once('^').map_or((text, None), |(before, after)| (before, Some(after)));
+        let (included, excluded) = text
+            .split_once('^')
+            .map_or((text, None), |(before, after)| (before, Some(after)));
         let include = parse_terms(included)?;
         let exclude = parse_terms(excluded.unwrap_or_default())?;
-        let is_only = |word: &str| matches!(&include[..], [term] if term.text.eq_ignore_ascii_case(word));
+        let is_only =
+            |word: &str| matches!(&include[..], [term] if term.text.eq_ignore_ascii_case(word));
         let selection = match excluded {
             None if include.is_empty() || is_only("void") => return Ok(None),
             None if is_only("none") => Self::default(),
-            Some(_) if include.is_empty() => Self { exclude, ..Self::all() },
+            Some(_) if include.is_empty() => Self {
+                exclude,
+                ..Self::all()
+            },
             _ => Self { include, exclude },
         };
         ensure!(
@@ -91,17 +106,29 @@ impl Selection {
     }
 
     pub fn parts(&self) -> impl Iterator<Item = &Part> {
-        self.include.iter().chain(&self.exclude).flat_map(|term| &term.parts)
+        self.include
+            .iter()
+            .chain(&self.exclude)
+            .flat_map(|term| &term.parts)
     }
 
     pub fn groups(&self) -> impl Iterator<Item = &str> {
-        self.parts().filter_map(|part| if let Part::Group(name) = part { Some(name.as_str()) } else { None })
+        self.parts().filter_map(|part| {
+            if let Part::Group(name) = part {
+                Some(name.as_str())
+            } else {
+                None
+            }
+        })
     }
 }
 
 /// Quotes reach the hook when a value is set in a file that no shell reads.
 pub fn is_quote(c: char) -> bool {
-    matches!(c, '"' | '\'' | '\u{2018}' | '\u{2019}' | '\u{201c}' | '\u{201d}')
+    matches!(
+        c,
+        '"' | '\'' | '\u{2018}' | '\u{2019}' | '\u{201c}' | '\u{201d}'
+    )
 }
 
 fn parse_terms(text: &str) -> Result<Vec<Term>> {
@@ -114,14 +141,29 @@ fn parse_terms(text: &str) -> Result<Vec<Term>> {
 }
 
 fn parse_term(text: &str) -> Result<Term> {
-    ensure!(text.len() <= limits::TERM, "it is longer than the limit of {} bytes", limits::TERM);
+    ensure!(
+        text.len() <= limits::TERM,
+        "it is longer than the limit of {} bytes",
+        limits::TERM
+    );
     // NCCL writes a leading `=` for "these names exactly", which is all that a name ever means here.
-    let parts = text.trim_start_matches('=').to_ascii_lowercase().split('+').map(parse_part).collect::<Result<_>>()?;
-    Ok(Term { text: text.to_owned(), parts })
+    let parts = text
+        .trim_start_matches('=')
+        .to_ascii_lowercase()
+        .split('+')
+        .map(parse_part)
+        .collect::<Result<_>>()?;
+    Ok(Term {
+        text: text.to_owned(),
+        parts,
+    })
 }
 
 fn parse_part(text: &str) -> Result<Part> {
-    ensure!(!text.is_empty(), "write + and = without blanks around them, as in link=ib+numa=0");
+    ensure!(
+        !text.is_empty(),
+        "write + and = without blanks around them, as in link=ib+numa=0"
+    );
     if let Some((property, value)) = text.split_once('=') {
         return parse_property(property, value.trim_matches(is_quote));
     }
@@ -132,7 +174,9 @@ fn parse_part(text: &str) -> Result<Part> {
         return Ok(Part::Pci(address));
     }
     // Sixteen digits are a GUID as `ibv_devices` prints it, unless they are an index with leading zeros.
-    if let Some(guid) = Guid::parse(text).filter(|_| parse_index(text).is_none_or(|index| index > 99_999)) {
+    if let Some(guid) =
+        Guid::parse(text).filter(|_| parse_index(text).is_none_or(|index| index > 99_999))
+    {
         return Ok(Part::Guid(guid));
     }
     let (first, last) = text.split_once('-').unwrap_or((text, text));
@@ -156,19 +200,28 @@ fn parse_part(text: &str) -> Result<Part> {
 
 /// An index too large to represent is as missing as any other that is too large.
 fn parse_index(text: &str) -> Option<usize> {
-    (!text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())).then(|| text.parse().unwrap_or(usize::MAX))
+    (!text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit()))
+        .then(|| text.parse().unwrap_or(usize::MAX))
 }
 
 /// Drops the `:port[:rail[:plane]]` of NCCL and UCX.
 fn without_port(text: &str) -> &str {
     match text.split_once(':') {
-        Some((name, port)) if port.split(':').all(|n| n.is_empty() || parse_index(n).is_some()) => name,
+        Some((name, port))
+            if port
+                .split(':')
+                .all(|n| n.is_empty() || parse_index(n).is_some()) =>
+        {
+            name
+        }
         _ => text,
     }
 }
 
 fn parse_property(property: &str, value: &str) -> Result<Part> {
-    const PROPERTIES: [&str; 8] = ["link", "kind", "driver", "vendor", "numa", "state", "min-rate", "near"];
+    const PROPERTIES: [&str; 8] = [
+        "link", "kind", "driver", "vendor", "numa", "state", "min-rate", "near",
+    ];
     const LINKS: [(&str, Link); 4] = [
         ("ib", Link::InfiniBand),
         ("infiniband", Link::InfiniBand),
@@ -189,12 +242,22 @@ fn parse_property(property: &str, value: &str) -> Result<Part> {
                 .ok()
                 .context("vendor takes a PCI id such as 15b3")?,
         ),
-        "numa" => Part::Numa(value.parse().ok().context("numa takes a node's number such as 0")?),
-        "min-rate" => Part::MinRate(
-            (value.parse().ok().filter(|rate: &f64| rate.is_finite() && *rate >= 0.0))
-                .context("min-rate takes Gb/s as a plain number such as 400")?,
+        "numa" => Part::Numa(
+            value
+                .parse()
+                .ok()
+                .context("numa takes a node's number such as 0")?,
         ),
-        "near" => Part::Near(PciAddress::parse(value).context("near takes a PCI address such as 0000:1b:00.0")?),
+        "min-rate" => Part::MinRate(
+            (value
+                .parse()
+                .ok()
+                .filter(|rate: &f64| rate.is_finite() && *rate >= 0.0))
+            .context("min-rate takes Gb/s as a plain number such as 400")?,
+        ),
+        "near" => Part::Near(
+            PciAddress::parse(value).context("near takes a PCI address such as 0000:1b:00.0")?,
+        ),
         _ => bail!(
             "unknown property {}{}; the properties are {}",
             quote(property),
@@ -206,7 +269,10 @@ fn parse_property(property: &str, value: &str) -> Result<Part> {
 
 fn one_of<T: Copy>(property: &str, value: &str, choices: &[(&str, T)]) -> Result<T> {
     let names = || choices.iter().map(|(name, _)| name);
-    let found = choices.iter().find(|(name, _)| *name == value).map(|(_, choice)| *choice);
+    let found = choices
+        .iter()
+        .find(|(name, _)| *name == value)
+        .map(|(_, choice)| *choice);
     found.with_context(|| {
         format!(
             "unknown value {}{}; {property} is one of {}",

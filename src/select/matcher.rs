@@ -32,10 +32,18 @@ impl<'a> Matcher<'a> {
         allocated: &'a [String],
         within_reach: Vec<bool>,
     ) -> Self {
-        Self { allocated, prefers_host_interfaces: false, ..Self::for_policy(inventory, policy, within_reach) }
+        Self {
+            allocated,
+            prefers_host_interfaces: false,
+            ..Self::for_policy(inventory, policy, within_reach)
+        }
     }
 
-    pub fn for_policy(inventory: &'a Inventory, policy: &'a Policy, within_reach: Vec<bool>) -> Self {
+    pub fn for_policy(
+        inventory: &'a Inventory,
+        policy: &'a Policy,
+        within_reach: Vec<bool>,
+    ) -> Self {
         Self {
             inventory,
             policy,
@@ -51,10 +59,16 @@ impl<'a> Matcher<'a> {
     pub fn selection(&mut self, selection: &Selection) -> Result<Vec<bool>> {
         let mut members = self.each(|_| false);
         for term in &selection.include {
-            members.iter_mut().zip(self.term(term)?).for_each(|(member, matched)| *member |= matched);
+            members
+                .iter_mut()
+                .zip(self.term(term)?)
+                .for_each(|(member, matched)| *member |= matched);
         }
         for term in &selection.exclude {
-            members.iter_mut().zip(self.exclusion(term)?).for_each(|(member, matched)| *member &= !matched);
+            members
+                .iter_mut()
+                .zip(self.exclusion(term)?)
+                .for_each(|(member, matched)| *member &= !matched);
         }
         Ok(members)
     }
@@ -68,11 +82,17 @@ impl<'a> Matcher<'a> {
 
     pub fn term(&mut self, term: &Term) -> Result<Vec<bool>> {
         // `near=` comes last, so that it chooses among what the other parts leave.
-        let (nears, others): (Vec<_>, Vec<_>) = term.parts.iter().partition(|part| matches!(part, Part::Near(_)));
+        let (nears, others): (Vec<_>, Vec<_>) = term
+            .parts
+            .iter()
+            .partition(|part| matches!(part, Part::Near(_)));
         let mut matched = self.each(|_| true);
         for part in others.into_iter().chain(nears) {
             let by_part = self.part(part, &matched)?;
-            matched.iter_mut().zip(by_part).for_each(|(matched, by_part)| *matched &= by_part);
+            matched
+                .iter_mut()
+                .zip(by_part)
+                .for_each(|(matched, by_part)| *matched &= by_part);
         }
         Ok(matched)
     }
@@ -85,25 +105,40 @@ impl<'a> Matcher<'a> {
         };
         Ok(match part {
             Part::All => self.each(|_| true),
-            Part::Indices(range) => (0..self.inventory.devices.len()).map(|index| range.contains(&index)).collect(),
+            Part::Indices(range) => (0..self.inventory.devices.len())
+                .map(|index| range.contains(&index))
+                .collect(),
             Part::Name(name) => self.named(name),
             Part::Pci(address) => self.each(|device| device.function.own_pci() == Some(*address)),
             Part::Guid(guid) => self.each(|device| device.guid == Some(*guid)),
-            Part::Glob(pattern) => self.each(|device| pattern.matches_with(device.name(), ANY_CASE)),
+            Part::Glob(pattern) => {
+                self.each(|device| pattern.matches_with(device.name(), ANY_CASE))
+            }
             Part::Link(link) => self.each(|device| {
-                device.has_link(*link) || (self.in_doubt(device) && device.function.link_by_class().is_none())
+                device.has_link(*link)
+                    || (self.in_doubt(device) && device.function.link_by_class().is_none())
             }),
             Part::Kind(kind) => self.each(|device| device.function.kind() == *kind),
-            Part::Driver(name) => {
-                self.each(|device| device.function.driver.as_ref().is_some_and(|it| is_driver(it, name)))
-            }
+            Part::Driver(name) => self.each(|device| {
+                device
+                    .function
+                    .driver
+                    .as_ref()
+                    .is_some_and(|it| is_driver(it, name))
+            }),
             Part::Vendor(vendor) => self.each(|device| device.function.vendor == Some(*vendor)),
             Part::Numa(node) => self.each(|device| device.function.numa == Some(*node)),
             Part::State(state) => self.by_port(|port| port.is_in(state)),
             Part::MinRate(rate) => self.by_port(|port| port.gigabits() >= Some(*rate)),
             Part::Near(address) => {
-                let devices = self.inventory.devices.iter().zip(candidates).zip(&self.within_reach);
-                let candidates = devices.map(|((device, matched), in_reach)| (*matched && *in_reach).then_some(device));
+                let devices = self
+                    .inventory
+                    .devices
+                    .iter()
+                    .zip(candidates)
+                    .zip(&self.within_reach);
+                let candidates = devices
+                    .map(|((device, matched), in_reach)| (*matched && *in_reach).then_some(device));
                 near::nearest(self.inventory.pci_function(*address), candidates)
             }
             Part::Allocated => self.allocated(),
@@ -113,26 +148,38 @@ impl<'a> Matcher<'a> {
 
     /// The first kind of name that any device answers to decides, so that one name never means two things.
     fn named(&self, name: &str) -> Vec<bool> {
-        let on = |interfaces: &[String]| interfaces.iter().any(|interface| interface.eq_ignore_ascii_case(name));
+        let on = |interfaces: &[String]| {
+            interfaces
+                .iter()
+                .any(|interface| interface.eq_ignore_ascii_case(name))
+        };
         let own = self.each(|device| has_own_name(device, name));
         if own.contains(&true) {
             return own;
         }
         let in_container = self.each(|device| on(&device.function.interfaces));
         let on_host = self.each(|device| on(&device.host_interfaces));
-        let (first, second) =
-            if self.prefers_host_interfaces { (on_host, in_container) } else { (in_container, on_host) };
+        let (first, second) = if self.prefers_host_interfaces {
+            (on_host, in_container)
+        } else {
+            (in_container, on_host)
+        };
         if first.contains(&true) { first } else { second }
     }
 
     fn allocated(&mut self) -> Vec<bool> {
         let (inventory, allocated) = (self.inventory, self.allocated);
         let find = || {
-            let addresses: HashSet<_> = allocated.iter().filter_map(|id| PciAddress::parse(id)).collect();
+            let addresses: HashSet<_> = allocated
+                .iter()
+                .filter_map(|id| PciAddress::parse(id))
+                .collect();
             let names: HashSet<_> = allocated.iter().map(String::as_str).collect();
             let is_allocated = |device: &Device| match device.function.own_pci() {
                 Some(address) => addresses.contains(&address),
-                None => !device.function.is_parentless() && names.contains(device.function.address()),
+                None => {
+                    !device.function.is_parentless() && names.contains(device.function.address())
+                }
             };
             inventory.devices.iter().map(is_allocated).collect()
         };
@@ -167,7 +214,10 @@ impl<'a> Matcher<'a> {
 /// The names that are the same in every network namespace.
 pub fn own_names(device: &Device) -> impl Iterator<Item = &str> {
     let address = Some(device.function.address()).filter(|_| !device.function.is_parentless());
-    [device.name(), &device.verbs.name].into_iter().chain(address).filter(|name| !name.is_empty())
+    [device.name(), &device.verbs.name]
+        .into_iter()
+        .chain(address)
+        .filter(|name| !name.is_empty())
 }
 
 pub fn has_own_name(device: &Device, name: &str) -> bool {

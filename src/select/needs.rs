@@ -19,7 +19,12 @@ pub struct Needs {
 
 /// The answer can grow once the facts are read: a name that turns out to be no RDMA name may be an interface.
 pub fn needs(inventory: &Inventory, request: &Request, policy: &Policy) -> Needs {
-    let mut needs = of_selections(vec![&request.selection, &policy.allow], inventory, request.scope, policy);
+    let mut needs = of_selections(
+        vec![&request.selection, &policy.allow],
+        inventory,
+        request.scope,
+        policy,
+    );
     // The error for a device outside `allow` names it.
     if !policy.allow.is_all() {
         needs.facts |= Facts::NAME;
@@ -38,8 +43,14 @@ fn of_selections<'a>(
     policy: &'a Policy,
 ) -> Needs {
     let mut needs = Needs::default();
-    let governed = inventory.devices.iter().filter(|device| scope.governs(device));
-    let names_are_known = inventory.devices.iter().all(|device| device.known.contains(Facts::NAME));
+    let governed = inventory
+        .devices
+        .iter()
+        .filter(|device| scope.governs(device));
+    let names_are_known = inventory
+        .devices
+        .iter()
+        .all(|device| device.known.contains(Facts::NAME));
     let mut seen_groups = BTreeSet::new();
     while let Some(selection) = pending.pop() {
         for part in selection.parts() {
@@ -51,8 +62,15 @@ fn of_selections<'a>(
                     needs.indices = true;
                     names_unless(governed.clone().nth(*range.end()).is_some())
                 }
-                Part::Pci(address) => names_unless(governed.clone().any(|it| it.function.own_pci() == Some(*address))),
-                Part::Name(name) if names_are_known && !inventory.devices.iter().any(|it| has_own_name(it, name)) => {
+                Part::Pci(address) => names_unless(
+                    governed
+                        .clone()
+                        .any(|it| it.function.own_pci() == Some(*address)),
+                ),
+                Part::Name(name)
+                    if names_are_known
+                        && !inventory.devices.iter().any(|it| has_own_name(it, name)) =>
+                {
                     Facts::NAME | Facts::INTERFACES
                 }
                 Part::Name(_) | Part::Glob(_) => Facts::NAME,

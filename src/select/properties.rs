@@ -25,29 +25,52 @@ fn cards() -> impl Strategy<Value = Vec<Card>> {
     let driver = prop::sample::select(&["mlx5_core", "mlx5_core", "mlx4_core", "efa"][..]);
     let traits = (driver, any::<bool>(), any::<bool>(), 1..3_usize);
     let by_address = prop::collection::btree_map((0..2_u8, any::<u8>(), 0..8_u8), traits, 1..14);
-    by_address.prop_flat_map(|cards| Just(Vec::from_iter(cards)).prop_shuffle()).prop_map(|cards| {
-        let card = |(serial, ((domain, bus, function), (driver, is_vf, is_infiniband, ports)))| Card {
-            driver,
-            address: format!("{domain:04x}:{bus:02x}:00.{function}"),
-            is_vf,
-            is_infiniband,
-            ports,
-            serial,
-        };
-        cards.into_iter().enumerate().map(card).collect()
-    })
+    by_address
+        .prop_flat_map(|cards| Just(Vec::from_iter(cards)).prop_shuffle())
+        .prop_map(|cards| {
+            let card =
+                |(serial, ((domain, bus, function), (driver, is_vf, is_infiniband, ports)))| Card {
+                    driver,
+                    address: format!("{domain:04x}:{bus:02x}:00.{function}"),
+                    is_vf,
+                    is_infiniband,
+                    ports,
+                    serial,
+                };
+            cards.into_iter().enumerate().map(card).collect()
+        })
 }
 
 /// Bit N of `held` puts the card with serial N into a pod, which also gives it another verbs number.
 fn host(cards: &[Card], held: u16) -> Inventory {
-    let mut text = "rdma-hook snapshot 1\nclass infiniband\nclass infiniband_verbs\nclass infiniband_mad\n".to_owned();
-    for Card { driver, address, is_vf, is_infiniband, ports, serial } in cards {
+    let mut text =
+        "rdma-hook snapshot 1\nclass infiniband\nclass infiniband_verbs\nclass infiniband_mad\n"
+            .to_owned();
+    for Card {
+        driver,
+        address,
+        is_vf,
+        is_infiniband,
+        ports,
+        serial,
+    } in cards
+    {
         let is_held = held >> serial & 1 == 1;
         let verbs = if is_held { 40 - serial } else { *serial };
-        let link = if *is_infiniband { "InfiniBand" } else { "Ethernet" };
-        text += &format!("function pci0000:00/{address} driver={driver} numa={}", serial % 2);
+        let link = if *is_infiniband {
+            "InfiniBand"
+        } else {
+            "Ethernet"
+        };
+        text += &format!(
+            "function pci0000:00/{address} driver={driver} numa={}",
+            serial % 2
+        );
         text += if *is_vf { " physfn=00:00.0\n" } else { "\n" };
-        text += &format!("device dev{serial}{}\nnode uverbs{verbs} 1:{verbs}\n", if is_held { " held" } else { "" });
+        text += &format!(
+            "device dev{serial}{}\nnode uverbs{verbs} 1:{verbs}\n",
+            if is_held { " held" } else { "" }
+        );
         for port in 1..=*ports {
             let number = 50 - 2 * serial - port;
             text += &format!("port {port} link={link}\nnode umad{number} 2:{number}\n");
@@ -57,8 +80,17 @@ fn host(cards: &[Card], held: u16) -> Inventory {
 }
 
 fn terms() -> impl Strategy<Value = String> {
-    let sets =
-        ["all", "link=ib", "kind=vf", "numa=1", "driver=efa", "dev1*", "dev?", "link=ethernet+kind=pf", "allocated"];
+    let sets = [
+        "all",
+        "link=ib",
+        "kind=vf",
+        "numa=1",
+        "driver=efa",
+        "dev1*",
+        "dev?",
+        "link=ethernet+kind=pf",
+        "allocated",
+    ];
     let term = prop_oneof![
         4 => prop::sample::select(sets.to_vec()).prop_map(str::to_owned),
         1 => (0..4_u8).prop_map(|index| index.to_string()),
@@ -72,11 +104,24 @@ fn parse(text: &str) -> Selection {
 }
 
 /// The nodes and the names that a container gets. `None` if the request is refused.
-fn serve(host: &Inventory, selection: &str, allow: &str) -> Option<(Vec<plan::Bind>, BTreeSet<String>)> {
+fn serve(
+    host: &Inventory,
+    selection: &str,
+    allow: &str,
+) -> Option<(Vec<plan::Bind>, BTreeSet<String>)> {
     let mut variables = Variables::default();
-    variables.set(b"PCIDEVICE_POOL", host.devices[0].function.address().as_bytes());
-    let request = variables.request_for(Scope::AllVendors, parse(selection)).unwrap();
-    let policy = Policy { allow: parse(allow), management: Management::Always, ..Policy::default() };
+    variables.set(
+        b"PCIDEVICE_POOL",
+        host.devices[0].function.address().as_bytes(),
+    );
+    let request = variables
+        .request_for(Scope::AllVendors, parse(selection))
+        .unwrap();
+    let policy = Policy {
+        allow: parse(allow),
+        management: Management::Always,
+        ..Policy::default()
+    };
     let verdicts = super::select(host, &request, &policy, &Container::default()).ok()?;
     let plan = plan::plan(host, &verdicts, &request, &policy, &Container::default()).unwrap();
     Some((plan.binds, plan.given.into_iter().collect()))

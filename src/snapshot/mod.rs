@@ -18,8 +18,11 @@ const HEADER: &str = "rdma-hook snapshot";
 const VERSION: u32 = 1;
 
 /// The words for a device that its parent does not list.
-const LISTINGS: [(&str, Listing); 3] =
-    [("held", Listing::NotListed), ("no-directory", Listing::NoDirectory), ("unreadable", Listing::Unreadable)];
+const LISTINGS: [(&str, Listing); 3] = [
+    ("held", Listing::NotListed),
+    ("no-directory", Listing::NoDirectory),
+    ("unreadable", Listing::Unreadable),
+];
 
 pub fn load(path: &Path) -> Result<Inventory> {
     let bytes = limits::read_file(path, limits::SNAPSHOT)?;
@@ -28,5 +31,9 @@ pub fn load(path: &Path) -> Result<Inventory> {
 
 /// The mode that the kernel gives a node, which a snapshot need not state.
 fn usual_mode(node: &Node) -> u32 {
-    if Node::is_management_name(&node.name) { 0o600 } else { 0o666 }
+    if Node::is_management_name(&node.name) {
+        0o600
+    } else {
+        0o666
+    }
 }

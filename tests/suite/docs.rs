@@ -7,34 +7,69 @@ fn page(path: &str) -> String {
 }
 
 fn first_block(path: &str, language: &str) -> String {
-    page(path).split(&format!("```{language}\n")).nth(1).unwrap().split("```").next().unwrap().to_owned()
+    page(path)
+        .split(&format!("```{language}\n"))
+        .nth(1)
+        .unwrap()
+        .split("```")
+        .next()
+        .unwrap()
+        .to_owned()
 }
 
 #[test]
 fn the_readmes_list_is_the_real_output() {
     assert_has(
         &first_block("README.md", "console"),
-        &[&on_snapshot(&fixture("sriov-node"), "", &["list"], &[]).ok().stdout],
+        &[&on_snapshot(&fixture("sriov-node"), "", &["list"], &[])
+            .ok()
+            .stdout],
     );
 }
 
 #[test]
 fn each_recipe_gives_as_many_devices_as_it_says() {
     let page = page("docs/selection.md");
-    let recipes: Vec<_> =
-        page.split("## Recipes").nth(1).unwrap().lines().filter(|line| line.starts_with("| `")).collect();
+    let recipes: Vec<_> = page
+        .split("## Recipes")
+        .nth(1)
+        .unwrap()
+        .lines()
+        .filter(|line| line.starts_with("| `"))
+        .collect();
     assert!(recipes.len() >= 10);
     for recipe in recipes {
-        let cells: Vec<_> = recipe.split('|').map(|cell| cell.trim().trim_matches('`')).collect();
-        let plan = on_snapshot(&fixture(cells[1]), "", &["plan", "--json", cells[3]], &[]).quietly().json();
-        assert_eq!(plan["given"].as_array().unwrap().len().to_string(), cells[4], "{recipe}");
+        let cells: Vec<_> = recipe
+            .split('|')
+            .map(|cell| cell.trim().trim_matches('`'))
+            .collect();
+        let plan = on_snapshot(&fixture(cells[1]), "", &["plan", "--json", cells[3]], &[])
+            .quietly()
+            .json();
+        assert_eq!(
+            plan["given"].as_array().unwrap().len().to_string(),
+            cells[4],
+            "{recipe}"
+        );
     }
 }
 
 #[test]
 fn the_example_policy_and_snapshot_are_valid() {
-    let (snapshot, policy) = (first_block("docs/snapshot.md", "text"), first_block("docs/policy.md", "toml"));
-    assert_eq!(on_snapshot(&snapshot, "", &["plan", "--json", "ib0"], &[]).json()["given"][0], "mlx5_0");
-    let plan = on_snapshot(&fixture("dgx-h100"), &policy, &["plan", "--json", "all"], &[]).json();
+    let (snapshot, policy) = (
+        first_block("docs/snapshot.md", "text"),
+        first_block("docs/policy.md", "toml"),
+    );
+    assert_eq!(
+        on_snapshot(&snapshot, "", &["plan", "--json", "ib0"], &[]).json()["given"][0],
+        "mlx5_0"
+    );
+    let plan = on_snapshot(
+        &fixture("dgx-h100"),
+        &policy,
+        &["plan", "--json", "all"],
+        &[],
+    )
+    .json();
     assert_eq!(plan["given"].as_array().unwrap().len(), 8);
 }

@@ -11,10 +11,18 @@ fn the_off_values_do_nothing_and_read_no_policy() {
     host.set_policy("broken");
     let untouched = host.sh("view").view();
     for value in ["", "void", "none", "NONE", "'\"none\" '"] {
-        assert_eq!(host.enroot(&format!("MELLANOX_VISIBLE_DEVICES={value}")).quietly().view(), untouched, "{value}");
+        assert_eq!(
+            host.enroot(&format!("MELLANOX_VISIBLE_DEVICES={value}"))
+                .quietly()
+                .view(),
+            untouched,
+            "{value}"
+        );
     }
     assert_eq!(
-        host.enroot("MELLANOX_MOUNT_DRIVER=1 RDMA_MIN_DEVICES=99 RDMA_VISIBLE_DEVICES=void").quietly().view(),
+        host.enroot("MELLANOX_MOUNT_DRIVER=1 RDMA_MIN_DEVICES=99 RDMA_VISIBLE_DEVICES=void")
+            .quietly()
+            .view(),
         untouched
     );
 }
@@ -22,9 +30,25 @@ fn the_off_values_do_nothing_and_read_no_policy() {
 #[test]
 fn the_rdma_variable_wins_and_its_none_hides_everything() {
     let host = Host::named("mixed-vendors");
-    assert_eq!(host.enroot("MELLANOX_VISIBLE_DEVICES=99 RDMA_VISIBLE_DEVICES=1").view().names, "bnxt_re0");
-    assert_eq!(host.enroot("MELLANOX_VISIBLE_DEVICES=all RDMA_VISIBLE_DEVICES=none").quietly().view(), View::default());
-    assert_has(&host.enroot("MELLANOX_VISIBLE_DEVICES=0 RDMA_VISIBLE_DEVICES=void").view().names, &["mlx5_0", "rxe0"]);
+    assert_eq!(
+        host.enroot("MELLANOX_VISIBLE_DEVICES=99 RDMA_VISIBLE_DEVICES=1")
+            .view()
+            .names,
+        "bnxt_re0"
+    );
+    assert_eq!(
+        host.enroot("MELLANOX_VISIBLE_DEVICES=all RDMA_VISIBLE_DEVICES=none")
+            .quietly()
+            .view(),
+        View::default()
+    );
+    assert_has(
+        &host
+            .enroot("MELLANOX_VISIBLE_DEVICES=0 RDMA_VISIBLE_DEVICES=void")
+            .view()
+            .names,
+        &["mlx5_0", "rxe0"],
+    );
 }
 
 #[test]
@@ -32,15 +56,35 @@ fn the_own_environment_beats_the_file_where_the_last_line_wins() {
     let host = Host::named("dgx-h100");
     let start = "enroot-start --env MELLANOX_VISIBLE_DEVICES=1 --env '  MELLANOX_VISIBLE_DEVICES=\"2\"\r' /view";
     assert_eq!(host.sh(start).view().names, "mlx5_2");
-    assert_eq!(host.sh(&format!("MELLANOX_VISIBLE_DEVICES=3 {start}")).view().names, "mlx5_3");
-    assert_eq!(host.sh(&format!("MELLANOX_VISIBLE_DEVICES= {start}")).view(), host.sh("view").view());
+    assert_eq!(
+        host.sh(&format!("MELLANOX_VISIBLE_DEVICES=3 {start}"))
+            .view()
+            .names,
+        "mlx5_3"
+    );
+    assert_eq!(
+        host.sh(&format!("MELLANOX_VISIBLE_DEVICES= {start}"))
+            .view(),
+        host.sh("view").view()
+    );
 }
 
 #[test]
 fn an_environment_that_is_not_utf8_is_passed_over_unless_it_is_the_request() {
     let host = Host::named("dgx-h100");
-    let with_odd = |script| run(host.shell(script).env("ODD", std::ffi::OsStr::from_bytes(b"\xff\xfe")), "");
-    assert_eq!(with_odd("enroot-start --env X=$ODD --env MELLANOX_VISIBLE_DEVICES=1 /view").view().names, "mlx5_1");
+    let with_odd = |script| {
+        run(
+            host.shell(script)
+                .env("ODD", std::ffi::OsStr::from_bytes(b"\xff\xfe")),
+            "",
+        )
+    };
+    assert_eq!(
+        with_odd("enroot-start --env X=$ODD --env MELLANOX_VISIBLE_DEVICES=1 /view")
+            .view()
+            .names,
+        "mlx5_1"
+    );
     with_odd("MELLANOX_VISIBLE_DEVICES=$ODD enroot-start /view").refuses(&["no device matches"]);
 }
 
@@ -60,7 +104,11 @@ fn an_environment_file_without_a_last_newline_stays_whole() {
 
 #[test]
 fn stdin_is_left_to_the_container() {
-    run(&mut Host::named("sriov-node").shell("MELLANOX_VISIBLE_DEVICES=0 enroot-start cat"), "typed").prints("typed");
+    run(
+        &mut Host::named("sriov-node").shell("MELLANOX_VISIBLE_DEVICES=0 enroot-start cat"),
+        "typed",
+    )
+    .prints("typed");
 }
 
 #[test]
@@ -69,7 +117,8 @@ fn the_host_is_unchanged_and_a_restricted_dev_gets_the_same() {
     let before = host.state();
     for settings in ["", "ENROOT_RESTRICT_DEV=y"] {
         assert_eq!(
-            host.enroot(&format!("MELLANOX_VISIBLE_DEVICES=2 {settings}")).view(),
+            host.enroot(&format!("MELLANOX_VISIBLE_DEVICES=2 {settings}"))
+                .view(),
             View::of("mlx5_3", "uverbs3 rdma_cm")
         );
     }
@@ -88,22 +137,30 @@ fn class_entries_are_links_that_lead_to_the_function_and_abi_version_stays() {
 fn the_script_in_hooks_works_also_when_the_hook_then_runs_again() {
     let host = Host::named("sriov-node");
     for directories in ["/run/hooks", "/run/hooks /etc/enroot/hooks.d"] {
-        let view = host.enroot(&format!("HOOKS_DIRS='{directories}' MELLANOX_VISIBLE_DEVICES=0")).view();
+        let view = host
+            .enroot(&format!(
+                "HOOKS_DIRS='{directories}' MELLANOX_VISIBLE_DEVICES=0"
+            ))
+            .view();
         assert_eq!(view, View::of("mlx5_0", "uverbs0 rdma_cm"));
     }
 }
 
 #[test]
 fn an_unknown_index_stops_the_start_and_lists_what_exists() {
-    Host::named("sriov-node").enroot("MELLANOX_VISIBLE_DEVICES=0,6").refuses(&["\"6\"", "5 = 0000:af:00.2 (mlx5_5)"]);
+    Host::named("sriov-node")
+        .enroot("MELLANOX_VISIBLE_DEVICES=0,6")
+        .refuses(&["\"6\"", "5 = 0000:af:00.2 (mlx5_5)"]);
 }
 
 #[test]
 fn run_by_hand_it_refuses_to_cover_the_host() {
     let host = Host::named("sriov-node");
     let before = host.state();
-    host.sh("MELLANOX_VISIBLE_DEVICES=0 rdma-hook enroot").refuses(&["ENROOT_ROOTFS", "rdma-hook try"]);
-    host.sh("MELLANOX_VISIBLE_DEVICES=0 ENROOT_ROOTFS=/ rdma-hook enroot").refuses(&["the hook's own"]);
+    host.sh("MELLANOX_VISIBLE_DEVICES=0 rdma-hook enroot")
+        .refuses(&["ENROOT_ROOTFS", "rdma-hook try"]);
+    host.sh("MELLANOX_VISIBLE_DEVICES=0 ENROOT_ROOTFS=/ rdma-hook enroot")
+        .refuses(&["the hook's own"]);
     assert_eq!(host.state(), before);
 }
 
@@ -120,17 +177,28 @@ fn warnings_and_errors_reach_syslog_and_the_log_file_with_control_characters_esc
     };
     host.enroot("MELLANOX_VISIBLE_DEVICES=all").succeeds();
     assert_has(&received(), &["<12>rdma-hook[", "0000:3b:00.1 (mlx5_2)"]);
-    host.enroot("MELLANOX_VISIBLE_DEVICES='x=\x1b[2J\u{202e}'").refuses(&["\\u{1b}[2J\\u{202e}"]);
+    host.enroot("MELLANOX_VISIBLE_DEVICES='x=\x1b[2J\u{202e}'")
+        .refuses(&["\\u{1b}[2J\\u{202e}"]);
     assert_has(&received(), &["<11>rdma-hook[", "\\u{1b}[2J"]);
 
     let log = host.read("/run/scratch/log");
-    assert_has(&log, &["warning: skipped 2", "error: MELLANOX_VISIBLE_DEVICES"]);
-    assert!(log.lines().count() == 2 && log.is_ascii() && !log.contains('\x1b'), "{log}");
+    assert_has(
+        &log,
+        &["warning: skipped 2", "error: MELLANOX_VISIBLE_DEVICES"],
+    );
+    assert!(
+        log.lines().count() == 2 && log.is_ascii() && !log.contains('\x1b'),
+        "{log}"
+    );
 }
 
 #[test]
 fn a_thousand_devices_need_few_open_files() {
-    let view =
-        Host::replay(&many_devices(1024)).sh("ulimit -n 64; MELLANOX_VISIBLE_DEVICES=all enroot-start /view").view();
-    assert_eq!((view.names.split(' ').count(), view.dev.split(' ').count()), (1024, 1025));
+    let view = Host::replay(&many_devices(1024))
+        .sh("ulimit -n 64; MELLANOX_VISIBLE_DEVICES=all enroot-start /view")
+        .view();
+    assert_eq!(
+        (view.names.split(' ').count(), view.dev.split(' ').count()),
+        (1024, 1025)
+    );
 }

@@ -13,13 +13,13 @@ const PATHS: [&str; 7] = [
     "sys/class/infiniband_verbs",
     "sys/class/infiniband_mad",
 ];
-const SKELETON: &str =
-    "mkdir -p dev/infiniband sys/class/infiniband sys/class/infiniband_verbs sys/class/infiniband_mad";
+const SKELETON: &str = "mkdir -p dev/infiniband sys/class/infiniband sys/class/infiniband_verbs sys/class/infiniband_mad";
 
 /// A directory outside every container, laid out so that any link into it would lead somewhere.
 fn host_with_bait() -> Host {
     let host = Host::named("aws-b200");
-    host.sh(&format!("mkdir bait; cd bait; {SKELETON}")).succeeds();
+    host.sh(&format!("mkdir bait; cd bait; {SKELETON}"))
+        .succeeds();
     host
 }
 
@@ -36,10 +36,13 @@ fn a_symlink_or_a_file_in_any_component_is_refused_before_anything_is_touched() 
     let host = host_with_bait();
     let before = (host.state(), bait(&host));
     for path in PATHS {
-        for replacement in
-            [format!("ln -s /run/scratch/bait/{path} {path}"), format!("ln -s /{path} {path}"), format!("touch {path}")]
-        {
-            let stage = unmounted(&host).stage_after(&format!("{SKELETON}; rm -r {path}; {replacement}"));
+        for replacement in [
+            format!("ln -s /run/scratch/bait/{path} {path}"),
+            format!("ln -s /{path} {path}"),
+            format!("touch {path}"),
+        ] {
+            let stage =
+                unmounted(&host).stage_after(&format!("{SKELETON}; rm -r {path}; {replacement}"));
             let mounts = stage.mounts();
             stage.prestart().refuses(&["symlink or a file"]);
             assert_eq!(stage.mounts(), mounts, "{replacement}");
@@ -70,8 +73,14 @@ fn swapping_a_directory_for_a_symlink_meanwhile_mounts_nothing_outside() {
     let mut outcomes = [0, 0];
     for path in PATHS {
         let stage = unmounted(&host).stage_after(SKELETON);
-        let outside =
-            || stage.mounts().lines().filter(|line| !line.starts_with("ROOTFS")).collect::<Vec<_>>().join("\n");
+        let outside = || {
+            stage
+                .mounts()
+                .lines()
+                .filter(|line| !line.starts_with("ROOTFS"))
+                .collect::<Vec<_>>()
+                .join("\n")
+        };
         let mounts = outside();
         let directory = host.path(&format!("{}/rootfs/{path}", stage.bundle.directory));
         let link = format!("{directory}.link");
@@ -89,10 +98,16 @@ fn swapping_a_directory_for_a_symlink_meanwhile_mounts_nothing_outside() {
                 )
                 .unwrap();
             }
-            runs.join().unwrap().into_iter().for_each(|code| outcomes[usize::try_from(code.unwrap()).unwrap()] += 1);
+            runs.join()
+                .unwrap()
+                .into_iter()
+                .for_each(|code| outcomes[usize::try_from(code.unwrap()).unwrap()] += 1);
         });
         assert_eq!(outside(), mounts, "{path}");
     }
-    assert!(outcomes[1] > 0, "the hook never met the symlink: {outcomes:?}");
+    assert!(
+        outcomes[1] > 0,
+        "the hook never met the symlink: {outcomes:?}"
+    );
     assert_eq!((host.state(), bait(&host)), before);
 }

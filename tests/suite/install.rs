@@ -6,11 +6,11 @@ const STOCK: &str = "/etc/enroot/hooks.d/99-mellanox.sh";
 
 fn host_with_stock_script() -> Host {
     let host = Host::named("sriov-node");
-    let script =
-        "#!/bin/sh\n[ \"${MELLANOX_VISIBLE_DEVICES:-void}\" = void ] # unlike rdma-hook, it fails on this host\n";
+    let script = "#!/bin/sh\n[ \"${MELLANOX_VISIBLE_DEVICES:-void}\" = void ] # unlike rdma-hook, it fails on this host\n";
     host.sh(&format!("rm {STOCK}")).succeeds();
     host.write(STOCK, script);
-    host.sh(&format!("chmod 750 {STOCK}; touch -d 2020-01-01 {STOCK}")).succeeds();
+    host.sh(&format!("chmod 750 {STOCK}; touch -d 2020-01-01 {STOCK}"))
+        .succeeds();
     host
 }
 
@@ -24,16 +24,26 @@ fn etc(host: &Host) -> String {
 fn enroots_script_is_replaced_and_comes_back_byte_for_byte() {
     let host = host_with_stock_script();
     let before = etc(&host);
-    host.sh("rdma-hook install enroot --refresh").quietly().prints("");
+    host.sh("rdma-hook install enroot --refresh")
+        .quietly()
+        .prints("");
     assert_eq!(etc(&host), before);
     for _ in 0..2 {
         host.sh("rdma-hook install enroot").quietly().succeeds();
-        assert_eq!(host.enroot("MELLANOX_VISIBLE_DEVICES=2").view(), View::of("mlx5_3", "uverbs3 rdma_cm"));
-        host.sh(&format!("cmp {STOCK} /run/bin/rdma-hook; ls /etc/enroot/hooks.d"))
-            .prints("99-mellanox.sh\n99-mellanox.sh.stock");
+        assert_eq!(
+            host.enroot("MELLANOX_VISIBLE_DEVICES=2").view(),
+            View::of("mlx5_3", "uverbs3 rdma_cm")
+        );
+        host.sh(&format!(
+            "cmp {STOCK} /run/bin/rdma-hook; ls /etc/enroot/hooks.d"
+        ))
+        .prints("99-mellanox.sh\n99-mellanox.sh.stock");
     }
     for report in ["Brought back", "nothing to do"] {
-        assert_has(&host.sh("rdma-hook uninstall enroot").quietly().stdout, &[report]);
+        assert_has(
+            &host.sh("rdma-hook uninstall enroot").quietly().stdout,
+            &[report],
+        );
         assert_eq!(etc(&host), before);
     }
 }
@@ -49,19 +59,26 @@ fn after_an_upgrade_of_enroot_the_newer_script_comes_back_and_the_older_is_kept(
 #[test]
 fn a_user_installs_beside_the_stock_script_and_turns_that_off() {
     let host = host_with_stock_script();
-    assert_has(&host.sh("rdma-hook install enroot --user").ok().stdout, &["MELLANOX_VISIBLE_DEVICES=void"]);
+    assert_has(
+        &host.sh("rdma-hook install enroot --user").ok().stdout,
+        &["MELLANOX_VISIBLE_DEVICES=void"],
+    );
     let view = host.enroot("HOOKS_DIRS=\"/etc/enroot/hooks.d $HOME/.config/enroot/hooks.d\" MELLANOX_VISIBLE_DEVICES=void RDMA_VISIBLE_DEVICES=2").view();
     assert_eq!(view, View::of("mlx5_3", "uverbs3 rdma_cm"));
-    host.sh("rdma-hook uninstall enroot --user >/dev/null; ls -A $HOME/.config/enroot/hooks.d").prints("");
+    host.sh("rdma-hook uninstall enroot --user >/dev/null; ls -A $HOME/.config/enroot/hooks.d")
+        .prints("");
 }
 
 #[test]
 fn a_failure_names_the_remedy_and_changes_nothing() {
     let host = host_with_stock_script();
     let before = etc(&host);
-    host.sh("unshare -m sh -c 'mount --bind -o ro /etc/enroot /etc/enroot; rdma-hook install enroot'")
-        .refuses(&[STOCK, "--user"]);
-    host.sh("rdma-hook install enroot --hooks-dir /no/such").refuses(&["/no/such", "--hooks-dir"]);
+    host.sh(
+        "unshare -m sh -c 'mount --bind -o ro /etc/enroot /etc/enroot; rdma-hook install enroot'",
+    )
+    .refuses(&[STOCK, "--user"]);
+    host.sh("rdma-hook install enroot --hooks-dir /no/such")
+        .refuses(&["/no/such", "--hooks-dir"]);
     assert_eq!(etc(&host), before);
 }
 
@@ -80,12 +97,21 @@ fn podman_gets_one_file_for_one_stage_and_is_told_where_to_look() {
         ("--config /dev/null", "rdma-hook.d", "precreate"),
     ] {
         let path = format!("/etc/containers/oci/{directory}/rdma-hook.json");
-        let hook = host.sh(&format!("rdma-hook install podman {flags} >/dev/null; cat {path}")).json();
-        assert_eq!((&hook["stages"][0], &hook["hook"]["args"][1]), (&stage.into(), &stage.into()));
+        let hook = host
+            .sh(&format!(
+                "rdma-hook install podman {flags} >/dev/null; cat {path}"
+            ))
+            .json();
+        assert_eq!(
+            (&hook["stages"][0], &hook["hook"]["args"][1]),
+            (&stage.into(), &stage.into())
+        );
         assert_eq!(hook["hook"]["path"], "/run/bin/rdma-hook");
-        host.sh("grep -rl /run/bin/rdma-hook /etc/containers").prints(&path);
+        host.sh("grep -rl /run/bin/rdma-hook /etc/containers")
+            .prints(&path);
     }
-    host.sh("rdma-hook install podman --hooks-dir /etc/containers/oci/hooks.d").refuses(&["podman build"]);
+    host.sh("rdma-hook install podman --hooks-dir /etc/containers/oci/hooks.d")
+        .refuses(&["podman build"]);
     assert_has(
         &host.read("/etc/containers/containers.conf.d/99-rdma-hook.conf"),
         &["hooks_dir", "\"/etc/containers/oci/hooks.d\""],
@@ -100,11 +126,18 @@ fn podman_gets_one_file_for_one_stage_and_is_told_where_to_look() {
 fn podmans_own_hooks_dir_stays_in_the_list() {
     let host = Host::named("sriov-node");
     host.sh("mkdir /etc/containers").succeeds();
-    host.write("/etc/containers/containers.conf", "[engine]\nhooks_dir = [\"/etc/site\"]");
+    host.write(
+        "/etc/containers/containers.conf",
+        "[engine]\nhooks_dir = [\"/etc/site\"]",
+    );
     host.sh("rdma-hook install podman >/dev/null; tail -1 /etc/containers/containers.conf.d/*")
         .prints("hooks_dir = [\"/etc/site\",\"/etc/containers/oci/rdma-hook.d\"]");
-    host.write("/etc/containers/containers.conf", "[engine]\nhooks_dir = [\"/etc/containers/oci/rdma-hook.d\"]");
-    host.sh("rdma-hook install podman >/dev/null; ls /etc/containers/containers.conf.d").prints("");
+    host.write(
+        "/etc/containers/containers.conf",
+        "[engine]\nhooks_dir = [\"/etc/containers/oci/rdma-hook.d\"]",
+    );
+    host.sh("rdma-hook install podman >/dev/null; ls /etc/containers/containers.conf.d")
+        .prints("");
 }
 
 #[test]
@@ -112,7 +145,12 @@ fn an_enroot_under_another_prefix_is_found_on_path() {
     let host = Host::named("sriov-node");
     host.sh("rm -r /etc/enroot; [ ! -e /usr/local/etc ] || mount -t tmpfs tmpfs /usr/local/etc; mkdir /run/prefix")
         .succeeds();
-    host.write("/run/bin/enroot", "config::export ENROOT_SYSCONF_PATH \"/run/prefix\"\n");
-    host.sh("rdma-hook install enroot").prints("Installed /run/prefix/hooks.d/99-mellanox.sh");
-    host.sh("PATH=/nowhere /run/bin/rdma-hook install enroot").refuses(&["ENROOT_SYSCONF_PATH", "--hooks-dir"]);
+    host.write(
+        "/run/bin/enroot",
+        "config::export ENROOT_SYSCONF_PATH \"/run/prefix\"\n",
+    );
+    host.sh("rdma-hook install enroot")
+        .prints("Installed /run/prefix/hooks.d/99-mellanox.sh");
+    host.sh("PATH=/nowhere /run/bin/rdma-hook install enroot")
+        .refuses(&["ENROOT_SYSCONF_PATH", "--hooks-dir"]);
 }

@@ -1,5 +1,10 @@
 //! The binary as its users meet it, on replayed hosts. `docs/testing.md` says what runs where.
-#![allow(clippy::unwrap_used, clippy::indexing_slicing, clippy::panic, reason = "a test fails by panicking")]
+#![allow(
+    clippy::unwrap_used,
+    clippy::indexing_slicing,
+    clippy::panic,
+    reason = "a test fails by panicking"
+)]
 
 mod as_root;
 mod bad_input;

@@ -16,11 +16,17 @@ fn nodes_are_bound_read_only_and_a_second_run_changes_nothing() {
     assert_eq!(view, View::of("mlx5_3", "uverbs3 rdma_cm"));
     assert_has(
         &mounts,
-        &["ROOTFS/dev/infiniband/uverbs3 ro,nosuid,noexec", "ROOTFS/dev/infiniband/rdma_cm ro,nosuid,noexec"],
+        &[
+            "ROOTFS/dev/infiniband/uverbs3 ro,nosuid,noexec",
+            "ROOTFS/dev/infiniband/rdma_cm ro,nosuid,noexec",
+        ],
     );
 
     stage.prestart().quietly().succeeds();
-    assert_eq!((stage.view(), stage.mounts(), host.state()), (view, mounts, before));
+    assert_eq!(
+        (stage.view(), stage.mounts(), host.state()),
+        (view, mounts, before)
+    );
 }
 
 #[test]
@@ -38,11 +44,15 @@ fn a_run_with_another_selection_replaces_the_first() {
 fn without_a_request_nothing_can_fail() {
     let host = Host::named("sriov-node");
     host.set_policy("broken");
-    let bundle = Bundle::new(&host, &["MELLANOX_VISIBLE_DEVICES=none"]).with("linux", json!("unheard of"));
+    let bundle =
+        Bundle::new(&host, &["MELLANOX_VISIBLE_DEVICES=none"]).with("linux", json!("unheard of"));
     let mut stage = bundle.stage();
     stage.state["status"] = json!("stopped");
     let before = stage.mounts();
-    stage.feed("RDMA_VISIBLE_DEVICES=all rdma-hook prestart").quietly().succeeds();
+    stage
+        .feed("RDMA_VISIBLE_DEVICES=all rdma-hook prestart")
+        .quietly()
+        .succeeds();
     assert_eq!(stage.mounts(), before);
 }
 
@@ -58,15 +68,23 @@ fn what_a_strict_parser_would_refuse_is_taken() {
             json!({ "pids": { "limit": null }, "devices": [{ "allow": false, "type": "", "major": -1 }] }),
         );
     let mut stage = bundle.stage();
-    let (before, after) =
-        stage.bundle.config.to_string().split_once("here").map(|(a, b)| (a.to_owned(), b.to_owned())).unwrap();
+    let (before, after) = stage
+        .bundle
+        .config
+        .to_string()
+        .split_once("here")
+        .map(|(a, b)| (a.to_owned(), b.to_owned()))
+        .unwrap();
     host.write(
         &format!("{}/config.json", stage.bundle.directory),
         [before.as_bytes(), b"\xff\\ud800", after.as_bytes()].concat(),
     );
     // As crun 1.26 can leave it.
     stage.state = json!({ "ociVersion": "1.0", "id": "x", "pid": stage.pid, "root": "rootfs", "status": "created" });
-    stage.feed(&format!("cd {}; rdma-hook", stage.bundle.directory)).quietly().succeeds();
+    stage
+        .feed(&format!("cd {}; rdma-hook", stage.bundle.directory))
+        .quietly()
+        .succeeds();
     assert_eq!(stage.view().names, "mlx5_0");
 }
 
@@ -133,28 +151,52 @@ fn the_hooks_own_environment_changes_nothing() {
     let host = Host::named("sriov-node");
     let hostile = "RUST_LOG=trace LD_PRELOAD=/run/scratch/evil.so ENROOT_ALLOW_SUPERUSER=y ENROOT_ROOTFS=/ ENROOT_ENVIRON=/etc/passwd \
                    RDMA_MIN_DEVICES=9 PCIDEVICE_X=0000:af:00.0 SYSFS_PATH=/nowhere";
-    let variables: Vec<_> =
-        hostile.split_whitespace().filter(|it| !it.starts_with("RDMA") && !it.starts_with("PCI")).collect();
-    let bundle = Bundle::new(&host, &[&variables[..], &["RDMA_VISIBLE_DEVICES=0,allocated"]].concat());
+    let variables: Vec<_> = hostile
+        .split_whitespace()
+        .filter(|it| !it.starts_with("RDMA") && !it.starts_with("PCI"))
+        .collect();
+    let bundle = Bundle::new(
+        &host,
+        &[&variables[..], &["RDMA_VISIBLE_DEVICES=0,allocated"]].concat(),
+    );
     let plain = bundle.precreate().quietly().stdout;
     let stage = bundle.stage();
     let before = host.state();
     let hook = format!("RDMA_VISIBLE_DEVICES=all {hostile} /run/bin/rdma-hook");
     stage.feed(&format!("{hook} prestart")).quietly().succeeds();
-    assert_eq!((stage.view(), host.state()), (View::of("mlx5_0", "uverbs0 rdma_cm"), before));
-    run(&mut host.shell(&format!("{hook} precreate")), stage.bundle.config.to_string()).quietly().prints(&plain);
+    assert_eq!(
+        (stage.view(), host.state()),
+        (View::of("mlx5_0", "uverbs0 rdma_cm"), before)
+    );
+    run(
+        &mut host.shell(&format!("{hook} precreate")),
+        stage.bundle.config.to_string(),
+    )
+    .quietly()
+    .prints(&plain);
 }
 
 #[test]
 fn a_pod_gets_only_what_its_device_plugin_passed() {
     let host = Host::named("connectx6-vfs");
-    let pod = |request, nodes| Bundle::new(&host, &[request]).in_kubernetes().passing(nodes).stage();
+    let pod = |request, nodes| {
+        Bundle::new(&host, &[request])
+            .in_kubernetes()
+            .passing(nodes)
+            .stage()
+    };
     let stage = pod("RDMA_VISIBLE_DEVICES=all", "uverbs3 umad3 issm3 rdma_cm");
     stage.prestart().quietly().succeeds();
-    assert_eq!(stage.view(), View::of("mlx5_3", "uverbs3 umad3 issm3 rdma_cm"));
+    assert_eq!(
+        stage.view(),
+        View::of("mlx5_3", "uverbs3 umad3 issm3 rdma_cm")
+    );
 
     let stage = pod("MELLANOX_VISIBLE_DEVICES=0,3", "uverbs3");
-    stage.prestart().warns(&["0000:c3:00.0", "not passed", "grant"]).succeeds();
+    stage
+        .prestart()
+        .warns(&["0000:c3:00.0", "not passed", "grant"])
+        .succeeds();
     assert_eq!(stage.view(), View::of("mlx5_3", "uverbs3"));
 }
 
@@ -165,17 +207,32 @@ fn kubernetes_is_told_by_annotations_that_podman_does_not_set() {
         "io.container.manager": "libpod", "io.kubernetes.cri-o.ContainerType": "container",
         "io.kubernetes.cri-o.SandboxID": "x", "io.kubernetes.cri-o.TTY": "false", "io.kubernetes.cri-o.Created": "x",
     });
-    let posing_as_podman = json!({ "io.container.manager": "libpod", "io.kubernetes.cri-o.ContainerID": "x" });
+    let posing_as_podman =
+        json!({ "io.container.manager": "libpod", "io.kubernetes.cri-o.ContainerID": "x" });
     for (annotations, policy, names) in [
         (podman.clone(), "", "mlx5_0"),
         (podman, "grant = false", ""),
         (posing_as_podman, "", ""),
-        (json!({ "io.kubernetes.cri-o.ContainerType": "container" }), "", ""),
-        (json!({ "io.kubernetes.cri.container-type": "container" }), "", ""),
-        (json!({ "io.kubernetes.cri.container-type": "container" }), "grant = true", "mlx5_0"),
+        (
+            json!({ "io.kubernetes.cri-o.ContainerType": "container" }),
+            "",
+            "",
+        ),
+        (
+            json!({ "io.kubernetes.cri.container-type": "container" }),
+            "",
+            "",
+        ),
+        (
+            json!({ "io.kubernetes.cri.container-type": "container" }),
+            "grant = true",
+            "mlx5_0",
+        ),
     ] {
         host.set_policy(policy);
-        let stage = Bundle::new(&host, &["RDMA_VISIBLE_DEVICES=0"]).with("annotations", annotations.clone()).stage();
+        let stage = Bundle::new(&host, &["RDMA_VISIBLE_DEVICES=0"])
+            .with("annotations", annotations.clone())
+            .stage();
         stage.prestart().succeeds();
         assert_eq!(stage.view().names, names, "{annotations} {policy}");
     }
@@ -185,7 +242,9 @@ fn kubernetes_is_told_by_annotations_that_podman_does_not_set() {
 fn passed_nodes_stay_only_for_a_selected_device_whatever_management_says() {
     let host = Host::named("sriov-node");
     host.set_policy("management = \"never\"");
-    let stage = Bundle::new(&host, &["RDMA_VISIBLE_DEVICES=0"]).passing("umad0 uverbs1 umad1").stage();
+    let stage = Bundle::new(&host, &["RDMA_VISIBLE_DEVICES=0"])
+        .passing("umad0 uverbs1 umad1")
+        .stage();
     stage.prestart().succeeds();
     assert_eq!(stage.view(), View::of("mlx5_0", "uverbs0 umad0 rdma_cm"));
 }
@@ -195,10 +254,15 @@ fn a_capability_token_in_dev_infiniband_is_there_only_if_the_config_names_it() {
     let host = Host::named("sriov-node");
     host.sh("cd /dev/infiniband; touch mlx5_perm_ctrl_local; mount --bind /dev/null mlx5_perm_ctrl_local").succeeds();
     let bundle = || Bundle::new(&host, &["RDMA_VISIBLE_DEVICES=0"]);
-    let with_host_dev = bundle().with_host_dev("rprivate").stage_after("mount --rbind /dev dev");
+    let with_host_dev = bundle()
+        .with_host_dev("rprivate")
+        .stage_after("mount --rbind /dev dev");
     for (stage, dev) in [
         (with_host_dev, "rdma_cm uverbs0"),
-        (bundle().passing("mlx5_perm_ctrl_local").stage(), "mlx5_perm_ctrl_local rdma_cm uverbs0"),
+        (
+            bundle().passing("mlx5_perm_ctrl_local").stage(),
+            "mlx5_perm_ctrl_local rdma_cm uverbs0",
+        ),
     ] {
         stage.prestart().succeeds();
         assert_eq!(stage.view().dev, dev);
@@ -215,8 +279,15 @@ fn finish_shows_what_the_config_passes_and_beside_prestart_the_devices_of_both()
         ("prestart finish", &both),
         ("prestart finish prestart finish", &both),
     ] {
-        let stage = Bundle::new(&host, &["RDMA_VISIBLE_DEVICES=0"]).passing("uverbs1 umad1").stage();
-        verbs.split(' ').for_each(|verb| stage.feed(&format!("rdma-hook {verb}")).quietly().succeeds());
+        let stage = Bundle::new(&host, &["RDMA_VISIBLE_DEVICES=0"])
+            .passing("uverbs1 umad1")
+            .stage();
+        verbs.split(' ').for_each(|verb| {
+            stage
+                .feed(&format!("rdma-hook {verb}"))
+                .quietly()
+                .succeeds()
+        });
         assert_eq!(&stage.view(), view, "{verbs}");
     }
 }
@@ -224,16 +295,24 @@ fn finish_shows_what_the_config_passes_and_beside_prestart_the_devices_of_both()
 #[test]
 fn finish_counts_the_passed_devices_against_the_minimum() {
     let host = Host::named("sriov-node");
-    let stage = Bundle::new(&host, &["RDMA_MIN_DEVICES=2"]).passing("uverbs1 uverbs2").stage();
-    stage.feed("rdma-hook finish").refuses(&["RDMA_MIN_DEVICES is 2", "1 usable device", "0000:3b:00.1"]);
+    let stage = Bundle::new(&host, &["RDMA_MIN_DEVICES=2"])
+        .passing("uverbs1 uverbs2")
+        .stage();
+    stage.feed("rdma-hook finish").refuses(&[
+        "RDMA_MIN_DEVICES is 2",
+        "1 usable device",
+        "0000:3b:00.1",
+    ]);
 }
 
 #[test]
 fn a_pods_host_path_that_its_cgroup_denies_is_no_device() {
     let host = Host::named("sriov-node");
-    let mount =
-        json!({ "destination": "/dev/infiniband/uverbs0", "source": "/dev/infiniband/uverbs0", "type": "bind" });
-    let pod =
-        Bundle::new(&host, &["RDMA_VISIBLE_DEVICES=all", "RDMA_MIN_DEVICES=1"]).in_kubernetes().plus("mounts", mount);
-    pod.stage().prestart().refuses(&["0 usable devices", "not passed"]);
+    let mount = json!({ "destination": "/dev/infiniband/uverbs0", "source": "/dev/infiniband/uverbs0", "type": "bind" });
+    let pod = Bundle::new(&host, &["RDMA_VISIBLE_DEVICES=all", "RDMA_MIN_DEVICES=1"])
+        .in_kubernetes()
+        .plus("mounts", mount);
+    pod.stage()
+        .prestart()
+        .refuses(&["0 usable devices", "not passed"]);
 }

@@ -4,18 +4,30 @@ use crate::support::{HOOK, Host, assert_has, command, fixture, many_devices, on_
 
 #[test]
 fn list_as_a_table() {
-    for host in ["connectx6-vfs", "bluefield", "gb300-infiniband", "mixed-vendors"] {
+    for host in [
+        "connectx6-vfs",
+        "bluefield",
+        "gb300-infiniband",
+        "mixed-vendors",
+    ] {
         insta::assert_snapshot!(
             format!("list-{host}"),
-            on_snapshot(&fixture(host), "", &["list"], &[]).quietly().stdout
+            on_snapshot(&fixture(host), "", &["list"], &[])
+                .quietly()
+                .stdout
         );
     }
 }
 
 #[test]
 fn list_as_json() {
-    insta::assert_snapshot!(on_snapshot(&fixture("sriov-node"), "", &["list", "--json"], &[]).quietly().stdout);
-    on_snapshot(&fixture("no-rdma"), "", &["list", "--json"], &[]).prints("{\n  \"devices\": []\n}");
+    insta::assert_snapshot!(
+        on_snapshot(&fixture("sriov-node"), "", &["list", "--json"], &[])
+            .quietly()
+            .stdout
+    );
+    on_snapshot(&fixture("no-rdma"), "", &["list", "--json"], &[])
+        .prints("{\n  \"devices\": []\n}");
 }
 
 #[test]
@@ -23,25 +35,57 @@ fn list_stays_aligned_with_500_vfs_and_quiet_on_a_closed_pipe() {
     let host = Host::replay(&many_devices(512));
     let table = host.sh("rdma-hook list").quietly().stdout;
     let status = table.find("STATUS");
-    assert_eq!(table.lines().skip(1).filter(|line| line.find("usable") == status && line.len() <= 120).count(), 512);
-    host.sh("{ rdma-hook list --json; echo $? >status; } | head -c 1; cat status").quietly().prints("{0");
+    assert_eq!(
+        table
+            .lines()
+            .skip(1)
+            .filter(|line| line.find("usable") == status && line.len() <= 120)
+            .count(),
+        512
+    );
+    host.sh("{ rdma-hook list --json; echo $? >status; } | head -c 1; cat status")
+        .quietly()
+        .prints("{0");
 }
 
 #[test]
 fn colour_is_for_a_terminal_unless_declined() {
     let host = Host::named("sriov-node");
-    let on_terminal = |line: &str| run(&mut host.shell(&format!("script -qec '{line}' /dev/null")), "");
-    assert_has(&on_terminal("rdma-hook list").ok().stdout, &["\x1b[32musable", "\x1b[33mheld"]);
-    assert!(!on_terminal("NO_COLOR=1 rdma-hook list").ok().stdout.contains('\x1b'));
+    let on_terminal = |line: &str| {
+        run(
+            &mut host.shell(&format!("script -qec '{line}' /dev/null")),
+            "",
+        )
+    };
+    assert_has(
+        &on_terminal("rdma-hook list").ok().stdout,
+        &["\x1b[32musable", "\x1b[33mheld"],
+    );
+    assert!(
+        !on_terminal("NO_COLOR=1 rdma-hook list")
+            .ok()
+            .stdout
+            .contains('\x1b')
+    );
     let without_a_command = on_terminal("rdma-hook");
-    assert!(without_a_command.code == Some(2) && without_a_command.stdout.contains("Usage:"), "{without_a_command:?}");
+    assert!(
+        without_a_command.code == Some(2) && without_a_command.stdout.contains("Usage:"),
+        "{without_a_command:?}"
+    );
 }
 
 #[test]
 fn plan_says_what_chose_or_dropped_each_device() {
     let plan = |flags: &[&str]| {
         let args = [&["plan", "--privileged", "0-1,kind=vf,^mlx5_3"], flags].concat();
-        on_snapshot(&fixture("sriov-node"), "allow = \"numa=0,mlx5_4\"", &args, &[]).warns(&["held"]).stdout
+        on_snapshot(
+            &fixture("sriov-node"),
+            "allow = \"numa=0,mlx5_4\"",
+            &args,
+            &[],
+        )
+        .warns(&["held"])
+        .stdout
     };
     insta::assert_snapshot!("plan-text", plan(&[]));
     insta::assert_snapshot!("plan-json", plan(&["--json"]));
@@ -51,23 +95,41 @@ fn plan_says_what_chose_or_dropped_each_device() {
 fn plan_changes_nothing_and_names_the_mounts_that_the_hook_makes() {
     let host = Host::named("sriov-node");
     let before = host.state();
-    let planned = crate::support::words(&host.sh("rdma-hook plan --json 0,3").json()["mounts"], "destination");
+    let planned = crate::support::words(
+        &host.sh("rdma-hook plan --json 0,3").json()["mounts"],
+        "destination",
+    );
     assert_eq!(host.state(), before);
 
     let stage = crate::support::Bundle::new(&host, &["RDMA_VISIBLE_DEVICES=0,3"]).stage();
     let earlier = stage.mounts().lines().count();
     stage.prestart().succeeds();
     let mounts = stage.mounts();
-    let made: Vec<_> =
-        mounts.lines().skip(earlier).map(|line| line.trim_start_matches("ROOTFS").split(' ').next().unwrap()).collect();
+    let made: Vec<_> = mounts
+        .lines()
+        .skip(earlier)
+        .map(|line| line.trim_start_matches("ROOTFS").split(' ').next().unwrap())
+        .collect();
     assert_eq!(made.join(" "), planned);
 }
 
 #[test]
 fn the_administrators_commands_have_help_with_examples() {
-    for verb in ["list", "plan", "doctor", "snapshot", "labels", "try", "cdi", "install", "uninstall"] {
+    for verb in [
+        "list",
+        "plan",
+        "doctor",
+        "snapshot",
+        "labels",
+        "try",
+        "cdi",
+        "install",
+        "uninstall",
+    ] {
         assert_has(
-            &run(command(HOOK).args([verb, "--help"]), "").quietly().stdout,
+            &run(command(HOOK).args([verb, "--help"]), "")
+                .quietly()
+                .stdout,
             &["Example", &format!("  rdma-hook {verb}")],
         );
     }

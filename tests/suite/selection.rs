@@ -3,13 +3,22 @@
 use crate::support::{Ran, changed, fixture, on_snapshot, words};
 
 fn plan(host: &str, selection: &str, variables: &[(&str, &str)]) -> Ran {
-    on_snapshot(&fixture(host), "", &["plan", "--json", "--", selection], variables)
+    on_snapshot(
+        &fixture(host),
+        "",
+        &["plan", "--json", "--", selection],
+        variables,
+    )
 }
 
 #[track_caller]
 fn assert_gives(host: &str, cases: &[(&str, &str)]) {
     for (selection, names) in cases {
-        assert_eq!(words(&plan(host, selection, &[]).json()["given"], ""), *names, "{selection:?} on {host}");
+        assert_eq!(
+            words(&plan(host, selection, &[]).json()["given"], ""),
+            *names,
+            "{selection:?} on {host}"
+        );
     }
 }
 
@@ -33,7 +42,14 @@ fn terms_that_name_devices() {
             ("0c42a10300000210", "mlx5_1"),
         ],
     );
-    assert_gives("bluefield", &[("03:00.0", "mlx5_0"), ("mlx5_core.sf.10", "mlx5_4"), ("enp3s0f1s3", "mlx5_3")]);
+    assert_gives(
+        "bluefield",
+        &[
+            ("03:00.0", "mlx5_0"),
+            ("mlx5_core.sf.10", "mlx5_4"),
+            ("enp3s0f1s3", "mlx5_3"),
+        ],
+    );
     assert_gives("mixed-vendors", &[("dummy1", "rxe1"), ("2", "rxe0")]);
 }
 
@@ -51,19 +67,45 @@ fn sets() {
     );
     assert_gives(
         "sriov-node",
-        &[("link=ib", "mlx5_0 mlx5_3"), ("link=ethernet+kind=pf", "mlx5_1"), ("kind=vf", "mlx5_3 mlx5_5")],
+        &[
+            ("link=ib", "mlx5_0 mlx5_3"),
+            ("link=ethernet+kind=pf", "mlx5_1"),
+            ("kind=vf", "mlx5_3 mlx5_5"),
+        ],
     );
-    assert_gives("gb300-roce", &[("mlx5_*+state=active", "mlx5_8"), ("mlx5_*+state=down", "mlx5_17")]);
+    assert_gives(
+        "gb300-roce",
+        &[
+            ("mlx5_*+state=active", "mlx5_8"),
+            ("mlx5_*+state=down", "mlx5_17"),
+        ],
+    );
     assert_gives("bluefield", &[("kind=sf", "mlx5_2 mlx5_4 mlx5_3")]);
     assert_gives(
         "aws-b200",
-        &[("vendor=15b3", "mlx5_0 mlx5_1"), ("driver=efa+numa=0", "rdmap79s0 rdmap96s0 rdmap113s0 rdmap130s0")],
+        &[
+            ("vendor=15b3", "mlx5_0 mlx5_1"),
+            (
+                "driver=efa+numa=0",
+                "rdmap79s0 rdmap96s0 rdmap113s0 rdmap130s0",
+            ),
+        ],
     );
     assert_gives(
         "mixed-vendors",
-        &[("vendor=0x14E4", "bnxt_re0"), ("driver=bnxt_re", "bnxt_re0"), ("kind=virtual", "rxe0 rxe1")],
+        &[
+            ("vendor=0x14E4", "bnxt_re0"),
+            ("driver=bnxt_re", "bnxt_re0"),
+            ("kind=virtual", "rxe0 rxe1"),
+        ],
     );
-    assert_gives("intel-e810", &[("driver=irdma+kind=pf", "irdma0 irdma1"), ("driver=ice", "irdma0 irdma1")]);
+    assert_gives(
+        "intel-e810",
+        &[
+            ("driver=irdma+kind=pf", "irdma0 irdma1"),
+            ("driver=ice", "irdma0 irdma1"),
+        ],
+    );
 }
 
 #[test]
@@ -75,7 +117,10 @@ fn exclusions() {
             ("^mlx4_0,mlx4_1", "mlx5_0"),
             ("^=mlx4_0:2", "mlx4_1 mlx5_0"),
             ("0-1^1,^2", "mlx4_0"),
-            ("^mlx5_bond_0,99,ff:00.0,near=ff:00.0", "mlx4_0 mlx4_1 mlx5_0"),
+            (
+                "^mlx5_bond_0,99,ff:00.0,near=ff:00.0",
+                "mlx4_0 mlx4_1 mlx5_0",
+            ),
             ("^all", ""),
         ],
     );
@@ -96,16 +141,28 @@ fn how_it_is_typed_makes_no_difference() {
         "\u{201c}1,2\u{201d}",
         "MLX5_1,Mlx5_2",
     ];
-    assert_gives("dgx-h100", &spellings.map(|spelling| (spelling, "mlx5_1 mlx5_2")));
-    assert_gives("sriov-node", &[("LINK=IB+NUMA=00", "mlx5_0 mlx5_3"), ("None,", "")]);
-    assert_eq!(plan("sriov-node", " 'Void' ", &[]).json()["requested"], false);
+    assert_gives(
+        "dgx-h100",
+        &spellings.map(|spelling| (spelling, "mlx5_1 mlx5_2")),
+    );
+    assert_gives(
+        "sriov-node",
+        &[("LINK=IB+NUMA=00", "mlx5_0 mlx5_3"), ("None,", "")],
+    );
+    assert_eq!(
+        plan("sriov-node", " 'Void' ", &[]).json()["requested"],
+        false
+    );
 }
 
 #[test]
 fn a_wrong_term_is_quoted_with_the_nearest_match_and_what_exists() {
     let exists = "2 = 0000:04:00.0 (mlx5_0)";
     for (selection, expected) in [
-        ("0,mxl5_0", &["\"mxl5_0\"", "did you mean \"mlx5_0\"", exists][..]),
+        (
+            "0,mxl5_0",
+            &["\"mxl5_0\"", "did you mean \"mlx5_0\"", exists][..],
+        ),
         ("mlx4", &["\"mlx4\"", exists]),
         ("al", &["did you mean \"all\"", exists]),
         ("1-3", &["\"1-3\"", exists]),
@@ -135,17 +192,30 @@ fn a_wrong_term_is_quoted_with_the_nearest_match_and_what_exists() {
 #[test]
 fn the_mellanox_variable_cannot_name_another_vendors_device() {
     for selection in ["1", "bnxt_re0", "0-2"] {
-        on_snapshot(&fixture("mixed-vendors"), "", &["plan", "--mellanox", selection], &[])
-            .refuses(&["no Mellanox device", "RDMA_VISIBLE_DEVICES"]);
+        on_snapshot(
+            &fixture("mixed-vendors"),
+            "",
+            &["plan", "--mellanox", selection],
+            &[],
+        )
+        .refuses(&["no Mellanox device", "RDMA_VISIBLE_DEVICES"]);
     }
 }
 
 #[test]
 fn a_request_that_ends_with_no_device_gets_a_warning() {
-    plan("dgx-h100", "link=ethernet", &[]).warns(&["no RDMA device", "matches no usable device"]).succeeds();
-    plan("no-rdma", "link=ib", &[]).warns(&["ib_uverbs"]).succeeds();
-    plan("sriov-node", "1", &[]).warns(&["no RDMA device", "0000:3b:00.1", "exclusive namespace mode"]).succeeds();
-    plan("sriov-node", "allocated", &[]).warns(&["PCIDEVICE_*"]).succeeds();
+    plan("dgx-h100", "link=ethernet", &[])
+        .warns(&["no RDMA device", "matches no usable device"])
+        .succeeds();
+    plan("no-rdma", "link=ib", &[])
+        .warns(&["ib_uverbs"])
+        .succeeds();
+    plan("sriov-node", "1", &[])
+        .warns(&["no RDMA device", "0000:3b:00.1", "exclusive namespace mode"])
+        .succeeds();
+    plan("sriov-node", "allocated", &[])
+        .warns(&["PCIDEVICE_*"])
+        .succeeds();
     let too_slow = plan("sriov-node", "min-rate=400", &[]).warns(&["matches no usable device"]);
     assert!(!too_slow.stderr.contains("exclusive"), "{too_slow:?}");
     plan("no-rdma", "all", &[]).quietly().succeeds();
@@ -153,8 +223,23 @@ fn a_request_that_ends_with_no_device_gets_a_warning() {
 
 #[test]
 fn near_finds_each_gpus_rail_on_a_dgx_h100() {
-    for (gpu, rail) in [("1b", 0), ("43", 3), ("52", 4), ("61", 5), ("9d", 6), ("c3", 9), ("d1", 10), ("df", 11)] {
-        assert_gives("dgx-h100", &[(&format!("near=0000:{gpu}:00.0+link=ib"), &format!("mlx5_{rail}"))]);
+    for (gpu, rail) in [
+        ("1b", 0),
+        ("43", 3),
+        ("52", 4),
+        ("61", 5),
+        ("9d", 6),
+        ("c3", 9),
+        ("d1", 10),
+        ("df", 11),
+    ] {
+        assert_gives(
+            "dgx-h100",
+            &[(
+                &format!("near=0000:{gpu}:00.0+link=ib"),
+                &format!("mlx5_{rail}"),
+            )],
+        );
     }
 }
 
@@ -164,15 +249,24 @@ fn near_goes_from_switch_to_root_complex_to_numa_node() {
         "dgx-h100",
         &[
             ("near=2a:00.0", "mlx5_1 mlx5_2"),
-            ("near=e8:00.0", "mlx5_6 mlx5_7 mlx5_8 mlx5_9 mlx5_10 mlx5_11"),
+            (
+                "near=e8:00.0",
+                "mlx5_6 mlx5_7 mlx5_8 mlx5_9 mlx5_10 mlx5_11",
+            ),
             ("near=2a:00.0+min-rate=400", "mlx5_0 mlx5_3 mlx5_4 mlx5_5"),
             ("near=1b:00.0+mlx5_1?", "mlx5_10 mlx5_11"),
             ("near=1b:00.0,near=43:00.0", "mlx5_0 mlx5_3"),
         ],
     );
     let held = changed("dgx-h100", "device mlx5_0 ", "device mlx5_0 held ");
-    let given =
-        &on_snapshot(&held, "", &["plan", "--json", "near=1b:00.0+min-rate=400"], &[]).quietly().json()["given"];
+    let given = &on_snapshot(
+        &held,
+        "",
+        &["plan", "--json", "near=1b:00.0+min-rate=400"],
+        &[],
+    )
+    .quietly()
+    .json()["given"];
     assert_eq!(words(given, ""), "mlx5_3 mlx5_4 mlx5_5");
 }
 
@@ -189,13 +283,25 @@ fn allocated_is_what_the_device_plugin_gave() {
         ("PCIDEVICE_OF_INFO", "0000:c3:00.4"),
     ];
     for (host, variables, names) in [
-        ("connectx6-vfs", &[("PCIDEVICE_MELLANOX_COM_MLNX_SRIOV_RDMA_IB", "0000:c3:00.3")][..], "mlx5_3"),
+        (
+            "connectx6-vfs",
+            &[("PCIDEVICE_MELLANOX_COM_MLNX_SRIOV_RDMA_IB", "0000:c3:00.3")][..],
+            "mlx5_3",
+        ),
         ("connectx6-vfs", &several_pools, "mlx5_2 mlx5_4 mlx5_5"),
         ("connectx6-vfs", &[], ""),
-        ("intel-e810", &[(intel, "0000:5e:01.1"), intel_info], "irdma3"),
+        (
+            "intel-e810",
+            &[(intel, "0000:5e:01.1"), intel_info],
+            "irdma3",
+        ),
         ("bluefield", &[("PCIDEVICE_SF", "mlx5_core.sf.3")], "mlx5_3"),
     ] {
-        assert_eq!(words(&plan(host, "allocated", variables).json()["given"], ""), names, "{variables:?}");
+        assert_eq!(
+            words(&plan(host, "allocated", variables).json()["given"], ""),
+            names,
+            "{variables:?}"
+        );
     }
 }
 

@@ -7,33 +7,59 @@ fn a_host_its_snapshot_and_the_fixture_give_the_same_answers() {
     for name in fixture_names() {
         let host = Host::named(&name);
         let taken = host.sh("rdma-hook snapshot").quietly().stdout;
-        for args in [&["list", "--json"][..], &["plan", "--json", "--enroot", "--privileged", "numa=0,kind=virtual"]] {
+        for args in [
+            &["list", "--json"][..],
+            &[
+                "plan",
+                "--json",
+                "--enroot",
+                "--privileged",
+                "numa=0,kind=virtual",
+            ],
+        ] {
             let live = host.sh(&format!("rdma-hook {}", args.join(" "))).json();
             assert_eq!(on_snapshot(&taken, "", args, &[]).json(), live, "{name}");
-            assert_eq!(on_snapshot(&fixture(&name), "", args, &[]).json(), live, "{name}");
+            assert_eq!(
+                on_snapshot(&fixture(&name), "", args, &[]).json(),
+                live,
+                "{name}"
+            );
         }
         let findings = |snapshot: &str| on_snapshot(snapshot, "", &["doctor"], &[]).stdout;
         assert_eq!(findings(&taken), findings(&fixture(&name)), "{name}");
-        assert_eq!(Host::replay(&taken).sh("rdma-hook snapshot").ok().stdout, taken, "{name}");
+        assert_eq!(
+            Host::replay(&taken).sh("rdma-hook snapshot").ok().stdout,
+            taken,
+            "{name}"
+        );
     }
 }
 
 #[test]
 fn faults_survive_a_snapshot() {
-    let faulty = changed("dgx-h100", "uverbs1 231:193", "uverbs1 231:193 file=missing")
-        .replace("uverbs2 231:194", "uverbs2 231:194 file=231:5")
-        .replace("uverbs3 231:195", "uverbs3 ?")
-        .replace("device mlx5_4 ", "device mlx5_4 no-directory ")
-        .replace("device mlx5_5 ", "device mlx5_5 unreadable ");
+    let faulty = changed(
+        "dgx-h100",
+        "uverbs1 231:193",
+        "uverbs1 231:193 file=missing",
+    )
+    .replace("uverbs2 231:194", "uverbs2 231:194 file=231:5")
+    .replace("uverbs3 231:195", "uverbs3 ?")
+    .replace("device mlx5_4 ", "device mlx5_4 no-directory ")
+    .replace("device mlx5_5 ", "device mlx5_5 unreadable ");
     let host = Host::replay(&faulty);
     let live = host.sh("rdma-hook list").ok().stdout;
     assert_eq!(live.matches("broken").count(), 5);
-    host.sh("rdma-hook snapshot | rdma-hook list --snapshot /dev/stdin").prints(live.trim_end());
+    host.sh("rdma-hook snapshot | rdma-hook list --snapshot /dev/stdin")
+        .prints(live.trim_end());
 }
 
 #[test]
 fn guids_can_be_replaced_also_in_names_but_an_unset_one_stays() {
-    let host = Host::replay(&changed("connectx6-vfs", "device mlx5_1 ", "device ibx0c42a10300000210 "));
+    let host = Host::replay(&changed(
+        "connectx6-vfs",
+        "device mlx5_1 ",
+        "device ibx0c42a10300000210 ",
+    ));
     let taken = host.sh("rdma-hook snapshot --replace-guids").ok().stdout;
     assert!(!taken.contains("0c42"), "{taken}");
     assert_has(
@@ -50,14 +76,18 @@ fn guids_can_be_replaced_also_in_names_but_an_unset_one_stays() {
 fn one_saved_on_windows_or_indented_in_a_mail_reads_the_same() {
     let list = |snapshot: &str| on_snapshot(snapshot, "", &["list", "--json"], &[]).json();
     assert_eq!(
-        list(&format!("\u{feff}\n{}", fixture("dgx-h100").replace('\n', " \r\n\t"))),
+        list(&format!(
+            "\u{feff}\n{}",
+            fixture("dgx-h100").replace('\n', " \r\n\t")
+        )),
         list(&fixture("dgx-h100"))
     );
 }
 
 #[test]
 fn a_newer_version_and_what_is_no_snapshot_get_clear_messages() {
-    on_snapshot("rdma-hook snapshot 2\nhologram x", "", &["list"], &[]).refuses(&["version 2", "upgrade rdma-hook"]);
+    on_snapshot("rdma-hook snapshot 2\nhologram x", "", &["list"], &[])
+        .refuses(&["version 2", "upgrade rdma-hook"]);
     for text in ["", "{}", "rdma-hook snapshot 0"] {
         on_snapshot(text, "", &["list"], &[]).refuses(&["not a snapshot"]);
     }
@@ -84,13 +114,15 @@ fn no_path_in_a_snapshot_leads_outside_and_mistakes_name_their_line() {
         ("port 9 rate='fast", "quote is not closed"),
     ] {
         let snapshot = format!("{}{line}\n", fixture("connectx3"));
-        on_snapshot(&snapshot, "", &["try"], &[]).refuses(&[&format!("line {}", snapshot.lines().count()), cause]);
+        on_snapshot(&snapshot, "", &["try"], &[])
+            .refuses(&[&format!("line {}", snapshot.lines().count()), cause]);
     }
 }
 
 #[test]
 fn a_replay_writes_nothing_through_the_links_that_it_makes() {
-    let through_a_link = "function pci0000:80/0000:80:01.0/0000:81:00.0/driver/0000:99:00.0 driver=x vendor=1\n";
+    let through_a_link =
+        "function pci0000:80/0000:80:01.0/0000:81:00.0/driver/0000:99:00.0 driver=x vendor=1\n";
     on_snapshot(&(fixture("connectx3") + through_a_link), "", &["try"], &[])
         .refuses(&["cannot replay", "0000:81:00.0/driver"]);
 }

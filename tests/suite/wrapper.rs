@@ -4,7 +4,10 @@ use crate::support::{Bundle, Host, assert_has};
 
 fn host_with_printing_runtime() -> Host {
     let host = Host::named("sriov-node");
-    host.write("/run/bin/runc", "#!/bin/sh\nprintf '%s|' \"${0##*/}\" \"$@\"; exit ${STATUS:-0}");
+    host.write(
+        "/run/bin/runc",
+        "#!/bin/sh\nprintf '%s|' \"${0##*/}\" \"$@\"; exit ${STATUS:-0}",
+    );
     host.sh("chmod +x /run/bin/runc; cp /run/bin/runc /run/bin/other; ln -s rdma-hook /run/bin/rdma-hook-runtime")
         .succeeds();
     host
@@ -15,15 +18,26 @@ fn everything_but_create_and_run_passes_through_untouched() {
     let host = host_with_printing_runtime();
     let bundle = Bundle::new(&host, &["RDMA_VISIBLE_DEVICES=0"]);
     bundle.save();
-    for args in ["--version", "--help", "--root /r --debug exec id -- run --config x", "delete create"] {
+    for args in [
+        "--version",
+        "--help",
+        "--root /r --debug exec id -- run --config x",
+        "delete create",
+    ] {
         for wrapper in ["rdma-hook runtime", "rdma-hook-runtime"] {
             host.sh(&format!("cd {}; {wrapper} {args}", bundle.directory))
                 .quietly()
                 .prints(&format!("runc|{}|", args.replace(' ', "|")));
         }
     }
-    assert_eq!(host.read(&format!("{}/config.json", bundle.directory)), bundle.config.to_string());
-    assert_eq!(host.sh("STATUS=42 rdma-hook-runtime state id").code, Some(42));
+    assert_eq!(
+        host.read(&format!("{}/config.json", bundle.directory)),
+        bundle.config.to_string()
+    );
+    assert_eq!(
+        host.sh("STATUS=42 rdma-hook-runtime state id").code,
+        Some(42)
+    );
 }
 
 #[test]
@@ -32,10 +46,16 @@ fn create_replaces_the_config_and_keeps_its_mode() {
     let bundle = Bundle::new(&host, &["RDMA_VISIBLE_DEVICES=0"]);
     bundle.save();
     let directory = &bundle.directory;
-    host.sh(&format!("chmod 640 {directory}/config.json; rdma-hook-runtime --root /r create -b {directory} id"))
-        .prints(&format!("runc|--root|/r|create|-b|{directory}|id|"));
-    assert_eq!(host.sh(&format!("cat {directory}/config.json")).json(), bundle.precreate().json());
-    host.sh(&format!("cd {directory}; ls -A; stat -c %a config.json")).prints("config.json\nrootfs\n640");
+    host.sh(&format!(
+        "chmod 640 {directory}/config.json; rdma-hook-runtime --root /r create -b {directory} id"
+    ))
+    .prints(&format!("runc|--root|/r|create|-b|{directory}|id|"));
+    assert_eq!(
+        host.sh(&format!("cat {directory}/config.json")).json(),
+        bundle.precreate().json()
+    );
+    host.sh(&format!("cd {directory}; ls -A; stat -c %a config.json"))
+        .prints("config.json\nrootfs\n640");
 }
 
 #[test]
@@ -43,14 +63,22 @@ fn an_error_reaches_the_runtimes_log_and_the_runtime_is_not_started() {
     let host = host_with_printing_runtime();
     let bundle = Bundle::new(&host, &["RDMA_VISIBLE_DEVICES=mlx5_9"]);
     bundle.save();
-    let ran =
-        host.sh(&format!("rdma-hook-runtime --log log.json --log-format json create --bundle {} id", bundle.directory));
+    let ran = host.sh(&format!(
+        "rdma-hook-runtime --log log.json --log-format json create --bundle {} id",
+        bundle.directory
+    ));
     assert_eq!(ran.stdout, "");
     ran.refuses(&["mlx5_9"]);
     let entry = host.sh("cat log.json").json();
     assert_eq!(entry["level"], "error");
-    assert_has(entry["msg"].as_str().unwrap(), &["rdma-hook: ", "no device matches \"mlx5_9\""]);
-    assert_eq!(host.read(&format!("{}/config.json", bundle.directory)), bundle.config.to_string());
+    assert_has(
+        entry["msg"].as_str().unwrap(),
+        &["rdma-hook: ", "no device matches \"mlx5_9\""],
+    );
+    assert_eq!(
+        host.read(&format!("{}/config.json", bundle.directory)),
+        bundle.config.to_string()
+    );
 }
 
 #[test]
@@ -59,7 +87,12 @@ fn a_broken_policy_still_names_the_runtime_for_a_container_that_asks_for_nothing
     let bundle = Bundle::new(&host, &[]);
     bundle.save();
     host.set_policy("allow = oops\nruntime = \"other\"\nalow = 1");
-    host.sh(&format!("cd {}; rdma-hook-runtime run id", bundle.directory)).quietly().prints("other|run|id|");
+    host.sh(&format!(
+        "cd {}; rdma-hook-runtime run id",
+        bundle.directory
+    ))
+    .quietly()
+    .prints("other|run|id|");
     host.sh("echo 'runtime = \"/no/such\"' >own.toml; rdma-hook-runtime --config own.toml list")
         .refuses(&["/no/such", "\"runtime\""]);
 }
@@ -77,14 +110,22 @@ fn a_bundle_that_runs_again_keeps_nothing_of_the_last_time() {
     let bundle = Bundle::new(&host, &["RDMA_VISIBLE_DEVICES=0"]).passing("uverbs5");
     bundle.save();
     let run_after = |change: &str| {
-        host.sh(&format!("cd {}; {change}; rdma-hook-runtime run id >&2; cat config.json", bundle.directory)).json()
+        host.sh(&format!(
+            "cd {}; {change}; rdma-hook-runtime run id >&2; cat config.json",
+            bundle.directory
+        ))
+        .json()
     };
     host.set_policy("management = \"always\"");
     assert_has(&run_after("true").to_string(), &["umad0"]);
     host.set_policy("grant = false");
     assert_eq!(run_after("true")["linux"], bundle.config["linux"]);
     host.set_policy("");
-    assert!(!run_after("sed -i s/DEVICES=0/DEVICES=3/ config.json").to_string().contains("uverbs0"));
+    assert!(
+        !run_after("sed -i s/DEVICES=0/DEVICES=3/ config.json")
+            .to_string()
+            .contains("uverbs0")
+    );
     let last = run_after("sed -i s/DEVICES=3/DEVICES=void/ config.json");
     assert_eq!(last["linux"], bundle.config["linux"]);
     assert!(!last.to_string().contains("RDMA_HOOK"), "{last}");
@@ -93,7 +134,12 @@ fn a_bundle_that_runs_again_keeps_nothing_of_the_last_time() {
 #[test]
 fn a_request_in_a_config_that_hooks_will_not_read_is_refused() {
     let host = host_with_printing_runtime();
-    host.write("/run/scratch/other.json", Bundle::new(&host, &["RDMA_VISIBLE_DEVICES=0"]).config.to_string());
+    host.write(
+        "/run/scratch/other.json",
+        Bundle::new(&host, &["RDMA_VISIBLE_DEVICES=0"])
+            .config
+            .to_string(),
+    );
     host.sh("rdma-hook-runtime run --config other.json --bundle /run id")
         .refuses(&["other.json", "bundle's config.json"]);
 }

@@ -19,8 +19,7 @@ use super::Target;
 use crate::model::DeviceNumber;
 pub use locate::OwnScope;
 
-const REMEDY: &str =
-    "cannot let the container open its RDMA nodes (the precreate, runtime and cdi routes need no such change)";
+const REMEDY: &str = "cannot let the container open its RDMA nodes (the precreate, runtime and cdi routes need no such change)";
 
 /// The cgroups of one hierarchy that are the container's own, from the topmost down to its process's.
 type Chain = Vec<Cgroup>;
@@ -48,7 +47,10 @@ pub struct PreparedGrant<'a> {
 impl<'a> DeviceCgroup<'a> {
     /// Call this before entering the container.
     pub fn of(target: &'a Target, scope: &OwnScope) -> Self {
-        Self { target, chains: locate::chains(target, scope) }
+        Self {
+            target,
+            chains: locate::chains(target, scope),
+        }
     }
 
     pub fn prepare(&self, numbers: &BTreeSet<DeviceNumber>) -> Result<PreparedGrant<'_>> {
@@ -56,12 +58,22 @@ impl<'a> DeviceCgroup<'a> {
             return Ok(PreparedGrant::default());
         }
         let prepare = || {
-            let (legacy, unified) = self.chains.as_ref().map_err(|error| anyhow::anyhow!("{error:#}"))?;
-            let grant = PreparedGrant { rules: v1::prepare(legacy, numbers)?, swaps: v2::prepare(unified, numbers)? };
-            let changed =
-                grant.rules.iter().map(|rules| rules.cgroup).chain(grant.swaps.iter().map(|swap| swap.cgroup));
+            let (legacy, unified) = self
+                .chains
+                .as_ref()
+                .map_err(|error| anyhow::anyhow!("{error:#}"))?;
+            let grant = PreparedGrant {
+                rules: v1::prepare(legacy, numbers)?,
+                swaps: v2::prepare(unified, numbers)?,
+            };
+            let changed = grant
+                .rules
+                .iter()
+                .map(|rules| rules.cgroup)
+                .chain(grant.swaps.iter().map(|swap| swap.cgroup));
             for cgroup in changed {
-                self.refuse_if_shared(&cgroup.directory).with_context(|| format!("cgroup {}", cgroup.path))?;
+                self.refuse_if_shared(&cgroup.directory)
+                    .with_context(|| format!("cgroup {}", cgroup.path))?;
             }
             Ok::<_, anyhow::Error>(grant)
         };
@@ -69,13 +81,30 @@ impl<'a> DeviceCgroup<'a> {
     }
 
     fn refuse_if_shared(&self, cgroup: &OwnedFd) -> Result<()> {
-        if let Some(pid) = read(cgroup, "cgroup.procs")?.lines().find(|pid| self.target.is_stranger(pid)) {
-            bail!("process {pid} shares it and would get the devices too; give the container a cgroup of its own");
+        if let Some(pid) = read(cgroup, "cgroup.procs")?
+            .lines()
+            .find(|pid| self.target.is_stranger(pid))
+        {
+            bail!(
+                "process {pid} shares it and would get the devices too; give the container a cgroup of its own"
+            );
         }
-        for entry in Dir::openat(cgroup, ".", OFlag::O_RDONLY | OFlag::O_CLOEXEC, Mode::empty())? {
+        for entry in Dir::openat(
+            cgroup,
+            ".",
+            OFlag::O_RDONLY | OFlag::O_CLOEXEC,
+            Mode::empty(),
+        )? {
             let entry = entry?;
-            if entry.file_type() == Some(Type::Directory) && ![c".", c".."].contains(&entry.file_name()) {
-                self.refuse_if_shared(&openat(cgroup, entry.file_name(), super::rootfs::DIRECTORY, Mode::empty())?)?;
+            if entry.file_type() == Some(Type::Directory)
+                && ![c".", c".."].contains(&entry.file_name())
+            {
+                self.refuse_if_shared(&openat(
+                    cgroup,
+                    entry.file_name(),
+                    super::rootfs::DIRECTORY,
+                    Mode::empty(),
+                )?)?;
             }
         }
         Ok(())
@@ -84,13 +113,24 @@ impl<'a> DeviceCgroup<'a> {
 
 impl PreparedGrant<'_> {
     pub fn commit(self) -> Result<()> {
-        self.rules.iter().try_for_each(v1::Rules::write).context(REMEDY)?;
-        self.swaps.iter().try_for_each(v2::Swap::perform).context(REMEDY)
+        self.rules
+            .iter()
+            .try_for_each(v1::Rules::write)
+            .context(REMEDY)?;
+        self.swaps
+            .iter()
+            .try_for_each(v2::Swap::perform)
+            .context(REMEDY)
     }
 }
 
 fn read(cgroup: &OwnedFd, name: &str) -> Result<String> {
-    let file = openat(cgroup, name, OFlag::O_RDONLY | OFlag::O_CLOEXEC, Mode::empty());
+    let file = openat(
+        cgroup,
+        name,
+        OFlag::O_RDONLY | OFlag::O_CLOEXEC,
+        Mode::empty(),
+    );
     file.map_err(Into::into)
         .and_then(|file| read_to_string(File::from(file)))
         .with_context(|| format!("cannot read {name}"))

@@ -38,7 +38,9 @@ pub fn allowing(numbers: &[DeviceNumber]) -> Result<Vec<Instruction>> {
     let load = |word: i16| instruction(LOAD_WORD, 2, 1, 4 * word, 0);
     let skip = |condition, count, value| instruction(JUMP | condition, 2, 0, count, value);
     let mut blocks = Vec::new();
-    for run in numbers.chunk_by(|a, b| a.major == b.major && a.minor.checked_add(1) == Some(b.minor)) {
+    for run in
+        numbers.chunk_by(|a, b| a.major == b.major && a.minor.checked_add(1) == Some(b.minor))
+    {
         let Some(first) = run.first() else { continue };
         // Each block loads afresh. Carrying a register across would make the verifier's work quadratic.
         blocks.extend([
@@ -51,15 +53,26 @@ pub fn allowing(numbers: &[DeviceNumber]) -> Result<Vec<Instruction>> {
             instruction(EXIT, 0, 0, 0, 0),
         ]);
     }
-    let length = blocks.len().try_into().ok().context("too many scattered device numbers for one program")?;
-    let guard = [load(0), instruction(ALU32 | AND, 2, 0, 0, !READ_WRITE), skip(IF_NOT_EQUAL, length, CHARACTER_DEVICE)];
+    let length = blocks
+        .len()
+        .try_into()
+        .ok()
+        .context("too many scattered device numbers for one program")?;
+    let guard = [
+        load(0),
+        instruction(ALU32 | AND, 2, 0, 0, !READ_WRITE),
+        skip(IF_NOT_EQUAL, length, CHARACTER_DEVICE),
+    ];
     Ok([&guard[..], &blocks].concat())
 }
 
 /// Whether the program lets `number` be opened for reading and writing. `None` if it uses instructions that those of
 /// runc, crun and systemd do not.
 pub fn allows(program: &[Instruction], number: DeviceNumber) -> Option<bool> {
-    run(program, [READ_WRITE | CHARACTER_DEVICE, number.major, number.minor])
+    run(
+        program,
+        [READ_WRITE | CHARACTER_DEVICE, number.major, number.minor],
+    )
 }
 
 fn run(program: &[Instruction], context: [u32; 3]) -> Option<bool> {
@@ -67,14 +80,30 @@ fn run(program: &[Instruction], context: [u32; 3]) -> Option<bool> {
     let mut context_is_intact = true;
     let mut next = 0;
     loop {
-        let &Instruction { code, registers: fields, offset, immediate } = program.get(next)?;
+        let &Instruction {
+            code,
+            registers: fields,
+            offset,
+            immediate,
+        } = program.get(next)?;
         next += 1;
         let (low, high) = (usize::from(fields & 0xf), usize::from(fields >> 4));
-        let (destination, source) = if cfg!(target_endian = "little") { (low, high) } else { (high, low) };
-        let width = if matches!(code & CLASS, ALU32 | JUMP32) { u64::from(u32::MAX) } else { u64::MAX };
+        let (destination, source) = if cfg!(target_endian = "little") {
+            (low, high)
+        } else {
+            (high, low)
+        };
+        let width = if matches!(code & CLASS, ALU32 | JUMP32) {
+            u64::from(u32::MAX)
+        } else {
+            u64::MAX
+        };
         let left = registers.get(destination)? & width;
-        let right =
-            if code & FROM_REGISTER == 0 { i64::from(immediate) as u64 } else { *registers.get(source)? } & width;
+        let right = if code & FROM_REGISTER == 0 {
+            i64::from(immediate) as u64
+        } else {
+            *registers.get(source)?
+        } & width;
         let result = match code & CLASS {
             _ if code == EXIT => return Some(registers.first()? & 1 == 1),
             _ if code == LOAD_WORD && source == 1 && context_is_intact && offset % 4 == 0 => {
@@ -83,7 +112,11 @@ fn run(program: &[Instruction], context: [u32; 3]) -> Option<bool> {
             ALU32 | ALU64 if offset == 0 => calculate(code & OPERATION, left, right)? & width,
             JUMP | JUMP32 if code != JUMP32 | ALWAYS => {
                 // Forward only, so this loop ends.
-                next += if holds(code & OPERATION, left, right)? { usize::try_from(offset).ok()? } else { 0 };
+                next += if holds(code & OPERATION, left, right)? {
+                    usize::try_from(offset).ok()?
+                } else {
+                    0
+                };
                 continue;
             }
             _ => return None,
@@ -118,8 +151,17 @@ fn holds(condition: u8, left: u64, right: u64) -> Option<bool> {
 }
 
 fn instruction(code: u8, destination: u8, source: u8, offset: i16, immediate: u32) -> Instruction {
-    let registers = if cfg!(target_endian = "little") { source << 4 | destination } else { destination << 4 | source };
-    Instruction { code, registers, offset, immediate: immediate as i32 }
+    let registers = if cfg!(target_endian = "little") {
+        source << 4 | destination
+    } else {
+        destination << 4 | source
+    };
+    Instruction {
+        code,
+        registers,
+        offset,
+        immediate: immediate as i32,
+    }
 }
 
 #[cfg(test)]
@@ -127,8 +169,14 @@ mod tests {
     use super::*;
 
     fn in_front_of_deny_all(numbers: &[&str]) -> Vec<Instruction> {
-        let numbers: Vec<_> = numbers.iter().map(|number| number.parse().unwrap()).collect();
-        let deny_all = vec![instruction(ALU64 | MOVE, 0, 0, 0, 0), instruction(EXIT, 0, 0, 0, 0)];
+        let numbers: Vec<_> = numbers
+            .iter()
+            .map(|number| number.parse().unwrap())
+            .collect();
+        let deny_all = vec![
+            instruction(ALU64 | MOVE, 0, 0, 0, 0),
+            instruction(EXIT, 0, 0, 0, 0),
+        ];
         [allowing(&numbers).unwrap(), deny_all].concat()
     }
 
@@ -136,23 +184,47 @@ mod tests {
     fn allows_the_numbers_and_not_their_neighbours() {
         let given = ["10:58", "231:192", "231:193", "231:195"];
         let program = in_front_of_deny_all(&given);
-        for number in ["10:57", "10:59", "10:192", "231:58", "231:191", "231:194", "231:196"].iter().chain(&given) {
-            assert_eq!(allows(&program, number.parse().unwrap()), Some(given.contains(number)), "{number}");
+        for number in [
+            "10:57", "10:59", "10:192", "231:58", "231:191", "231:194", "231:196",
+        ]
+        .iter()
+        .chain(&given)
+        {
+            assert_eq!(
+                allows(&program, number.parse().unwrap()),
+                Some(given.contains(number)),
+                "{number}"
+            );
         }
     }
 
     #[test]
     fn allows_neither_mknod_nor_a_block_device() {
         let program = in_front_of_deny_all(&["231:192"]);
-        assert_eq!(run(&program, [2 << 16 | CHARACTER_DEVICE, 231, 192]), Some(true));
-        assert_eq!(run(&program, [1 << 16 | CHARACTER_DEVICE, 231, 192]), Some(false));
+        assert_eq!(
+            run(&program, [2 << 16 | CHARACTER_DEVICE, 231, 192]),
+            Some(true)
+        );
+        assert_eq!(
+            run(&program, [1 << 16 | CHARACTER_DEVICE, 231, 192]),
+            Some(false)
+        );
         assert_eq!(run(&program, [READ_WRITE | 1, 231, 192]), Some(false));
     }
 
     #[test]
     fn gives_no_answer_for_a_helper_call_or_a_loop() {
-        for odd in [instruction(0x85, 0, 0, 0, 1), instruction(JUMP | ALWAYS, 0, 0, -1, 0)] {
-            assert_eq!(allows(&[odd, instruction(EXIT, 0, 0, 0, 0)], "1:3".parse().unwrap()), None);
+        for odd in [
+            instruction(0x85, 0, 0, 0, 1),
+            instruction(JUMP | ALWAYS, 0, 0, -1, 0),
+        ] {
+            assert_eq!(
+                allows(
+                    &[odd, instruction(EXIT, 0, 0, 0, 0)],
+                    "1:3".parse().unwrap()
+                ),
+                None
+            );
         }
     }
 }

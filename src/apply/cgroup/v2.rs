@@ -20,9 +20,15 @@ pub(super) struct Swap<'a> {
     new: OwnedFd,
 }
 
-pub(super) fn prepare<'a>(chain: &'a [Cgroup], numbers: &BTreeSet<DeviceNumber>) -> Result<Vec<Swap<'a>>> {
-    let Some(leaf) = chain.last() else { return Ok(Vec::new()) };
-    let cannot_list = |cgroup: &Cgroup| format!("cannot list the device programs of cgroup {}", cgroup.path);
+pub(super) fn prepare<'a>(
+    chain: &'a [Cgroup],
+    numbers: &BTreeSet<DeviceNumber>,
+) -> Result<Vec<Swap<'a>>> {
+    let Some(leaf) = chain.last() else {
+        return Ok(Vec::new());
+    };
+    let cannot_list =
+        |cgroup: &Cgroup| format!("cannot list the device programs of cgroup {}", cgroup.path);
     let mut above = match sys::device_programs(leaf.directory.as_fd(), true) {
         // A kernel without device programs denies nothing here.
         Err(Errno::ENOSYS | Errno::EINVAL) => return Ok(Vec::new()),
@@ -31,21 +37,39 @@ pub(super) fn prepare<'a>(chain: &'a [Cgroup], numbers: &BTreeSet<DeviceNumber>)
 
     let mut swaps = Vec::new();
     for cgroup in chain {
-        let attached = sys::device_programs(cgroup.directory.as_fd(), false).with_context(|| cannot_list(cgroup))?;
+        let attached = sys::device_programs(cgroup.directory.as_fd(), false)
+            .with_context(|| cannot_list(cgroup))?;
         for id in attached.ids {
             // Once only: the same program can be attached further up as well.
-            above.iter().position(|&other| other == id).map(|position| above.remove(position));
-            let widened =
-                widen(id, numbers).with_context(|| format!("device program {id} of cgroup {}", cgroup.path))?;
-            swaps.extend(widened.map(|(old, new)| Swap { cgroup, flags: attached.flags, old, new }));
+            above
+                .iter()
+                .position(|&other| other == id)
+                .map(|position| above.remove(position));
+            let widened = widen(id, numbers)
+                .with_context(|| format!("device program {id} of cgroup {}", cgroup.path))?;
+            swaps.extend(widened.map(|(old, new)| Swap {
+                cgroup,
+                flags: attached.flags,
+                old,
+                new,
+            }));
         }
     }
     for id in above {
         // A program that cannot be read or followed gets the benefit of the doubt: it is not ours to change.
-        let instructions =
-            sys::program_by_id(id).and_then(|it| sys::instructions(it.as_fd())).ok().flatten().unwrap_or_default();
-        if let Some(number) = numbers.iter().find(|&&number| program::allows(&instructions, number) == Some(false)) {
-            bail!("device program {id} of a cgroup above {} denies device {number}; allow it there", leaf.path);
+        let instructions = sys::program_by_id(id)
+            .and_then(|it| sys::instructions(it.as_fd()))
+            .ok()
+            .flatten()
+            .unwrap_or_default();
+        if let Some(number) = numbers
+            .iter()
+            .find(|&&number| program::allows(&instructions, number) == Some(false))
+        {
+            bail!(
+                "device program {id} of a cgroup above {} denies device {number}; allow it there",
+                leaf.path
+            );
         }
     }
     Ok(swaps)
@@ -56,9 +80,14 @@ fn widen(id: u32, numbers: &BTreeSet<DeviceNumber>) -> Result<Option<(OwnedFd, O
     let old = sys::program_by_id(id).context("cannot open it")?;
     let instructions = sys::instructions(old.as_fd())
         .context("cannot read it")?
-        .context("the kernel withholds its instructions (net.core.bpf_jit_harden, kernel.kptr_restrict)")?;
-    let denied: Vec<_> =
-        numbers.iter().copied().filter(|&it| program::allows(&instructions, it) != Some(true)).collect();
+        .context(
+            "the kernel withholds its instructions (net.core.bpf_jit_harden, kernel.kptr_restrict)",
+        )?;
+    let denied: Vec<_> = numbers
+        .iter()
+        .copied()
+        .filter(|&it| program::allows(&instructions, it) != Some(true))
+        .collect();
     if denied.is_empty() {
         return Ok(None);
     }

@@ -8,9 +8,14 @@ use crate::support::{Bundle, Host, View, fixture};
 fn injections(trace: &str, calls: &str) -> Vec<String> {
     let mut injections = Vec::new();
     for call in calls.split(' ') {
-        let count = trace.lines().filter(|line| line.starts_with(&format!("{call}("))).count();
+        let count = trace
+            .lines()
+            .filter(|line| line.starts_with(&format!("{call}(")))
+            .count();
         for fault in ["signal=KILL", "error=EIO"] {
-            injections.extend((1..=count).map(|nth| format!("-o /dev/null -e inject={call}:{fault}:when={nth}")));
+            injections.extend(
+                (1..=count).map(|nth| format!("-o /dev/null -e inject={call}:{fault}:when={nth}")),
+            );
         }
     }
     injections
@@ -20,12 +25,20 @@ fn injections(trace: &str, calls: &str) -> Vec<String> {
 #[ignore = "needs root, runc and strace"]
 fn a_container_starts_with_no_more_than_it_asked_for_or_not_at_all() {
     let host = Host::with_real_nodes(&fixture("sriov-node"));
-    host.sh("cd /sys/fs; if [ -d cgroup/unified ]; then mount --bind cgroup/unified cgroup; fi").succeeds();
+    host.sh("cd /sys/fs; if [ -d cgroup/unified ]; then mount --bind cgroup/unified cgroup; fi")
+        .succeeds();
     let start = |strace: &str| {
-        let args: Vec<_> = ["strace"].into_iter().chain(strace.split(' ')).chain(["/run/bin/rdma-hook"]).collect();
+        let args: Vec<_> = ["strace"]
+            .into_iter()
+            .chain(strace.split(' '))
+            .chain(["/run/bin/rdma-hook"])
+            .collect();
         Bundle::new(&host, &["MELLANOX_VISIBLE_DEVICES=2"])
             .with_host_dev("rprivate")
-            .plus("hooks/prestart", json!({ "path": "/usr/bin/strace", "args": args }))
+            .plus(
+                "hooks/prestart",
+                json!({ "path": "/usr/bin/strace", "args": args }),
+            )
             .running("/view; mknod /dev/shm/$$ c 231 192; /access /dev/shm/$$; rm /dev/shm/$$")
             .runc()
     };
@@ -42,18 +55,27 @@ fn a_container_starts_with_no_more_than_it_asked_for_or_not_at_all() {
             assert!(ran.stdout.ends_with("denied\n"), "{injection}: {ran:#?}");
             let view = ran.view();
             let within = |names: &str, allowed: &str| {
-                names.split_whitespace().all(|name| allowed.split(' ').any(|it| it == name))
+                names
+                    .split_whitespace()
+                    .all(|name| allowed.split(' ').any(|it| it == name))
             };
             assert!(
                 within(&view.dev, &asked_for.dev) && within(&view.names, &asked_for.names),
                 "{injection}: {view:?}"
             );
         } else {
-            assert!(ran.stdout.is_empty() && !ran.stderr.contains("panicked"), "{injection}: {ran:#?}");
+            assert!(
+                ran.stdout.is_empty() && !ran.stderr.contains("panicked"),
+                "{injection}: {ran:#?}"
+            );
             refused += 1;
         }
     }
-    assert!(refused > injections.len() / 2 && refused > 100, "{refused} of {}", injections.len());
+    assert!(
+        refused > injections.len() / 2 && refused > 100,
+        "{refused} of {}",
+        injections.len()
+    );
     assert_eq!(host.state(), before);
 }
 
@@ -62,20 +84,34 @@ fn a_container_starts_with_no_more_than_it_asked_for_or_not_at_all() {
 fn no_config_spec_or_label_file_is_left_half_written() {
     let host = Host::with_real_nodes(&fixture("connectx3"));
     host.set_policy("runtime = \"/bin/true\"");
-    let old = Bundle::new(&host, &["RDMA_VISIBLE_DEVICES=all"]).config.to_string();
-    for command in ["runtime create id", "cdi --output config.json", "labels --output config.json"] {
+    let old = Bundle::new(&host, &["RDMA_VISIBLE_DEVICES=all"])
+        .config
+        .to_string();
+    for command in [
+        "runtime create id",
+        "cdi --output config.json",
+        "labels --output config.json",
+    ] {
         let attempt = |strace: &str| {
             host.write("/run/scratch/config.json", &old);
-            let code = host.sh(&format!("strace {strace} rdma-hook {command}")).code;
+            let code = host
+                .sh(&format!("strace {strace} rdma-hook {command}"))
+                .code;
             (code, host.read("/run/scratch/config.json"))
         };
         let (_, new) = attempt("-o trace");
-        let injections =
-            injections(&host.read("/run/scratch/trace"), "write fchown fchmod fdatasync rename renameat renameat2");
+        let injections = injections(
+            &host.read("/run/scratch/trace"),
+            "write fchown fchmod fdatasync rename renameat renameat2",
+        );
         assert!(new != old && injections.len() >= 8, "{injections:?}");
         for injection in injections {
             let (code, content) = attempt(&injection);
-            assert_eq!(content, if code == Some(0) { &*new } else { &*old }, "{command}: {injection}");
+            assert_eq!(
+                content,
+                if code == Some(0) { &*new } else { &*old },
+                "{command}: {injection}"
+            );
         }
     }
 }

@@ -26,7 +26,10 @@ fn exactly_the_chosen_nodes_open_even_after_mknod() {
         let bundle = Bundle::new(host, &["RDMA_VISIBLE_DEVICES=2"]).running(script);
         let expected = "allowed\nallowed\nallowed\nallowed\ndenied\ndenied\nnot permitted";
         bundle.run_with("rdma-hook runtime").prints(expected);
-        bundle.with_hook("prestart", "prestart").runc().prints(expected);
+        bundle
+            .with_hook("prestart", "prestart")
+            .runc()
+            .prints(expected);
     });
 }
 
@@ -34,14 +37,22 @@ fn exactly_the_chosen_nodes_open_even_after_mknod() {
 #[ignore = "needs root and runc"]
 fn neither_finish_nor_a_pods_request_grants_anything() {
     let host = Host::with_real_nodes(&fixture("sriov-node"));
-    let node = json!({ "path": "/dev/infiniband/uverbs0", "type": "c", "major": 231, "minor": 192 });
+    let node =
+        json!({ "path": "/dev/infiniband/uverbs0", "type": "c", "major": 231, "minor": 192 });
     let bundle = || {
         Bundle::new(&host, &["RDMA_VISIBLE_DEVICES=all"])
             .plus("linux/devices", node.clone())
             .running("/access /dev/infiniband/*")
     };
-    bundle().with_hook("createRuntime", "finish").runc().prints("denied");
-    bundle().in_kubernetes().with_hook("prestart", "prestart").runc().prints("denied");
+    bundle()
+        .with_hook("createRuntime", "finish")
+        .runc()
+        .prints("denied");
+    bundle()
+        .in_kubernetes()
+        .with_hook("prestart", "prestart")
+        .runc()
+        .prints("denied");
 }
 
 #[test]
@@ -55,11 +66,22 @@ fn a_cgroup_that_another_process_shares_is_not_widened() {
             /run/bin/rdma-hook; status=$?; kill $!; wait; exit $status",
             bundle.id
         );
-        let ran = bundle.plus("hooks/prestart", json!({ "path": "/bin/sh", "args": ["sh", "-c", join] })).runc();
+        let ran = bundle
+            .plus(
+                "hooks/prestart",
+                json!({ "path": "/bin/sh", "args": ["sh", "-c", join] }),
+            )
+            .runc();
         assert!(ran.code != Some(0) && ran.stdout.is_empty(), "{ran:?}");
         assert_has(
             &ran.stderr,
-            &[&format!("process {} shares it", host.read("/run/scratch/stranger").trim()), "a cgroup of its own"],
+            &[
+                &format!(
+                    "process {} shares it",
+                    host.read("/run/scratch/stranger").trim()
+                ),
+                "a cgroup of its own",
+            ],
         );
     });
 }
@@ -69,12 +91,20 @@ fn a_cgroup_that_another_process_shares_is_not_widened() {
 fn a_thousand_devices_under_cgroup_v2_with_a_thousand_open_files() {
     let host = Host::with_real_nodes(&many_devices(1024));
     use_cgroup_v2(&host);
-    let every_other: String = (0..1024).step_by(2).map(|index| format!("{index},")).collect();
+    let every_other: String = (0..1024)
+        .step_by(2)
+        .map(|index| format!("{index},"))
+        .collect();
     for (selection, count) in [("all", 1025), (&every_other, 513)] {
         let bundle = Bundle::new(&host, &[&format!("RDMA_VISIBLE_DEVICES={selection}")])
             .running("mknod /dev/other c 400 992; /access /dev/infiniband/* /dev/other | uniq -c | tr -s ' '");
         let expected = format!(" {count} allowed\n 1 denied");
-        bundle.run_with("ulimit -n 1024; rdma-hook runtime").prints(&expected);
-        bundle.with_hook("prestart", "prestart").run_with("ulimit -n 1024; runc").prints(&expected);
+        bundle
+            .run_with("ulimit -n 1024; rdma-hook runtime")
+            .prints(&expected);
+        bundle
+            .with_hook("prestart", "prestart")
+            .run_with("ulimit -n 1024; runc")
+            .prints(&expected);
     }
 }

@@ -19,9 +19,16 @@ fn asking(host: &Host) -> Bundle<'_> {
 fn assert_served(bundle: Bundle, runtime: &str, nodes: &str) {
     let before = bundle.host.state();
     let wrapped = bundle.run_with(&runtime.replace("runc", "rdma-hook runtime"));
-    let bundle = if bundle.config["hooks"].is_null() { bundle.with_hook("prestart", "prestart") } else { bundle };
+    let bundle = if bundle.config["hooks"].is_null() {
+        bundle.with_hook("prestart", "prestart")
+    } else {
+        bundle
+    };
     for ran in [wrapped, bundle.run_with(runtime)] {
-        assert!(ran.stdout.ends_with(":\nallowed\n") || ran.stdout.ends_with("3\nallowed\n"), "{ran:#?}");
+        assert!(
+            ran.stdout.ends_with(":\nallowed\n") || ran.stdout.ends_with("3\nallowed\n"),
+            "{ran:#?}"
+        );
         assert_eq!(ran.view(), View::of("mlx5_3", nodes));
     }
     assert_eq!(bundle.host.state(), before);
@@ -31,9 +38,15 @@ fn assert_served(bundle: Bundle, runtime: &str, nodes: &str) {
 #[ignore = "needs root and runc"]
 fn as_prestart_as_create_runtime_and_listed_twice() {
     let host = host();
-    for stages in [&["prestart"][..], &["createRuntime"], &["prestart", "createRuntime"]] {
+    for stages in [
+        &["prestart"][..],
+        &["createRuntime"],
+        &["prestart", "createRuntime"],
+    ] {
         assert_served(
-            stages.iter().fold(asking(&host), |bundle, stage| bundle.with_hook(stage, "prestart")),
+            stages.iter().fold(asking(&host), |bundle, stage| {
+                bundle.with_hook(stage, "prestart")
+            }),
             "runc",
             "uverbs3 rdma_cm",
         );
@@ -52,7 +65,11 @@ fn with_an_absolute_and_writable_root() {
 #[test]
 #[ignore = "needs root and runc"]
 fn with_nodes_that_the_runtime_has_placed() {
-    assert_served(asking(&host()).passing("uverbs3 uverbs0 umad3 rdma_cm"), "runc", "uverbs3 umad3 rdma_cm");
+    assert_served(
+        asking(&host()).passing("uverbs3 uverbs0 umad3 rdma_cm"),
+        "runc",
+        "uverbs3 umad3 rdma_cm",
+    );
 }
 
 fn in_user_namespace(bundle: Bundle, host_id: u32, size: u32) -> Bundle {
@@ -69,7 +86,11 @@ fn management_nodes_go_with_sys_admin_but_not_in_a_user_namespace() {
     let host = host();
     let admin = || asking(&host).plus("process/capabilities/bounding", json!("CAP_SYS_ADMIN"));
     assert_served(admin(), "runc", "uverbs3 umad3 issm3 rdma_cm");
-    assert_served(in_user_namespace(admin(), 100_000, 65536), "runc", "uverbs3 rdma_cm");
+    assert_served(
+        in_user_namespace(admin(), 100_000, 65536),
+        "runc",
+        "uverbs3 rdma_cm",
+    );
 }
 
 #[test]
@@ -80,15 +101,21 @@ fn rootless() {
         .with("linux/resources", json!(null))
         .with("linux/cgroupsPath", json!(null));
     bundle.save();
-    host.sh(&format!("chown -R 65534:65534 {}", bundle.directory)).succeeds();
-    assert_served(bundle, "setpriv --reuid 65534 --regid 65534 --clear-groups runc", "uverbs3 rdma_cm");
+    host.sh(&format!("chown -R 65534:65534 {}", bundle.directory))
+        .succeeds();
+    assert_served(
+        bundle,
+        "setpriv --reuid 65534 --regid 65534 --clear-groups runc",
+        "uverbs3 rdma_cm",
+    );
 }
 
 #[test]
 #[ignore = "needs root and runc"]
 fn with_the_hosts_dev_and_sys_under_shared_propagation() {
     let host = host();
-    host.sh("mount --make-rshared /dev; mount --make-shared /sys").succeeds();
+    host.sh("mount --make-rshared /dev; mount --make-shared /sys")
+        .succeeds();
     let bundle = asking(&host)
         .with_host_dev("rshared")
         .with("mounts/2/options", json!(["bind", "shared"]))
@@ -100,7 +127,10 @@ fn with_the_hosts_dev_and_sys_under_shared_propagation() {
 #[ignore = "needs root and runc"]
 fn the_containers_root_cannot_change_the_hosts_node() {
     let host = host();
-    let ran = asking(&host).with_hook("prestart", "prestart").running("chmod 0 /dev/infiniband/uverbs3").runc();
+    let ran = asking(&host)
+        .with_hook("prestart", "prestart")
+        .running("chmod 0 /dev/infiniband/uverbs3")
+        .runc();
     assert_has(&ran.stderr, &["Read-only file system"]);
     host.sh("stat -c %a /dev/infiniband/uverbs3").prints("666");
 }
@@ -121,9 +151,16 @@ fn at_the_wrong_stage_it_names_the_right_ones() {
 fn enroot_gives_management_nodes_to_real_root_only() {
     let host = host();
     let request = "MELLANOX_VISIBLE_DEVICES=2 ENROOT_ALLOW_SUPERUSER=y";
-    assert_eq!(host.enroot(request).view(), View::of("mlx5_3", "uverbs3 umad3 issm3 rdma_cm"));
+    assert_eq!(
+        host.enroot(request).view(),
+        View::of("mlx5_3", "uverbs3 umad3 issm3 rdma_cm")
+    );
     for user in ["", "unshare -Ur"] {
-        let view = host.enroot(&format!("{request} setpriv --reuid 65534 --regid 65534 --clear-groups {user}")).view();
+        let view = host
+            .enroot(&format!(
+                "{request} setpriv --reuid 65534 --regid 65534 --clear-groups {user}"
+            ))
+            .view();
         assert_eq!(view, View::of("mlx5_3", "uverbs3 rdma_cm"));
     }
 }
@@ -132,10 +169,15 @@ fn enroot_gives_management_nodes_to_real_root_only() {
 #[ignore = "needs root and runc"]
 fn two_hundred_starts_at_once_each_get_their_own() {
     let host = Host::with_real_nodes(&crate::support::many_devices(32));
-    let pairs: Vec<_> = (0..200).map(|n| (n % 32, (n % 32 + 1 + n / 32) % 32)).collect();
+    let pairs: Vec<_> = (0..200)
+        .map(|n| (n % 32, (n % 32 + 1 + n / 32) % 32))
+        .collect();
     let bundle = |(a, b): &(usize, usize)| {
         let other = (0..32).find(|n| n != a && n != b).unwrap();
-        let script = format!("{SHOW_AND_OPEN}; mknod /dev/other c 231 {}; /access /dev/other", 192 + other);
+        let script = format!(
+            "{SHOW_AND_OPEN}; mknod /dev/other c 231 {}; /access /dev/other",
+            192 + other
+        );
         Bundle::new(&host, &[&format!("RDMA_VISIBLE_DEVICES={a},{b}")])
             .with_hook("prestart", "prestart")
             .running(&script)
@@ -143,15 +185,31 @@ fn two_hundred_starts_at_once_each_get_their_own() {
     let bundles: Vec<_> = pairs.iter().map(bundle).collect();
     let before = host.state();
     let results: Vec<_> = std::thread::scope(|scope| {
-        let runs: Vec<_> = bundles.iter().map(|bundle| scope.spawn(|| bundle.runc())).collect();
+        let runs: Vec<_> = bundles
+            .iter()
+            .map(|bundle| scope.spawn(|| bundle.runc()))
+            .collect();
         runs.into_iter().map(|run| run.join().unwrap()).collect()
     });
     for ((a, b), ran) in pairs.iter().zip(results) {
         assert!(ran.stdout.ends_with(":\nallowed\ndenied\n"), "{ran:#?}");
-        assert_eq!(ran.view(), View::of(&format!("mlx5_{a} mlx5_{b}"), &format!("uverbs{a} uverbs{b} rdma_cm")));
+        assert_eq!(
+            ran.view(),
+            View::of(
+                &format!("mlx5_{a} mlx5_{b}"),
+                &format!("uverbs{a} uverbs{b} rdma_cm")
+            )
+        );
     }
     assert_eq!(host.state(), before);
-    let cgroups =
-        host.sh("find /sys/fs/cgroup -maxdepth 2 -name 'rdma-hook-test-*' -printf '%f\\n' || true").ok().stdout;
-    assert!(!cgroups.lines().any(|name| bundles.iter().any(|bundle| bundle.id == name)), "{cgroups}");
+    let cgroups = host
+        .sh("find /sys/fs/cgroup -maxdepth 2 -name 'rdma-hook-test-*' -printf '%f\\n' || true")
+        .ok()
+        .stdout;
+    assert!(
+        !cgroups
+            .lines()
+            .any(|name| bundles.iter().any(|bundle| bundle.id == name)),
+        "{cgroups}"
+    );
 }

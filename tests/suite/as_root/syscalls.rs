@@ -3,9 +3,14 @@
 use crate::support::{Bundle, Host, assert_has, fixture};
 
 fn trace(host: &Host, variable: &str) -> String {
-    let bundle = Bundle::new(host, &[variable])
-        .plus("linux/resources/devices", serde_json::json!({ "allow": true, "access": "rwm" }));
-    bundle.stage().feed("strace -f -y -s 4096 -o trace rdma-hook").succeeds();
+    let bundle = Bundle::new(host, &[variable]).plus(
+        "linux/resources/devices",
+        serde_json::json!({ "allow": true, "access": "rwm" }),
+    );
+    bundle
+        .stage()
+        .feed("strace -f -y -s 4096 -o trace rdma-hook")
+        .succeeds();
     host.read("/run/scratch/trace")
 }
 
@@ -29,20 +34,43 @@ fn no_attribute_that_costs_a_firmware_command_is_read_unless_a_selector_asks() {
         ];
         names
             .into_iter()
-            .filter(|name| trace.contains(&format!("/{name}\"")) || trace.contains(&format!("/{name}/")))
+            .filter(|name| {
+                trace.contains(&format!("/{name}\"")) || trace.contains(&format!("/{name}/"))
+            })
             .collect()
     };
-    for selection in ["all", "0", "mlx5_1", "ibp64s0", "link=ib+numa=0+kind=pf", "near=1b:00.0", "0x0c42a10300000210"] {
-        assert_eq!(costly(&trace(&host, &format!("RDMA_VISIBLE_DEVICES={selection}"))), [""; 0], "{selection}");
+    for selection in [
+        "all",
+        "0",
+        "mlx5_1",
+        "ibp64s0",
+        "link=ib+numa=0+kind=pf",
+        "near=1b:00.0",
+        "0x0c42a10300000210",
+    ] {
+        assert_eq!(
+            costly(&trace(&host, &format!("RDMA_VISIBLE_DEVICES={selection}"))),
+            [""; 0],
+            "{selection}"
+        );
     }
-    assert_eq!(costly(&trace(&host, "RDMA_VISIBLE_DEVICES=state=active")), ["state"]);
-    assert_eq!(costly(&trace(&host, "RDMA_VISIBLE_DEVICES=min-rate=400")), ["rate"]);
+    assert_eq!(
+        costly(&trace(&host, "RDMA_VISIBLE_DEVICES=state=active")),
+        ["state"]
+    );
+    assert_eq!(
+        costly(&trace(&host, "RDMA_VISIBLE_DEVICES=min-rate=400")),
+        ["rate"]
+    );
 }
 
 #[test]
 #[ignore = "needs root and strace"]
 fn one_index_reads_one_device_starts_no_process_and_does_without_the_new_mount_calls() {
-    let trace = trace(&Host::with_real_nodes(&fixture("dgx-h100")), "RDMA_VISIBLE_DEVICES=3");
+    let trace = trace(
+        &Host::with_real_nodes(&fixture("dgx-h100")),
+        "RDMA_VISIBLE_DEVICES=3",
+    );
     assert_has(&trace, &["uverbs3/ibdev", "setns("]);
     assert_eq!(trace.matches("execve(").count(), 1);
     for absent in [
@@ -64,10 +92,21 @@ fn one_index_reads_one_device_starts_no_process_and_does_without_the_new_mount_c
 #[test]
 #[ignore = "needs root and strace"]
 fn without_a_request_neither_sysfs_nor_the_policy_is_opened() {
-    let trace = trace(&Host::with_real_nodes(&fixture("dgx-h100")), "MELLANOX_VISIBLE_DEVICES=void");
-    let opened: Vec<_> = trace.lines().filter(|line| line.contains(" openat(")).collect();
+    let trace = trace(
+        &Host::with_real_nodes(&fixture("dgx-h100")),
+        "MELLANOX_VISIBLE_DEVICES=void",
+    );
+    let opened: Vec<_> = trace
+        .lines()
+        .filter(|line| line.contains(" openat("))
+        .collect();
     assert_has(&opened.concat(), &["config.json"]);
-    assert!(!opened.iter().any(|line| line.contains("/sys") || line.contains("/etc")), "{opened:#?}");
+    assert!(
+        !opened
+            .iter()
+            .any(|line| line.contains("/sys") || line.contains("/etc")),
+        "{opened:#?}"
+    );
 }
 
 #[test]
@@ -76,11 +115,23 @@ fn without_mount_setattr_the_mounts_are_the_same() {
     let host = Host::named("sriov-node");
     let mounts = |strace: &str| {
         let stage = Bundle::new(&host, &["RDMA_VISIBLE_DEVICES=0,2"]).stage();
-        stage.feed(&format!("strace -o trace {strace} rdma-hook")).quietly().succeeds();
+        stage
+            .feed(&format!("strace -o trace {strace} rdma-hook"))
+            .quietly()
+            .succeeds();
         stage.mounts()
     };
     let with_it = mounts("");
     assert_eq!(mounts("-e inject=mount_setattr:error=ENOSYS"), with_it);
-    assert_has(&host.read("/run/scratch/trace"), &["(INJECTED)", "MS_REMOUNT"]);
-    assert_has(&with_it, &["ROOTFS/dev/infiniband rw,", "ROOTFS/dev/infiniband/uverbs3 ro,nosuid,noexec"]);
+    assert_has(
+        &host.read("/run/scratch/trace"),
+        &["(INJECTED)", "MS_REMOUNT"],
+    );
+    assert_has(
+        &with_it,
+        &[
+            "ROOTFS/dev/infiniband rw,",
+            "ROOTFS/dev/infiniband/uverbs3 ro,nosuid,noexec",
+        ],
+    );
 }

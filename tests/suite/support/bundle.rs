@@ -18,9 +18,14 @@ impl<'a> Bundle<'a> {
     /// A container that runs `/view` with these variables, under a rule that denies every device. It has no hook yet.
     pub fn new(host: &'a Host, variables: &[&str]) -> Self {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
-        let id = format!("rdma-hook-test-{}-{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed));
+        let id = format!(
+            "rdma-hook-test-{}-{}",
+            std::process::id(),
+            COUNT.fetch_add(1, Ordering::Relaxed)
+        );
         let directory = format!("/run/scratch/{id}");
-        host.sh(&format!("make-rootfs {directory}/rootfs")).succeeds();
+        host.sh(&format!("make-rootfs {directory}/rootfs"))
+            .succeeds();
         let capabilities = ["CAP_MKNOD", "CAP_FOWNER"];
         let config = json!({
             "ociVersion": "1.0.2",
@@ -42,7 +47,12 @@ impl<'a> Bundle<'a> {
                 "resources": { "devices": [{ "allow": false, "access": "rwm" }] },
             },
         });
-        Self { host, id, directory, config }
+        Self {
+            host,
+            id,
+            directory,
+            config,
+        }
     }
 
     /// Sets the value at a path such as `linux/rootfsPropagation`.
@@ -54,12 +64,21 @@ impl<'a> Bundle<'a> {
     /// Appends to the list at a path.
     pub fn plus(mut self, path: &str, value: Value) -> Self {
         let list = self.at(path);
-        *list = list.as_array().into_iter().flatten().cloned().chain([value]).collect();
+        *list = list
+            .as_array()
+            .into_iter()
+            .flatten()
+            .cloned()
+            .chain([value])
+            .collect();
         self
     }
 
     pub fn with_hook(self, stage: &str, verb: &str) -> Self {
-        self.plus(&format!("hooks/{stage}"), json!({ "path": "/run/bin/rdma-hook", "args": ["rdma-hook", verb] }))
+        self.plus(
+            &format!("hooks/{stage}"),
+            json!({ "path": "/run/bin/rdma-hook", "args": ["rdma-hook", verb] }),
+        )
     }
 
     /// As a device plugin or `--device` does it: the node, and a rule for it.
@@ -76,7 +95,10 @@ impl<'a> Bundle<'a> {
     }
 
     pub fn in_kubernetes(self) -> Self {
-        self.with("annotations", json!({ "io.kubernetes.cri.container-type": "container" }))
+        self.with(
+            "annotations",
+            json!({ "io.kubernetes.cri.container-type": "container" }),
+        )
     }
 
     pub fn with_host_dev(self, propagation: &str) -> Self {
@@ -91,7 +113,10 @@ impl<'a> Bundle<'a> {
     }
 
     pub fn save(&self) {
-        self.host.write(&format!("{}/config.json", self.directory), self.config.to_string());
+        self.host.write(
+            &format!("{}/config.json", self.directory),
+            self.config.to_string(),
+        );
     }
 
     pub fn runc(&self) -> Ran {
@@ -100,11 +125,17 @@ impl<'a> Bundle<'a> {
 
     pub fn run_with(&self, runtime: &str) -> Ran {
         self.save();
-        self.host.sh(&format!("{runtime} --root /run/scratch/runc run --bundle {} {}", self.directory, self.id))
+        self.host.sh(&format!(
+            "{runtime} --root /run/scratch/runc run --bundle {} {}",
+            self.directory, self.id
+        ))
     }
 
     pub fn precreate(&self) -> Ran {
-        run(&mut self.host.shell("rdma-hook precreate"), self.config.to_string())
+        run(
+            &mut self.host.shell("rdma-hook precreate"),
+            self.config.to_string(),
+        )
     }
 
     pub fn stage(self) -> Stage<'a> {
@@ -114,19 +145,26 @@ impl<'a> Bundle<'a> {
     /// `script` makes the container's mounts, in its root directory.
     pub fn stage_after(self, script: &str) -> Stage<'a> {
         self.save();
-        let mut stage = self.host.shell(&format!("exec stage {}/rootfs \"$SCRIPT\"", self.directory));
+        let mut stage = self
+            .host
+            .shell(&format!("exec stage {}/rootfs \"$SCRIPT\"", self.directory));
         let (process, pid) = Process::start(stage.env("SCRIPT", script));
         let pid: i32 = pid.parse().unwrap();
-        let state =
-            json!({ "ociVersion": "1.0.2", "id": self.id, "status": "creating", "pid": pid, "bundle": self.directory });
-        Stage { bundle: self, pid, state, _process: process }
+        let state = json!({ "ociVersion": "1.0.2", "id": self.id, "status": "creating", "pid": pid, "bundle": self.directory });
+        Stage {
+            bundle: self,
+            pid,
+            state,
+            _process: process,
+        }
     }
 
     fn at(&mut self, path: &str) -> &mut Value {
-        path.split('/').fold(&mut self.config, |value, key| match key.parse::<usize>() {
-            Ok(index) => &mut value[index],
-            Err(_) => &mut value[key],
-        })
+        path.split('/')
+            .fold(&mut self.config, |value, key| match key.parse::<usize>() {
+                Ok(index) => &mut value[index],
+                Err(_) => &mut value[key],
+            })
     }
 }
 
@@ -149,14 +187,24 @@ impl Stage<'_> {
     }
 
     pub fn view(&self) -> View {
-        self.bundle.host.sh(&format!("view /proc/{}/root{}/rootfs", self.pid, self.bundle.directory)).view()
+        self.bundle
+            .host
+            .sh(&format!(
+                "view /proc/{}/root{}/rootfs",
+                self.pid, self.bundle.directory
+            ))
+            .view()
     }
 
     /// The container's mounts: where, and with which options.
     pub fn mounts(&self) -> String {
         let rootfs = format!("{}/rootfs", self.bundle.directory);
         let table = std::fs::read_to_string(format!("/proc/{}/mountinfo", self.pid)).unwrap();
-        let fields = table.lines().map(|line| line.split(' ').collect::<Vec<_>>());
-        fields.map(|fields| format!("{} {}\n", fields[4].replace(&rootfs, "ROOTFS"), fields[5])).collect()
+        let fields = table
+            .lines()
+            .map(|line| line.split(' ').collect::<Vec<_>>());
+        fields
+            .map(|fields| format!("{} {}\n", fields[4].replace(&rootfs, "ROOTFS"), fields[5]))
+            .collect()
     }
 }

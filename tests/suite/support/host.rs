@@ -31,20 +31,35 @@ impl Host {
 
     /// Needs no root. Every node is `/dev/null`, with the number 1:3.
     pub fn replay(snapshot: &str) -> Self {
-        Self::start(command(HOOK).args(["try", "void", "--snapshot"]), snapshot, true)
+        Self::start(
+            command(HOOK).args(["try", "void", "--snapshot"]),
+            snapshot,
+            true,
+        )
     }
 
     /// Needs root. The nodes have their real numbers and no driver, and the machine's cgroups are there.
     pub fn with_real_nodes(snapshot: &str) -> Self {
         assert!(nix::unistd::geteuid().is_root(), "this test needs root");
-        Self::start(&mut command(&format!("{CHECKOUT}/tests/bin/with-real-nodes")), snapshot, false)
+        Self::start(
+            &mut command(&format!("{CHECKOUT}/tests/bin/with-real-nodes")),
+            snapshot,
+            false,
+        )
     }
 
     fn start(holder: &mut Command, snapshot: &str, in_user_namespace: bool) -> Self {
         let mut file = tempfile::NamedTempFile::new().unwrap();
         file.write_all(snapshot.as_bytes()).unwrap();
-        holder.arg(file.path()).args(["--", "sh", "-euc", FURNISH]).env("HOOK", HOOK).env("CHECKOUT", CHECKOUT);
-        Self { holder: Process::start(holder).0, in_user_namespace }
+        holder
+            .arg(file.path())
+            .args(["--", "sh", "-euc", FURNISH])
+            .env("HOOK", HOOK)
+            .env("CHECKOUT", CHECKOUT);
+        Self {
+            holder: Process::start(holder).0,
+            in_user_namespace,
+        }
     }
 
     /// A shell on the host, as its root, in `/run/scratch`.
@@ -54,7 +69,9 @@ impl Host {
         if self.in_user_namespace {
             shell.args(["--user", "--preserve-credentials"]);
         }
-        shell.args(["sh", "-euc", &format!("cd /run/scratch; {script}")]).env("HOME", "/run/scratch/home");
+        shell
+            .args(["sh", "-euc", &format!("cd /run/scratch; {script}")])
+            .env("HOME", "/run/scratch/home");
         shell
     }
 
@@ -103,9 +120,16 @@ pub struct Process(Child);
 
 impl Process {
     pub fn start(command: &mut Command) -> (Self, String) {
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
         let mut line = String::new();
-        BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
+        BufReader::new(child.stdout.as_mut().unwrap())
+            .read_line(&mut line)
+            .unwrap();
         assert!(
             !line.is_empty(),
             "cannot set up: {}",

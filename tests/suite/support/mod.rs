@@ -20,8 +20,12 @@ pub fn fixture(name: &str) -> String {
 }
 
 pub fn fixture_names() -> Vec<String> {
-    let paths = std::fs::read_dir(format!("{CHECKOUT}/testdata")).unwrap().map(|entry| entry.unwrap().path());
-    let names: Vec<_> = paths.map(|path| path.file_stem().unwrap().to_str().unwrap().to_owned()).collect();
+    let paths = std::fs::read_dir(format!("{CHECKOUT}/testdata"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    let names: Vec<_> = paths
+        .map(|path| path.file_stem().unwrap().to_str().unwrap().to_owned())
+        .collect();
     assert!(names.len() > 10);
     names
 }
@@ -33,27 +37,47 @@ pub fn changed(name: &str, from: &str, to: &str) -> String {
 }
 
 pub fn many_devices(count: usize) -> String {
-    run(Command::new(format!("{CHECKOUT}/tests/bin/many-devices")).arg(count.to_string()), "").ok().stdout
+    run(
+        Command::new(format!("{CHECKOUT}/tests/bin/many-devices")).arg(count.to_string()),
+        "",
+    )
+    .ok()
+    .stdout
 }
 
 /// A command without any of the developer's variables.
 pub fn command(program: &str) -> Command {
     let mut command = Command::new(program);
-    command.env_clear().env("PATH", "/run/bin:/usr/sbin:/usr/bin:/sbin:/bin").env("LC_ALL", "C").current_dir("/");
+    command
+        .env_clear()
+        .env("PATH", "/run/bin:/usr/sbin:/usr/bin:/sbin:/bin")
+        .env("LC_ALL", "C")
+        .current_dir("/");
     command
 }
 
 /// Runs a command that takes `--snapshot`, with this policy.
 pub fn on_snapshot(snapshot: &str, policy: &str, args: &[&str], variables: &[(&str, &str)]) -> Ran {
-    let mut config = tempfile::Builder::new().suffix("config.toml").tempfile().unwrap();
+    let mut config = tempfile::Builder::new()
+        .suffix("config.toml")
+        .tempfile()
+        .unwrap();
     config.write_all(policy.as_bytes()).unwrap();
     let mut hook = command(HOOK);
-    hook.arg("--config").arg(config.path()).args([args[0], "--snapshot", "/dev/stdin"]).args(&args[1..]);
+    hook.arg("--config")
+        .arg(config.path())
+        .args([args[0], "--snapshot", "/dev/stdin"])
+        .args(&args[1..]);
     run(hook.envs(variables.iter().copied()), snapshot)
 }
 
 pub fn run(command: &mut Command, stdin: impl AsRef<[u8]>) -> Ran {
-    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     let (mut pipe, bytes) = (child.stdin.take().unwrap(), stdin.as_ref());
     let output = std::thread::scope(|scope| {
         // The command may not read it all.
@@ -61,7 +85,11 @@ pub fn run(command: &mut Command, stdin: impl AsRef<[u8]>) -> Ran {
         child.wait_with_output().unwrap()
     });
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-    Ran { code: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+    Ran {
+        code: output.status.code(),
+        stdout: text(&output.stdout),
+        stderr: text(&output.stderr),
+    }
 }
 
 #[derive(Debug)]
@@ -112,7 +140,11 @@ impl Ran {
 
     #[track_caller]
     fn has_one_line(&self, start: &str, words: &[&str]) {
-        let lines: Vec<_> = self.stderr.lines().filter(|line| !line.starts_with("rdma-hook: Replaying")).collect();
+        let lines: Vec<_> = self
+            .stderr
+            .lines()
+            .filter(|line| !line.starts_with("rdma-hook: Replaying"))
+            .collect();
         assert!(lines.len() == 1 && lines[0].starts_with(start), "{self:#?}");
         assert_has(lines[0], words);
     }
@@ -137,6 +169,13 @@ pub fn assert_has(text: &str, words: &[&str]) {
 
 /// The strings of a JSON list, or one field of each of its objects, joined by blanks.
 pub fn words(list: &Value, field: &str) -> String {
-    let items = list.as_array().unwrap().iter().map(|item| if field.is_empty() { item } else { &item[field] });
-    items.map(|item| item.as_str().unwrap()).collect::<Vec<_>>().join(" ")
+    let items = list
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|item| if field.is_empty() { item } else { &item[field] });
+    items
+        .map(|item| item.as_str().unwrap())
+        .collect::<Vec<_>>()
+        .join(" ")
 }

@@ -11,7 +11,13 @@ pub struct View {
 
 impl View {
     pub fn parse(text: &str) -> Self {
-        let line = |start: &str| text.lines().find_map(|line| line.strip_prefix(start)).unwrap_or("").trim().to_owned();
+        let line = |start: &str| {
+            text.lines()
+                .find_map(|line| line.strip_prefix(start))
+                .unwrap_or("")
+                .trim()
+                .to_owned()
+        };
         Self {
             dev: line("dev/infiniband:"),
             names: line("sys/class/infiniband:"),
@@ -23,8 +29,10 @@ impl View {
     /// The promise: these devices, with these nodes in `/dev` and the same ones in sysfs.
     pub fn of(names: &str, nodes: &str) -> Self {
         let sorted = |text: &str, prefixes: &[&str]| {
-            let mut words: Vec<_> =
-                text.split_whitespace().filter(|it| prefixes.iter().any(|p| it.starts_with(p))).collect();
+            let mut words: Vec<_> = text
+                .split_whitespace()
+                .filter(|it| prefixes.iter().any(|p| it.starts_with(p)))
+                .collect();
             words.sort_unstable();
             words.join(" ")
         };
