@@ -1,67 +1,43 @@
-//! What each fuzz target checks. The hook has no library, so its pure modules are compiled in by path.
-#![allow(
-    dead_code,
-    unused_imports,
-    reason = "only part of each module is used here"
-)]
-
-#[path = "../src/input/environment_file.rs"]
-mod environment_file;
-#[path = "../src/limits.rs"]
-mod limits;
-#[path = "../src/model/mod.rs"]
-mod model;
-#[path = "../src/phrase.rs"]
-mod phrase;
-#[path = "../src/plan/mod.rs"]
-mod plan;
-#[path = "../src/policy.rs"]
-mod policy;
-#[path = "../src/request/mod.rs"]
-mod request;
-#[path = "../src/input/runtime_args.rs"]
-mod runtime_args;
-#[path = "../src/select/mod.rs"]
-mod select;
-#[path = "../src/snapshot/mod.rs"]
-mod snapshot;
+//! What each fuzz target checks.
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
-use std::sync::LazyLock;
 
-use model::{Container, Inventory};
-use policy::Policy;
-use request::Variables;
+use rdma_hook::decide::{Access, Container, FoundNodes, Policy, Runtime, Variables, decide};
+use rdma_hook::host::Host;
+use rdma_hook::host::snapshot::{self, Files, GuidReplacements};
+use rdma_hook::oci::RuntimeArgs;
+use rdma_hook::phrase::printable;
 
-static HOST: LazyLock<Inventory> =
-    LazyLock::new(|| snapshot::parse(include_str!("../testdata/sriov-node.txt")).unwrap());
-static POLICY: LazyLock<Policy> = LazyLock::new(|| {
-    Policy::parse(
-        "allow = '^mlx5_0'\n[groups]\na = 'link=ib'\nb = '^@a'",
-        Path::new(""),
-    )
-    .unwrap()
-});
+const POLICY_TEXT: &str = "allow = '^mlx5_0'\n[groups]\na = 'link=ib'\nb = '^@a'";
 
-/// Whatever is asked, there is no panic, no device outside `allow` and no message of more than one line.
-fn serve(host: &Inventory, variables: &Variables) {
-    let container = Container {
-        privileged: true,
-        ..Container::default()
-    };
+thread_local! {
+    static HOST: Host = snapshot::parse(include_str!("../testdata/sriov-node.txt")).unwrap();
+    static POLICY: Policy = Policy::parse(POLICY_TEXT, Path::new("")).unwrap();
+}
+
+/// Whatever is asked, there is no panic, no device outside `allow` and no message of more than one
+/// line.
+fn serve(host: &Host, policy: &Policy, variables: &Variables) {
+    let container = Container::new(Runtime::Enroot, true);
+    let access = Access::for_request(&container, policy, &FoundNodes::default());
     let given = variables.request().and_then(|request| {
         let Some(request) = request else {
             return Ok(Vec::new());
         };
-        let verdicts = select::select(host, &request, &POLICY, &container)?;
-        Ok(plan::plan(host, &verdicts, &request, &POLICY, &container)?.given)
+        let decision = decide(host, &request, policy, &access)?;
+        decision.ensure_accepted()?;
+        Ok(decision.given())
     });
     match given {
         Ok(given) => assert!(!given.iter().any(|name| name == "mlx5_0")),
-        Err(error) => assert!(!phrase::printable(&format!("{error:#}")).contains(char::is_control)),
+        Err(error) => assert!(!printable(&format!("{error:#}")).contains(char::is_control)),
     }
+}
+
+fn serve_on_usual_host(variables: &Variables) {
+    HOST.with(|host| POLICY.with(|policy| serve(host, policy, variables)));
 }
 
 fn asking(selection: &[u8]) -> Variables {
@@ -71,49 +47,38 @@ fn asking(selection: &[u8]) -> Variables {
 }
 
 pub fn selection(data: &[u8]) {
-    serve(&HOST, &asking(data));
+    serve_on_usual_host(&asking(data));
 }
 
 pub fn environment(data: &[u8]) {
-    serve(&HOST, &environment_file::parse(data));
+    serve_on_usual_host(&Variables::from_enroot_file(data));
 }
 
-/// A snapshot that is accepted stays inside its replay, can be served, and is read again once written.
+/// A snapshot that is accepted stays inside its replay, can be served, and is read again once
+/// written.
 pub fn snapshot(data: &[u8]) {
     let Ok(host) = snapshot::parse(&String::from_utf8_lossy(data)) else {
         return;
     };
-    let tree = snapshot::tree::Tree::of(&host);
-    for path in tree
-        .directories
-        .iter()
-        .chain(tree.files.keys())
-        .chain(tree.nodes.keys())
-        .chain(tree.links.keys())
-    {
-        assert!(
-            path.starts_with("/sys/") || path.starts_with("/dev/infiniband"),
-            "{path}"
-        );
+    let files = Files::of(&host);
+    let mut paths = Vec::from_iter(&files.directories);
+    paths.extend(files.attributes.keys());
+    paths.extend(files.nodes.keys());
+    paths.extend(files.links.keys());
+    for path in paths {
+        assert!(path.starts_with("/sys/") || path.starts_with("/dev/infiniband"), "{path}");
         assert!(!path.split('/').any(|name| name == ".."), "{path}");
     }
-    serve(&host, &asking(b"all"));
-    assert_eq!(
-        snapshot::parse(&snapshot::write(&host))
-            .unwrap()
-            .devices
-            .len(),
-        host.devices.len()
-    );
+    POLICY.with(|policy| serve(&host, policy, &asking(b"all")));
+    let written = snapshot::write(&host, &GuidReplacements::default());
+    assert_eq!(snapshot::parse(&written).unwrap().devices().len(), host.devices().len());
 }
 
 /// A config is edited only if one of the words is a verb that creates a container.
 pub fn arguments(data: &[u8]) {
-    let args: Vec<_> = data
-        .split(|&byte| byte == b' ')
-        .map(|word| OsString::from_vec(word.to_vec()))
-        .collect();
-    if runtime_args::RuntimeArgs::parse(&args).config.is_some() {
+    let words = data.split(|&byte| byte == b' ');
+    let args: Vec<_> = words.map(|word| OsString::from_vec(word.to_vec())).collect();
+    if RuntimeArgs::parse(&args).config.is_some() {
         assert!(args.iter().any(|arg| arg == "create" || arg == "run"));
     }
 }

@@ -1,18 +1,12 @@
 //! Writes the man pages and shell completions into the directory that it is given. `packaging/build` runs it.
 
-#[path = "../src/cli.rs"]
-#[allow(
-    dead_code,
-    reason = "only the definitions are used here, never a parsed value"
-)]
-mod cli;
-
 use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::CommandFactory;
 use clap_complete::Shell;
+use rdma_hook::cli::Cli;
 
 fn main() -> Result<()> {
     let usage = "usage: manuals DIRECTORY DATE";
@@ -20,7 +14,7 @@ fn main() -> Result<()> {
     let date = std::env::args().nth(2).context(usage)?;
     fs::create_dir_all(&directory)?;
 
-    let mut command = cli::Cli::command().disable_help_subcommand(true);
+    let mut command = Cli::command().disable_help_subcommand(true);
     for shell in [Shell::Bash, Shell::Zsh, Shell::Fish] {
         clap_complete::generate_to(shell, &mut command, "rdma-hook", &directory)?;
     }

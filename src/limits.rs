@@ -1,10 +1,11 @@
 //! How much input the hook takes. `docs/security.md` lists the same figures.
 
+use std::fmt::Display;
 use std::fs::File;
-use std::io::Read;
+use std::io::{ErrorKind, Read};
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
 const KIB: usize = 1024;
 const MIB: usize = 1024 * KIB;
@@ -14,6 +15,8 @@ pub const OCI_CONFIG: usize = 16 * MIB;
 pub const ENVIRONMENT_FILE: usize = 16 * MIB;
 pub const POLICY: usize = MIB;
 pub const INSTALLED_FILE: usize = 256 * MIB;
+/// A file of procfs or of a cgroup. A busy Kubernetes node has a mount table of some megabytes.
+pub const PROC_FILE: usize = 256 * MIB;
 pub const GROUP_DEPTH: usize = 16;
 pub const SELECTION: usize = 64 * KIB;
 pub const SELECTION_TERMS: usize = 4096;
@@ -25,7 +28,7 @@ pub const SNAPSHOT_PORTS: usize = 65536;
 pub const SNAPSHOT_LINES: usize = 131072;
 
 /// Reads to the end, unless that is more than `limit` bytes away.
-pub fn read(source: impl Read, limit: usize, what: &str) -> Result<Vec<u8>> {
+pub fn read(source: impl Read, limit: usize, what: impl Display) -> Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(8 * KIB);
     source
         .take(limit as u64 + 1)
@@ -40,32 +43,37 @@ pub fn read(source: impl Read, limit: usize, what: &str) -> Result<Vec<u8>> {
 }
 
 pub fn read_file(path: &Path, limit: usize) -> Result<Vec<u8>> {
-    let file = File::open(path).with_context(|| format!("cannot open {}", path.display()))?;
-    read(file, limit, &path.display().to_string())
+    let file = File::open(path).with_context(|| cannot_open(path))?;
+    read(file, limit, path.display())
 }
 
 /// Like `read_file`, for a file that need not exist.
 pub fn read_optional_file(path: &Path, limit: usize) -> Result<Option<Vec<u8>>> {
-    let is_missing = |error: &std::io::Error| error.kind() == std::io::ErrorKind::NotFound;
-    match read_file(path, limit) {
-        Err(error) if error.downcast_ref().is_some_and(is_missing) => Ok(None),
-        other => other.map(Some),
+    match File::open(path) {
+        Ok(file) => read(file, limit, path.display()).map(Some),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(error).context(cannot_open(path)),
     }
 }
 
-/// The text of a file that a person may have saved, without its byte order mark.
+fn cannot_open(path: &Path) -> String {
+    format!("cannot open {}", path.display())
+}
+
+/// The text of a file that a person may have saved.
 pub fn text<'a>(bytes: &'a [u8], path: &Path) -> Result<&'a str> {
-    let text = str::from_utf8(bytes).map_err(|error| {
-        let line = bytes
-            .iter()
-            .take(error.valid_up_to())
-            .filter(|&&byte| byte == b'\n')
-            .count()
-            + 1;
-        anyhow::anyhow!(
+    let bytes = without_bom(bytes);
+    str::from_utf8(bytes).map_err(|error| {
+        let valid = bytes.iter().take(error.valid_up_to());
+        let line = valid.filter(|&&byte| byte == b'\n').count() + 1;
+        anyhow!(
             "{}, line {line}: not UTF-8 text; save the file as UTF-8",
             path.display()
         )
-    })?;
-    Ok(text.trim_start_matches('\u{feff}'))
+    })
+}
+
+/// Editors on Windows put a byte order mark at the start of a file.
+pub fn without_bom(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
 }

@@ -1,100 +1,123 @@
-//! Where warnings and errors go. pyxis and runc drop a hook's stderr on success, and crun always does.
+//! Where warnings and errors go. pyxis and runc drop a hook's stderr on success, and crun always
+//! does, so a hook copies them to other places.
 
 use std::fs::OpenOptions;
-use std::io::Write;
+use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::net::UnixDatagram;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
 use std::time::SystemTime;
 
 use log::{Level, LevelFilter};
 
-use crate::phrase::printable;
+use crate::phrase::{printable, quote};
 
-static SYSLOG: OnceLock<()> = OnceLock::new();
-static CONTAINER: OnceLock<String> = OnceLock::new();
-static LOG_FILE: OnceLock<PathBuf> = OnceLock::new();
-static RUNTIME_LOG: OnceLock<(PathBuf, bool)> = OnceLock::new();
-
-/// `RUST_LOG` is not read: a hook's environment can be the container's or the job's.
-pub fn start() {
+/// Prints the `log` crate's records to stderr. A program calls this once; a `Log` works without it.
+/// `RUST_LOG` is not read, because a hook's environment can be the container's or the job's.
+pub fn print_to_stderr() {
     let mut logger = env_logger::Builder::new();
-    logger
-        .filter_level(LevelFilter::Info)
-        .format(|stderr, record| {
-            let message = printable(&record.args().to_string());
-            let severity = match record.level() {
-                Level::Error => "error",
-                Level::Warn => "warning",
-                _ => return writeln!(stderr, "rdma-hook: {message}"),
-            };
-            copy_to_logs(severity, &message);
-            writeln!(stderr, "rdma-hook: {severity}: {message}")
-        });
+    logger.filter_level(LevelFilter::Info);
+    logger.format(|stderr, record| {
+        let message = printable(&record.args().to_string());
+        match record.level() {
+            Level::Error | Level::Warn => {
+                writeln!(stderr, "rdma-hook: {}: {message}", severity(record.level()))
+            }
+            _ => writeln!(stderr, "rdma-hook: {message}"),
+        }
+    });
     let _ = logger.try_init();
 }
 
-pub fn also_to_syslog() {
-    let _ = SYSLOG.set(());
-}
-
-pub fn also_to_file(path: &Path) {
-    let _ = LOG_FILE.set(path.to_owned());
+/// The logs of one container's start. A route fills it in as it learns more, and a daemon makes one
+/// for each container. The default writes to stderr only.
+#[derive(Clone, Debug, Default)]
+pub struct Log {
+    pub to_syslog: bool,
+    /// The policy's `log_file`.
+    pub file: Option<PathBuf>,
+    pub runtime_log: Option<RuntimeLog>,
+    pub container_id: Option<String>,
 }
 
 /// The file of runc's `--log`, from which Docker and containerd take the error that they show.
-pub fn also_to_runtime_log(path: &Path, is_json: bool) {
-    let _ = RUNTIME_LOG.set((path.to_owned(), is_json));
+#[derive(Clone, Debug)]
+pub struct RuntimeLog {
+    pub path: PathBuf,
+    pub is_json: bool,
 }
 
-pub fn name_container(id: &str) {
-    let _ = CONTAINER.set(format!("container {}: ", crate::phrase::quote(id)));
+impl Log {
+    pub fn warn(&self, message: &str) {
+        self.write(Level::Warn, message);
+    }
+
+    pub fn error(&self, error: &anyhow::Error) {
+        self.write(Level::Error, &format!("{error:#}"));
+    }
+
+    /// Failures are ignored: a log that is missing, full or slow never holds up a container.
+    fn write(&self, level: Level, message: &str) {
+        let time = humantime::format_rfc3339_seconds(SystemTime::now().max(SystemTime::UNIX_EPOCH))
+            .to_string();
+        let escaped = printable(message);
+        let container = match &self.container_id {
+            Some(id) => format!("container {}: ", quote(id)),
+            None => String::new(),
+        };
+        let line = format!(
+            "rdma-hook[{}]: {}: {container}{escaped}",
+            std::process::id(),
+            severity(level)
+        );
+        if self.to_syslog {
+            let _ = send_to_syslog(level, &line);
+        }
+        if let Some(path) = &self.file {
+            let _ = append_line(path, format!("{time} {line}"));
+        }
+        if let Some(log) = &self.runtime_log {
+            let _ = append_line(&log.path, log.entry(&time, level, &escaped));
+        }
+        log::log!(level, "{message}");
+    }
 }
 
-/// A log that is missing, full or slow never holds up a container.
-fn copy_to_logs(severity: &str, message: &str) {
-    let time = humantime::format_rfc3339_seconds(SystemTime::now().max(SystemTime::UNIX_EPOCH))
-        .to_string();
-    let container = CONTAINER.get().map_or("", String::as_str);
-    let line = format!(
-        "rdma-hook[{}]: {severity}: {container}{message}",
-        std::process::id()
-    );
-    if let Some(Ok(socket)) = SYSLOG.get().map(|()| UnixDatagram::unbound()) {
-        // The facility "user", with the priority "err" or "warning".
-        let priority = if severity == "error" { 11 } else { 12 };
-        let _ = socket
-            .set_nonblocking(true)
-            .and_then(|()| socket.send_to(format!("<{priority}>{line}").as_bytes(), "/dev/log"));
-    }
-    if let Some(path) = LOG_FILE.get() {
-        append(path, format!("{time} {line}"));
-    }
-    if let Some((path, is_json)) = RUNTIME_LOG.get() {
-        let message = format!("rdma-hook: {message}");
-        if *is_json {
-            append(
-                path,
-                serde_json::json!({ "level": severity, "msg": message, "time": time }).to_string(),
-            );
+impl RuntimeLog {
+    fn entry(&self, time: &str, level: Level, message: &str) -> String {
+        let (level, message) = (severity(level), format!("rdma-hook: {message}"));
+        if self.is_json {
+            serde_json::json!({ "level": level, "msg": message, "time": time }).to_string()
         } else {
-            append(
-                path,
-                format!("time={time:?} level={severity} msg={message:?}"),
-            );
+            format!("time={time:?} level={level} msg={message:?}")
         }
     }
 }
 
-/// In one write, so that lines of hooks that run at once do not mix.
-fn append(path: &Path, line: String) {
+fn severity(level: Level) -> &'static str {
+    match level {
+        Level::Error => "error",
+        _ => "warning",
+    }
+}
+
+fn send_to_syslog(level: Level, line: &str) -> io::Result<()> {
+    // These stand for the facility "user", with the priority "err" or "warning".
+    let priority = if level == Level::Error { 11 } else { 12 };
+    let socket = UnixDatagram::unbound()?;
+    socket.set_nonblocking(true)?;
+    socket.send_to(format!("<{priority}>{line}").as_bytes(), "/dev/log")?;
+    Ok(())
+}
+
+/// It takes one write, so that the lines of hooks that run at once do not mix.
+fn append_line(path: &Path, line: String) -> io::Result<()> {
     let flags = nix::libc::O_NOFOLLOW | nix::libc::O_NONBLOCK;
-    let file = OpenOptions::new()
+    let mut file = OpenOptions::new()
         .append(true)
         .create(true)
         .mode(0o644)
         .custom_flags(flags)
-        .open(path);
-    let _ = file.and_then(|mut file| file.write_all((line + "\n").as_bytes()));
+        .open(path)?;
+    file.write_all((line + "\n").as_bytes())
 }

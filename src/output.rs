@@ -39,29 +39,39 @@ pub fn make_directory(path: &Path) -> Result<()> {
     made.with_context(|| format!("cannot make the directory {}", path.display()))
 }
 
-/// Readers see the old content or the new, never a part. Without `mode`, a file keeps its mode and owner.
+/// Readers see the old content or the new, never a part. Without `mode`, a file keeps its mode and
+/// owner.
 pub fn replace(path: &Path, bytes: &[u8], mode: Option<u32>) -> Result<()> {
-    let replace = || -> io::Result<()> {
-        // NFD passes over dot files, and CDI and the hook directories over this ending.
-        let mut file = tempfile::Builder::new()
-            .prefix(".rdma-hook")
-            .suffix(".tmp")
-            .tempfile_in(directory_of(path))?;
-        file.write_all(bytes)?;
-        let existing = fs::metadata(path).ok().filter(|_| mode.is_none());
-        if let Some(existing) = &existing {
+    write_and_rename(path, bytes, mode).with_context(|| format!("cannot write {}", path.display()))
+}
+
+fn write_and_rename(path: &Path, bytes: &[u8], mode: Option<u32>) -> io::Result<()> {
+    // Node Feature Discovery passes over dot files, and CDI and the hook directories pass over
+    // this ending.
+    let mut file = tempfile::Builder::new()
+        .prefix(".rdma-hook")
+        .suffix(".tmp")
+        .tempfile_in(directory_of(path))?;
+    file.write_all(bytes)?;
+    let mode = match (mode, fs::metadata(path)) {
+        (Some(mode), _) => mode,
+        (None, Ok(existing)) => {
             // Only root can give a file away, and only root needs to.
             let _ = fchown(file.as_file(), Some(existing.uid()), Some(existing.gid()));
+            existing.mode() & 0o777
         }
-        let mode = mode
-            .or(existing.map(|existing| existing.mode() & 0o777))
-            .unwrap_or(0o644);
-        file.as_file()
-            .set_permissions(Permissions::from_mode(mode))?;
-        file.as_file().sync_data()?;
-        file.persist(path).map(drop).map_err(|error| error.error)
+        (None, Err(_)) => 0o644,
     };
-    replace().with_context(|| format!("cannot write {}", path.display()))
+    file.as_file()
+        .set_permissions(Permissions::from_mode(mode))?;
+    file.as_file().sync_data()?;
+    file.persist(path)?;
+    Ok(())
+}
+
+/// Indented, and ending in a newline.
+pub fn json(value: &impl serde::Serialize) -> Result<String> {
+    Ok(serde_json::to_string_pretty(value)? + "\n")
 }
 
 fn directory_of(path: &Path) -> &Path {

@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 
+use crate::limits;
+
 /// Quotes text that came from outside, cut to a readable length.
 pub fn quote(text: &str) -> String {
     const LONGEST: usize = 80;
@@ -48,21 +50,20 @@ pub fn counted(count: usize, noun: &str) -> String {
 
 /// ` (did you mean "link"?)`, or nothing if no candidate is close.
 pub fn suggestion<T: AsRef<str>>(wrong: &str, candidates: impl IntoIterator<Item = T>) -> String {
-    let wrong: String = wrong
+    let wrong = wrong
         .chars()
-        .take(crate::limits::TERM)
+        .take(limits::TERM)
         .collect::<String>()
         .to_lowercase();
-    candidates
-        .into_iter()
-        .map(|candidate| {
-            (
-                strsim::osa_distance(&wrong, &candidate.as_ref().to_lowercase()),
-                candidate,
-            )
-        })
-        .filter(|(distance, _)| *distance <= wrong.len().div_ceil(3))
-        .min_by_key(|(distance, _)| *distance)
-        .map(|(_, candidate)| format!(" (did you mean {}?)", quote(candidate.as_ref())))
-        .unwrap_or_default()
+    // A candidate is close if no more than a third of it has to change.
+    let mut distance_to_beat = wrong.len().div_ceil(3) + 1;
+    let mut suggestion = String::new();
+    for candidate in candidates {
+        let distance = strsim::osa_distance(&wrong, &candidate.as_ref().to_lowercase());
+        if distance < distance_to_beat {
+            distance_to_beat = distance;
+            suggestion = format!(" (did you mean {}?)", quote(candidate.as_ref()));
+        }
+    }
+    suggestion
 }

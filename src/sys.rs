@@ -10,15 +10,24 @@ use nix::Result;
 use nix::errno::Errno;
 use nix::libc;
 
-/// Sets and clears `MOUNT_ATTR_*` flags of a mount, and with `recursive` of all below it. From Linux 5.12.
-pub fn change_mount_flags(mount: BorrowedFd, set: u64, clear: u64, recursive: bool) -> Result<()> {
+/// Sets `MOUNT_ATTR_*` flags of a mount and of all below it. From Linux 5.12.
+pub fn set_mount_flags_below(mount: BorrowedFd, flags: u64) -> Result<()> {
+    mount_setattr(mount, libc::AT_RECURSIVE, flags, 0)
+}
+
+/// Clears `MOUNT_ATTR_*` flags of one mount. From Linux 5.12.
+pub fn clear_mount_flags(mount: BorrowedFd, flags: u64) -> Result<()> {
+    mount_setattr(mount, 0, 0, flags)
+}
+
+fn mount_setattr(mount: BorrowedFd, lookup: libc::c_int, set: u64, clear: u64) -> Result<()> {
     let attributes = libc::mount_attr {
         attr_set: set,
         attr_clr: clear,
         propagation: 0,
         userns_fd: 0,
     };
-    let flags = libc::AT_EMPTY_PATH | if recursive { libc::AT_RECURSIVE } else { 0 };
+    let flags = libc::AT_EMPTY_PATH | lookup;
     let (fd, size) = (mount.as_raw_fd(), size_of_val(&attributes));
     // SAFETY: the path ends in NUL, the pointer and size describe `attributes`, and the kernel only reads them.
     let result = unsafe {
@@ -82,8 +91,16 @@ pub struct Attached {
     pub flags: u32,
 }
 
-/// With `effective`, those of its ancestors too.
-pub fn device_programs(cgroup: BorrowedFd, effective: bool) -> Result<Attached> {
+pub fn attached_device_programs(cgroup: BorrowedFd) -> Result<Attached> {
+    query_device_programs(cgroup, 0)
+}
+
+/// The ids of all programs that apply to a cgroup, its ancestors' too.
+pub fn effective_device_programs(cgroup: BorrowedFd) -> Result<Vec<u32>> {
+    Ok(query_device_programs(cgroup, QUERY_EFFECTIVE)?.ids)
+}
+
+fn query_device_programs(cgroup: BorrowedFd, query_flags: u32) -> Result<Attached> {
     #[repr(C)]
     struct Query {
         cgroup: RawFd,
@@ -98,7 +115,7 @@ pub fn device_programs(cgroup: BorrowedFd, effective: bool) -> Result<Attached> 
     let query = Query {
         cgroup: cgroup.as_raw_fd(),
         attach_type: ATTACH_CGROUP_DEVICE,
-        query_flags: if effective { QUERY_EFFECTIVE } else { 0 },
+        query_flags,
         attach_flags: 0,
         ids: ids.as_mut_ptr() as u64,
         count: ids.len() as u32,
@@ -122,42 +139,46 @@ pub fn program_by_id(id: u32) -> Result<OwnedFd> {
 
 /// A program's instructions, or `None` if the kernel withholds them.
 pub fn instructions(program: BorrowedFd) -> Result<Option<Vec<Instruction>>> {
-    /// The start of `struct bpf_prog_info`.
-    #[repr(C)]
-    #[derive(Default)]
-    struct Info {
-        type_id_and_tag: [u32; 4],
-        jited_length: u32,
-        length: u32,
-        jited_instructions: u64,
-        instructions: u64,
-    }
+    let count = program_info(program, &mut [])?.length as usize / size_of::<Instruction>();
+    let mut buffer = vec![Instruction::default(); count];
+    // For a program that it withholds, the kernel reports success and only zeroes the pointer.
+    let was_filled = count > 0 && program_info(program, &mut buffer)?.instructions != 0;
+    Ok(was_filled.then_some(buffer))
+}
+
+/// The start of `struct bpf_prog_info`.
+#[repr(C)]
+#[derive(Default)]
+struct ProgramInfo {
+    type_id_and_tag: [u32; 4],
+    jited_length: u32,
+    length: u32,
+    jited_instructions: u64,
+    instructions: u64,
+}
+
+/// Also fills `buffer` with as many of the program's instructions as fit.
+fn program_info(program: BorrowedFd, buffer: &mut [Instruction]) -> Result<ProgramInfo> {
     #[repr(C)]
     struct Request {
         program: RawFd,
         info_length: u32,
         info: u64,
     }
-    let fetch = |buffer: &mut [Instruction]| {
-        let mut info = Info {
-            length: size_of_val(buffer) as u32,
-            instructions: buffer.as_mut_ptr() as u64,
-            ..Info::default()
-        };
-        let request = Request {
-            program: program.as_raw_fd(),
-            info_length: size_of::<Info>() as u32,
-            info: &raw mut info as u64,
-        };
-        // SAFETY: `info` and the buffer that it points to have the stated lengths, outlive the call, and are valid
-        // with any bytes in them.
-        unsafe { bpf(OBJ_GET_INFO_BY_FD, request) }.map(|_| info)
+    let mut info = ProgramInfo {
+        length: size_of_val(buffer) as u32,
+        instructions: buffer.as_mut_ptr() as u64,
+        ..ProgramInfo::default()
     };
-    let mut buffer =
-        vec![Instruction::default(); fetch(&mut [])?.length as usize / size_of::<Instruction>()];
-    // For a blinded program the call succeeds, and only zeroes the pointer.
-    let was_filled = !buffer.is_empty() && fetch(&mut buffer)?.instructions != 0;
-    Ok(was_filled.then_some(buffer))
+    let request = Request {
+        program: program.as_raw_fd(),
+        info_length: size_of::<ProgramInfo>() as u32,
+        info: &raw mut info as u64,
+    };
+    // SAFETY: `info` and the buffer that it points to have the stated lengths, outlive the call,
+    // and are valid with any bytes in them.
+    unsafe { bpf(OBJ_GET_INFO_BY_FD, request) }?;
+    Ok(info)
 }
 
 pub fn load_device_program(instructions: &[Instruction]) -> Result<OwnedFd> {

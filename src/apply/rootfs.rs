@@ -1,7 +1,8 @@
-//! The container's root directory: the only way to a destination. Nothing below it is trusted.
+//! The container's root directory: the only way to a destination. Nothing below it is trusted, so
+//! each path is opened one component at a time, and no symlink is followed.
 
-use std::collections::BTreeMap;
-use std::os::fd::{AsFd, OwnedFd};
+use std::cell::OnceCell;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -13,22 +14,30 @@ use nix::sys::stat::{FileStat, Mode, fstat, fstatat, mkdirat, stat};
 use nix::sys::statfs::{TMPFS_MAGIC, fstatfs};
 use nix::unistd::{Gid, Uid, setfsgid, setfsuid};
 
-use crate::model::{DeviceNumber, NODE_DIR};
+use crate::decide::FoundNodes;
+use crate::host::{Class, DeviceNumber, NODE_DIR};
 
-/// The `nr_inodes` of the hook's tmpfs mounts: ample for the kernel's 8192 devices, and odd enough to know them by.
+/// The `nr_inodes` of a cover, the tmpfs with which the hook hides a directory. It is ample for the
+/// kernel's 8192 devices, and odd enough for a later run to know a cover by it.
 pub const COVER_INODES: u64 = 131_071;
 
 pub const DIRECTORY: OFlag = OFlag::O_PATH
     .union(OFlag::O_DIRECTORY)
     .union(OFlag::O_CLOEXEC);
 
-pub struct Rootfs(OwnedFd);
+/// The directories above the destinations are each opened once, and held.
+pub struct Rootfs {
+    root: OwnedFd,
+    dev: OnceCell<OwnedFd>,
+    sys: OnceCell<OwnedFd>,
+    sys_class: OnceCell<OwnedFd>,
+}
 
 /// A directory in the container, held open so that no later change of its path matters.
-pub struct Destination {
+pub struct Destination<'a> {
     pub path: String,
     pub directory: OwnedFd,
-    parent: OwnedFd,
+    pub parent: BorrowedFd<'a>,
 }
 
 impl Rootfs {
@@ -40,101 +49,134 @@ impl Rootfs {
                 path.display()
             )
         })?;
-        ensure!(
-            path.canonicalize().is_ok_and(|path| path != Path::new("/")),
-            "the container's root directory {} is the hook's own; give it the root of a container",
-            path.display()
-        );
-        Ok(Self(root))
+        // A bind of `/` elsewhere is the same file too, but safe to mount on, so the path decides.
+        if is_same_file(&fstat(&root)?, &stat("/")?) {
+            ensure!(
+                path.canonicalize().is_ok_and(|path| path != Path::new("/")),
+                "the container's root directory {} is the hook's own; give it the root of a \
+                 container",
+                path.display()
+            );
+        }
+        Ok(Self {
+            root,
+            dev: OnceCell::new(),
+            sys: OnceCell::new(),
+            sys_class: OnceCell::new(),
+        })
     }
 
-    /// Opens a directory one component at a time, refusing symlinks. `None` if it does not exist.
-    pub fn find(&self, path: &str) -> Result<Option<Destination>> {
-        let mut parent = self
-            .0
-            .try_clone()
-            .context("cannot hold the container's root directory")?;
-        let (above, _) = path.rsplit_once('/').unwrap_or_default();
-        for name in above.split('/').filter(|name| !name.is_empty()) {
-            let Some(directory) = open_component(&parent, name, path)? else {
-                return Ok(None);
-            };
-            parent = directory;
-        }
-        let directory = open_component(&parent, last_component(path), path)?;
-        Ok(directory.map(|directory| Destination {
-            path: path.to_owned(),
-            parent,
-            directory,
-        }))
+    pub fn root(&self) -> &OwnedFd {
+        &self.root
     }
 
-    /// Makes `/dev/infiniband`, and says whether it did: the host's own `/dev` is never written to.
-    pub fn make_node_directory(&self) -> Result<bool> {
-        if self.find("/dev")?.is_none() {
-            make_directory(&self.0, "dev").context("cannot make /dev in the container")?;
+    /// This and the next two give `None` for a directory that the container does not have.
+    pub fn sys(&self) -> Result<Option<&OwnedFd>> {
+        open_once(&self.sys, Some(&self.root), "sys", "/sys")
+    }
+
+    pub fn node_directory(&self) -> Result<Option<Destination<'_>>> {
+        Destination::open(self.dev()?, NODE_DIR.to_owned())
+    }
+
+    pub fn class_directory(&self, class: Class) -> Result<Option<Destination<'_>>> {
+        let path = class.path();
+        Destination::open(
+            open_once(&self.sys_class, self.sys()?, "class", &path)?,
+            path,
+        )
+    }
+
+    /// Makes `/dev/infiniband`, unless the container's `/dev` is the host's, which is never written
+    /// to.
+    pub fn make_node_directory(&self) -> Result<Option<Destination<'_>>> {
+        if self.dev()?.is_none() {
+            make_directory(&self.root, "dev").context("cannot make /dev in the container")?;
         }
-        let dev = self
-            .find("/dev")?
-            .context("/dev vanished from the container")?
-            .directory;
-        if is_same_file(&fstat(&dev)?, &stat("/dev")?) {
-            return Ok(false);
+        let dev = self.dev()?.context("/dev vanished from the container")?;
+        if is_same_file(&fstat(dev)?, &stat("/dev")?) {
+            return Ok(None);
         }
-        make_directory(&dev, "infiniband")
+        make_directory(dev, "infiniband")
             .with_context(|| format!("cannot make {NODE_DIR} in the container"))?;
-        Ok(true)
+        self.node_directory()
     }
 
-    /// The nodes that the runtime or an earlier hook has put into `/dev/infiniband`.
-    pub fn present_nodes(&self) -> Result<BTreeMap<String, DeviceNumber>> {
-        let mut nodes = BTreeMap::new();
-        let Some(Destination { directory, .. }) = self.find(NODE_DIR)? else {
-            return Ok(nodes);
+    /// The nodes that an earlier run put into `/dev/infiniband`. With `also_the_runtimes`, those
+    /// that are there for any other reason.
+    pub fn found_nodes(&self, also_the_runtimes: bool) -> Result<FoundNodes> {
+        let mut found = FoundNodes::default();
+        let Some(destination) = self.node_directory()? else {
+            return Ok(found);
         };
-        // On the root's file system or a volume's, the files could be the image's.
-        let found = fstat(&directory)?;
-        let is_hosts = stat(NODE_DIR).is_ok_and(|hosts| is_same_file(&hosts, &found));
-        let is_own_tmpfs = fstatfs(&directory)?.filesystem_type() == TMPFS_MAGIC
-            && found.st_dev != fstat(&self.0)?.st_dev;
-        if !is_hosts && !is_own_tmpfs {
-            return Ok(nodes);
+        found.from_earlier_run = destination.is_cover()?;
+        let directory = &destination.directory;
+        if !found.from_earlier_run && (!also_the_runtimes || self.may_be_from_image(directory)?) {
+            return Ok(found);
         }
-        let listing = Dir::openat(
-            &directory,
+        for entry in Dir::openat(
+            directory,
             ".",
             OFlag::O_RDONLY | OFlag::O_CLOEXEC,
             Mode::empty(),
-        )?;
-        for entry in listing {
+        )? {
             let name = entry?.file_name().to_string_lossy().into_owned();
-            let Ok(node) = fstatat(&directory, name.as_str(), AtFlags::AT_SYMLINK_NOFOLLOW) else {
+            let Ok(node) = fstatat(directory, name.as_str(), AtFlags::AT_SYMLINK_NOFOLLOW) else {
                 continue;
             };
-            // A bound node that the host has removed has no links, and its number may be another function's by now.
+            // A bound node that the host has removed has no links, and its number may be another
+            // function's by now.
             if node.st_mode & S_IFMT == S_IFCHR && node.st_nlink > 0 {
-                nodes.insert(name, DeviceNumber::from_raw(node.st_rdev));
+                found
+                    .numbers
+                    .insert(name, DeviceNumber::from_raw(node.st_rdev));
             }
         }
-        Ok(nodes)
+        Ok(found)
+    }
+
+    fn dev(&self) -> Result<Option<&OwnedFd>> {
+        open_once(&self.dev, Some(&self.root), "dev", NODE_DIR)
+    }
+
+    /// Only the host's own directory and a tmpfs that the runtime made are surely not the image's.
+    fn may_be_from_image(&self, directory: &OwnedFd) -> Result<bool> {
+        let found = fstat(directory)?;
+        let is_hosts = stat(NODE_DIR).is_ok_and(|hosts| is_same_file(&hosts, &found));
+        let is_own_tmpfs = fstatfs(directory)?.filesystem_type() == TMPFS_MAGIC
+            && found.st_dev != fstat(&self.root)?.st_dev;
+        Ok(!is_hosts && !is_own_tmpfs)
     }
 }
 
-impl Destination {
+impl<'a> Destination<'a> {
+    fn open(parent: Option<&'a OwnedFd>, path: String) -> Result<Option<Self>> {
+        let Some(parent) = parent.map(AsFd::as_fd) else {
+            return Ok(None);
+        };
+        let directory = open_component(parent, last_component(&path), &path)?;
+        Ok(directory.map(|directory| Self {
+            path,
+            directory,
+            parent,
+        }))
+    }
+
     /// Whether this is a tmpfs that the hook has mounted for this container.
     pub fn is_cover(&self) -> Result<bool> {
-        let filesystem = fstatfs(&self.directory)?;
-        if filesystem.filesystem_type() != TMPFS_MAGIC || filesystem.files() != COVER_INODES {
+        let file_system = fstatfs(&self.directory)?;
+        if file_system.filesystem_type() != TMPFS_MAGIC || file_system.files() != COVER_INODES {
             return Ok(false);
         }
         // The host may itself be a container that the hook has served, and have its cover bound in.
         let device = fstat(&self.directory)?.st_dev;
-        Ok(!stat(self.path.as_str()).is_ok_and(|hosts| hosts.st_dev == device))
+        let is_hosts = stat(self.path.as_str()).is_ok_and(|hosts| hosts.st_dev == device);
+        Ok(!is_hosts)
     }
 
     /// Opens the name again after a mount or an unmount, which leave a descriptor where it was.
     pub fn reopen(&mut self) -> Result<()> {
-        let directory = open_component(&self.parent, last_component(&self.path), &self.path)?;
+        let directory = open_component(self.parent, last_component(&self.path), &self.path)?;
         self.directory =
             directory.with_context(|| format!("{} vanished from the container", self.path))?;
         Ok(())
@@ -145,16 +187,31 @@ fn last_component(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or_default()
 }
 
-fn open_component(parent: &OwnedFd, name: &str, path: &str) -> Result<Option<OwnedFd>> {
+fn open_once<'a>(
+    cell: &'a OnceCell<OwnedFd>,
+    parent: Option<&OwnedFd>,
+    name: &str,
+    path: &str,
+) -> Result<Option<&'a OwnedFd>> {
+    if cell.get().is_none()
+        && let Some(parent) = parent
+        && let Some(directory) = open_component(parent.as_fd(), name, path)?
+    {
+        return Ok(Some(cell.get_or_init(|| directory)));
+    }
+    Ok(cell.get())
+}
+
+/// `path` is where the hook is heading, for the message.
+fn open_component(parent: BorrowedFd, name: &str, path: &str) -> Result<Option<OwnedFd>> {
     match openat(parent, name, DIRECTORY | OFlag::O_NOFOLLOW, Mode::empty()) {
         Ok(directory) => Ok(Some(directory)),
         Err(Errno::ENOENT) => Ok(None),
-        Err(Errno::ENOTDIR | Errno::ELOOP) => {
-            bail!(
-                "refusing {path} in the container: \"{name}\" is a symlink or a file; make it a directory in the image"
-            )
-        }
-        Err(error) => Err(error).with_context(|| format!("cannot open {path} in the container")),
+        Err(Errno::ENOTDIR | Errno::ELOOP) => bail!(
+            "refusing {path} in the container: \"{name}\" is a symlink or a file; make it a \
+             directory in the image"
+        ),
+        Err(error) => Err(error).context(format!("cannot open {path} in the container")),
     }
 }
 
@@ -162,26 +219,21 @@ pub fn is_same_file(a: &FileStat, b: &FileStat) -> bool {
     (a.st_dev, a.st_ino) == (b.st_dev, b.st_ino)
 }
 
-fn make_directory(parent: &impl AsFd, name: &str) -> nix::Result<()> {
-    let make = || mkdirat(parent, name, Mode::from_bits_truncate(0o755));
-    let result = match make() {
-        // In a container with its own user namespace the host's root has no id, so act as the directory's owner.
-        Err(Errno::EOVERFLOW) => {
-            let owner = fstat(parent)?;
-            let (gid, uid) = (
-                setfsgid(Gid::from_raw(owner.st_gid)),
-                setfsuid(Uid::from_raw(owner.st_uid)),
-            );
-            let result = make();
-            setfsuid(uid);
-            setfsgid(gid);
-            result
-        }
+fn make_directory(parent: &OwnedFd, name: &str) -> nix::Result<()> {
+    let mode = Mode::from_bits_truncate(0o755);
+    let mut result = mkdirat(parent, name, mode);
+    // In a container with its own user namespace the host's root has no id, so act as the
+    // directory's owner.
+    if result == Err(Errno::EOVERFLOW) {
+        let owner = fstat(parent)?;
+        let own_gid = setfsgid(Gid::from_raw(owner.st_gid));
+        let own_uid = setfsuid(Uid::from_raw(owner.st_uid));
+        result = mkdirat(parent, name, mode);
+        setfsuid(own_uid);
+        setfsgid(own_gid);
+    }
+    match result {
+        Err(Errno::EEXIST) => Ok(()),
         other => other,
-    };
-    if result == Err(Errno::EEXIST) {
-        Ok(())
-    } else {
-        result
     }
 }

@@ -1,127 +1,129 @@
-//! The process that an OCI state names: making sure that it is the container's, and entering its mount namespace.
+//! The process that an OCI state names: making sure that it is the container's, and entering its
+//! mount namespace.
 
 use std::fs::File;
-use std::io::read_to_string;
 use std::os::fd::OwnedFd;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, AtFlags, OFlag, openat};
 use nix::sched::{CloneFlags, setns};
-use nix::sys::stat::{Mode, fstat, fstatat, lstat, stat};
+use nix::sys::stat::{FileStat, Mode, fstat, fstatat, stat};
 
-use super::rootfs::{DIRECTORY, is_same_file};
-use crate::input::oci_state::STAGES;
+use super::rootfs::{DIRECTORY, Rootfs, is_same_file};
+use crate::limits;
+use crate::oci::STAGES;
 
 pub struct Target {
     pid: i32,
+    /// The host's `/proc`.
+    proc: OwnedFd,
     /// `/proc/PID`. It goes on meaning this process even if the number is reused.
     process: OwnedFd,
     mount_namespace: OwnedFd,
-    proc: OwnedFd,
+    mount_namespace_id: FileStat,
 }
 
 impl Target {
-    /// `system_mounts` are directories of `rootfs` on which the runtime has mounted something for this container.
-    pub fn open(pid: i32, rootfs: &Path, system_mounts: &[&str]) -> Result<Self> {
-        let explain = |error| match error {
-            Errno::ENOENT | Errno::ESRCH => {
-                anyhow::anyhow!("the container's process {pid} has exited; {STAGES}")
-            }
-            // crun makes its process undumpable, which only a capability in crun's own user namespace overrides.
-            Errno::EACCES => anyhow::anyhow!(
-                "no permission to inspect the container's process {pid}; start a rootless crun inside a user \
-                 namespace, as podman does (`unshare -Ur crun ...`), or use runc"
-            ),
-            other => anyhow::Error::from(other)
-                .context(format!("cannot inspect the container's process {pid}")),
-        };
+    pub fn open(pid: i32) -> Result<Self> {
         let proc =
             openat(AT_FDCWD, "/proc", DIRECTORY, Mode::empty()).context("cannot open /proc")?;
-        let process =
-            openat(&proc, pid.to_string().as_str(), DIRECTORY, Mode::empty()).map_err(explain)?;
-        let mount_namespace = open_file(&process, "ns/mnt").map_err(explain)?;
+        let process = openat(&proc, pid.to_string().as_str(), DIRECTORY, Mode::empty())
+            .map_err(|error| explain(error, pid))?;
+        let mount_namespace = open_file(&process, "ns/mnt").map_err(|error| explain(error, pid))?;
+        let mount_namespace_id = fstat(&mount_namespace)?;
         let target = Self {
             pid,
+            proc,
             process,
             mount_namespace,
-            proc,
+            mount_namespace_id,
         };
 
         ensure!(
             !target.shares_mounts_with("self")?,
             "process {pid} shares the hook's mount namespace; {STAGES}"
         );
-        let not_ours = |reason| {
-            format!("process {pid} is not this container before its start: {reason}; {STAGES}")
-        };
-        let own_start = start_time(
-            &std::fs::read_to_string("/proc/self/stat").context("cannot read /proc/self/stat")?,
-        )?;
+        let own_stat =
+            read_text(&target.proc, "self/stat").context("cannot read /proc/self/stat")?;
         ensure!(
-            start_time(&target.read("stat")?)? <= own_start,
-            not_ours("it is younger than the hook, so its pid was reused")
+            start_time(&target.read("stat")?)? <= start_time(&own_stat)?,
+            target.is_not_ours("it is younger than the hook, so its pid was reused")
         );
-        let root = fstatat(&target.process, "root", AtFlags::empty()).map_err(explain)?;
+        let root = fstatat(&target.process, "root", AtFlags::empty())
+            .map_err(|error| explain(error, pid))?;
         ensure!(
             is_same_file(&root, &stat("/")?),
-            not_ours("it has already changed its root")
-        );
-
-        let rootfs = rootfs.canonicalize().with_context(|| {
-            format!(
-                "cannot find the container's root directory {}",
-                rootfs.display()
-            )
-        })?;
-        let is_mounted_for_target = |name: &&str| {
-            let path = rootfs.join(name);
-            let theirs = Path::new("root").join(path.strip_prefix("/").unwrap_or(&path));
-            let theirs = fstatat(&target.process, &theirs, AtFlags::AT_SYMLINK_NOFOLLOW);
-            theirs.is_ok_and(|theirs| !lstat(&path).is_ok_and(|ours| is_same_file(&ours, &theirs)))
-        };
-        ensure!(
-            system_mounts.is_empty() || system_mounts.iter().any(is_mounted_for_target),
-            not_ours("its namespace lacks the config's mounts, so its pid was reused")
+            target.is_not_ours("it has already changed its root")
         );
         Ok(target)
     }
 
-    /// For good: the hook never returns to its own namespace.
-    pub fn enter(&self) -> Result<()> {
-        let enter_mounts = || setns(&self.mount_namespace, CloneFlags::CLONE_NEWNS);
-        let entered = match enter_mounts() {
-            // A rootless runtime starts its hooks without any capability, but their user owns the container's namespace.
-            Err(Errno::EPERM) => open_file(&self.process, "ns/user")
-                .and_then(|users| setns(users, CloneFlags::CLONE_NEWUSER))
-                .map_err(|_| Errno::EPERM)
-                .and_then(|()| enter_mounts()),
-            other => other,
-        };
-        entered.with_context(|| {
+    /// Enters the mount namespace for good, and opens the container's root there. `system_mounts`
+    /// are directories of `rootfs` on which the runtime has mounted something for this container.
+    pub fn enter(&self, rootfs: &Path, system_mounts: &[&str]) -> Result<Rootfs> {
+        let from_outside =
+            openat(AT_FDCWD, rootfs, DIRECTORY, Mode::empty()).with_context(|| {
+                format!(
+                    "cannot find the container's root directory {}",
+                    rootfs.display()
+                )
+            })?;
+        self.enter_mount_namespace().with_context(|| {
             format!(
-                "cannot enter the mount namespace of process {}, which takes root or the container's owner",
+                "cannot enter the mount namespace of process {}, which takes root or the \
+                 container's owner",
                 self.pid
             )
-        })
+        })?;
+        let rootfs = Rootfs::open(rootfs)?;
+        let has_its_mounts = system_mounts.is_empty()
+            || system_mounts
+                .iter()
+                .any(|name| is_mounted_inside_only(name, rootfs.root(), &from_outside));
+        ensure!(
+            has_its_mounts,
+            self.is_not_ours("its namespace lacks the config's mounts, so its pid was reused")
+        );
+        Ok(rootfs)
     }
 
     /// A file of `/proc/PID`.
     pub fn read(&self, name: &str) -> Result<String> {
-        let read =
-            || Ok::<_, anyhow::Error>(read_to_string(File::from(open_file(&self.process, name)?))?);
-        read().with_context(|| format!("cannot read /proc/{}/{name}", self.pid))
+        read_text(&self.process, name)
+            .with_context(|| format!("cannot read /proc/{}/{name}", self.pid))
     }
 
     /// Whether the process `pid` lives and is no part of this container.
     pub fn is_stranger(&self, pid: &str) -> bool {
         // A process of another pid namespace is listed as 0.
-        pid == "0"
-            || match self.shares_mounts_with(pid) {
-                Ok(shares) => !shares,
-                Err(error) => !matches!(error, Errno::ENOENT | Errno::ESRCH),
+        if pid == "0" {
+            return true;
+        }
+        match self.shares_mounts_with(pid) {
+            Ok(shares) => !shares,
+            Err(Errno::ENOENT | Errno::ESRCH) => false,
+            Err(_) => true,
+        }
+    }
+
+    fn enter_mount_namespace(&self) -> nix::Result<()> {
+        match setns(&self.mount_namespace, CloneFlags::CLONE_NEWNS) {
+            // A rootless runtime starts its hooks without any capability, but their user owns the
+            // container's user namespace, and has them all in there.
+            Err(Errno::EPERM) if self.enter_user_namespace().is_ok() => {
+                setns(&self.mount_namespace, CloneFlags::CLONE_NEWNS)
             }
+            other => other,
+        }
+    }
+
+    fn enter_user_namespace(&self) -> nix::Result<()> {
+        setns(
+            open_file(&self.process, "ns/user")?,
+            CloneFlags::CLONE_NEWUSER,
+        )
     }
 
     fn shares_mounts_with(&self, pid: &str) -> nix::Result<bool> {
@@ -130,7 +132,38 @@ impl Target {
             format!("{pid}/ns/mnt").as_str(),
             AtFlags::empty(),
         )?;
-        Ok(is_same_file(&theirs, &fstat(&self.mount_namespace)?))
+        Ok(is_same_file(&theirs, &self.mount_namespace_id))
+    }
+
+    fn is_not_ours(&self, reason: &str) -> String {
+        format!(
+            "process {} is not this container before its start: {reason}; {STAGES}",
+            self.pid
+        )
+    }
+}
+
+fn explain(error: Errno, pid: i32) -> anyhow::Error {
+    match error {
+        Errno::ENOENT | Errno::ESRCH => {
+            anyhow!("the container's process {pid} has exited; {STAGES}")
+        }
+        // crun makes its process undumpable, which only a capability in crun's own user namespace
+        // overrides.
+        Errno::EACCES => anyhow!(
+            "no permission to inspect the container's process {pid}; start a rootless crun inside \
+             a user namespace, as podman does (`unshare -Ur crun ...`), or use runc"
+        ),
+        other => anyhow!(other).context(format!("cannot inspect the container's process {pid}")),
+    }
+}
+
+fn is_mounted_inside_only(name: &str, root_inside: &OwnedFd, root_outside: &OwnedFd) -> bool {
+    let inside = fstatat(root_inside, name, AtFlags::AT_SYMLINK_NOFOLLOW);
+    let outside = fstatat(root_outside, name, AtFlags::AT_SYMLINK_NOFOLLOW);
+    match (inside, outside) {
+        (Ok(inside), Ok(outside)) => !is_same_file(&inside, &outside),
+        (inside, _) => inside.is_ok(),
     }
 }
 
@@ -143,10 +176,23 @@ fn open_file(directory: &OwnedFd, name: &str) -> nix::Result<OwnedFd> {
     )
 }
 
-/// Field 22 of `/proc/PID/stat`. Field 2, the command's name, can hold anything, so count from its end.
+/// A file of procfs or of a cgroup.
+pub fn read_text(directory: &OwnedFd, name: &str) -> Result<String> {
+    let bytes = limits::read(
+        File::from(open_file(directory, name)?),
+        limits::PROC_FILE,
+        name,
+    )?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+/// Field 22 of `/proc/PID/stat`. Field 2, the command's name, can hold anything, so the count starts
+/// from its end.
 fn start_time(stat: &str) -> Result<u64> {
-    let ticks = stat
-        .rsplit_once(')')
-        .and_then(|(_, rest)| rest.split_whitespace().nth(19)?.parse().ok());
-    ticks.context("cannot tell when a process started")
+    let (_, after_name) = stat.rsplit_once(')').unwrap_or_default();
+    let ticks = after_name.split_whitespace().nth(19).unwrap_or_default();
+    ticks
+        .parse()
+        .ok()
+        .context("cannot tell when a process started")
 }

@@ -3,13 +3,15 @@
 use std::fs::File;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use nix::sys::statfs::{CGROUP_SUPER_MAGIC, CGROUP2_SUPER_MAGIC, FsType, fstatfs};
 
-use super::{Cgroup, Chain};
+use super::{Cgroup, OwnCgroups};
 use crate::apply::Target;
+use crate::limits;
 
-/// What the runtime calls the topmost cgroup that it made for the container. crun puts the process one below that.
+/// The names that the runtime may have given to the topmost cgroup that it made for the container.
+/// crun puts the process one below that.
 pub struct OwnScope(Vec<String>);
 
 impl OwnScope {
@@ -21,95 +23,124 @@ impl OwnScope {
                 format!("crun-{id}.scope"),
             ]);
         };
-        Self(match path.split(':').collect::<Vec<_>>()[..] {
-            // The systemd driver's form.
-            [_slice, prefix, name] => {
-                vec![format!("{prefix}-{name}.scope"), format!("{name}.scope")]
-            }
-            _ => path
-                .rsplit('/')
-                .find(|name| !name.is_empty())
-                .map(str::to_owned)
-                .into_iter()
-                .collect(),
-        })
+        // The systemd driver writes `slice:prefix:name`.
+        if let [_slice, prefix, name] = path.split(':').collect::<Vec<_>>()[..] {
+            return Self(vec![
+                format!("{prefix}-{name}.scope"),
+                format!("{name}.scope"),
+            ]);
+        }
+        let last_name = path.rsplit('/').find(|name| !name.is_empty());
+        Self(Vec::from_iter(last_name.map(str::to_owned)))
     }
 
     /// From the container's topmost cgroup down to `leaf`. If that cannot be told, just `leaf`.
-    fn chain<'a>(&self, leaf: &'a Path) -> Vec<&'a Path> {
-        let is_scope = |path: &Path| {
-            self.0
-                .iter()
-                .any(|name| path.file_name().is_some_and(|it| it == name.as_str()))
-        };
-        let levels = leaf.ancestors().position(is_scope).unwrap_or(0) + 1;
-        let mut chain: Vec<_> = leaf.ancestors().take(levels).collect();
-        chain.reverse();
-        chain
+    fn down_to<'a>(&self, leaf: &'a Path) -> Vec<&'a Path> {
+        let levels_above = leaf
+            .ancestors()
+            .position(|path| self.is_named_by(path))
+            .unwrap_or(0);
+        let mut paths: Vec<_> = leaf.ancestors().take(levels_above + 1).collect();
+        paths.reverse();
+        paths
+    }
+
+    fn is_named_by(&self, path: &Path) -> bool {
+        self.0
+            .iter()
+            .any(|name| path.file_name() == Some(name.as_ref()))
     }
 }
 
-/// The chains in the v1 `devices` hierarchy and in the unified one. One that the host does not use is empty.
-pub(super) fn chains(target: &Target, scope: &OwnScope) -> Result<(Chain, Chain)> {
-    let membership = target.read("cgroup")?;
-    let mounts =
-        std::fs::read("/proc/self/mountinfo").context("cannot read /proc/self/mountinfo")?;
-    let mounts = String::from_utf8_lossy(&mounts);
-    let path_in = |is_hierarchy: fn(&str) -> bool| {
-        let mut lines = membership
-            .lines()
-            .filter_map(|line| line.split_once(':')?.1.split_once(':'));
-        lines
-            .find(|(controllers, _)| is_hierarchy(controllers))
-            .map(|(_, path)| Path::new(path))
-    };
-    let chain = |leaf: Option<&Path>, magic| -> Chain {
-        let paths = leaf.map(|leaf| scope.chain(leaf)).unwrap_or_default();
-        paths
-            .into_iter()
-            .filter_map(|path| open(&mounts, magic, path))
-            .collect()
-    };
-    let legacy = chain(path_in(has_devices), CGROUP_SUPER_MAGIC);
-    let unified = chain(path_in(str::is_empty), CGROUP2_SUPER_MAGIC);
-    ensure!(
-        !legacy.is_empty() || !unified.is_empty(),
-        "no mounted cgroup file system shows the container's cgroup; mount it at /sys/fs/cgroup"
-    );
-    Ok((legacy, unified))
+#[derive(Clone, Copy)]
+enum Hierarchy {
+    /// The one of cgroup v1 that has the `devices` controller.
+    V1,
+    V2,
 }
 
-fn has_devices(list: &str) -> bool {
-    list.split(',').any(|name| name == "devices")
-}
+impl Hierarchy {
+    fn magic(self) -> FsType {
+        match self {
+            Self::V1 => CGROUP_SUPER_MAGIC,
+            Self::V2 => CGROUP2_SUPER_MAGIC,
+        }
+    }
 
-fn open(mountinfo: &str, magic: FsType, path: &Path) -> Option<Cgroup> {
-    mountinfo.lines().find_map(|line| {
-        let (mount, filesystem) = line.split_once(" - ")?;
-        let is_hierarchy = match filesystem.split(' ').collect::<Vec<_>>()[..] {
-            ["cgroup", _, options] => magic == CGROUP_SUPER_MAGIC && has_devices(options),
-            ["cgroup2", ..] => magic == CGROUP2_SUPER_MAGIC,
+    /// The process's cgroup, from a line of `/proc/PID/cgroup`: `ID:CONTROLLERS:PATH`.
+    fn path_in(self, line: &str) -> Option<&Path> {
+        let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
+        let is_this = match self {
+            Self::V1 => lists_devices(controllers),
+            Self::V2 => controllers.is_empty(),
+        };
+        is_this.then_some(Path::new(path))
+    }
+
+    /// Which of its cgroups is mounted where, from a line of `/proc/self/mountinfo`.
+    fn mount_in(self, line: &str) -> Option<(String, String)> {
+        let (mount, file_system) = line.split_once(" - ")?;
+        let is_this = match (self, file_system.split_once(' ')?) {
+            (Self::V1, ("cgroup", source_and_options)) => {
+                lists_devices(source_and_options.split_once(' ')?.1)
+            }
+            (Self::V2, ("cgroup2", _)) => true,
             _ => false,
         };
-        let mut fields = mount
-            .split(' ')
-            .skip(3)
-            .filter(|_| is_hierarchy)
-            .map(unescape);
-        let (root, mount_point) = (fields.next()?, fields.next()?);
-        // A cgroup outside the hook's cgroup namespace shows as `/../…`.
-        let below = path
-            .strip_prefix(root)
-            .ok()
-            .filter(|below| !below.starts_with(".."))?;
-        let directory = File::open(Path::new(&mount_point).join(below)).ok()?;
-        // A later mount may hide this one.
-        let is_visible = fstatfs(&directory).is_ok_and(|fs| fs.filesystem_type() == magic);
-        is_visible.then(|| Cgroup {
-            directory: directory.into(),
-            path: path.display().to_string(),
-        })
-    })
+        if !is_this {
+            return None;
+        }
+        let mut fields = mount.split(' ').skip(3).map(unescape);
+        Some((fields.next()?, fields.next()?))
+    }
+
+    fn open(self, path: &Path, mountinfo: &str) -> Option<Cgroup> {
+        for (root, mount_point) in mountinfo.lines().filter_map(|line| self.mount_in(line)) {
+            // A cgroup outside the hook's cgroup namespace shows as `/../…`, and a later mount may
+            // hide this one.
+            if let Ok(below) = path.strip_prefix(root)
+                && !below.starts_with("..")
+                && let Ok(directory) = File::open(Path::new(&mount_point).join(below))
+                && fstatfs(&directory).is_ok_and(|found| found.filesystem_type() == self.magic())
+            {
+                return Some(Cgroup {
+                    directory: directory.into(),
+                    path: path.display().to_string(),
+                });
+            }
+        }
+        None
+    }
+
+    /// Empty if the host does not use this hierarchy.
+    fn own_cgroups(self, scope: &OwnScope, membership: &str, mountinfo: &str) -> Vec<Cgroup> {
+        let Some(leaf) = membership.lines().find_map(|line| self.path_in(line)) else {
+            return Vec::new();
+        };
+        let paths = scope.down_to(leaf).into_iter();
+        paths
+            .filter_map(|path| self.open(path, mountinfo))
+            .collect()
+    }
+}
+
+pub(super) fn own_cgroups(target: &Target, scope: &OwnScope) -> Result<OwnCgroups> {
+    let membership = target.read("cgroup")?;
+    let mountinfo = limits::read_file(Path::new("/proc/self/mountinfo"), limits::PROC_FILE)?;
+    let mountinfo = String::from_utf8_lossy(&mountinfo);
+    let own = OwnCgroups {
+        v1: Hierarchy::V1.own_cgroups(scope, &membership, &mountinfo),
+        v2: Hierarchy::V2.own_cgroups(scope, &membership, &mountinfo),
+    };
+    ensure!(
+        !own.v1.is_empty() || !own.v2.is_empty(),
+        "no mounted cgroup file system shows the container's cgroup; mount it at /sys/fs/cgroup"
+    );
+    Ok(own)
+}
+
+fn lists_devices(controllers: &str) -> bool {
+    controllers.split(',').any(|name| name == "devices")
 }
 
 fn unescape(field: &str) -> String {
@@ -124,30 +155,24 @@ fn unescape(field: &str) -> String {
 mod tests {
     use super::*;
 
+    fn own(cgroups_path: Option<&str>, leaf: &str) -> Vec<String> {
+        let paths = OwnScope::new(cgroups_path, "abc").down_to(Path::new(leaf));
+        paths
+            .iter()
+            .map(|path| path.display().to_string())
+            .collect()
+    }
+
     #[test]
-    fn the_chain_ends_at_the_containers_own_scope() {
-        let chain = |config, leaf| OwnScope::new(config, "abc").chain(Path::new(leaf));
-        let paths = |paths: &[&'static str]| {
-            paths
-                .iter()
-                .map(|path| Path::new(*path))
-                .collect::<Vec<_>>()
-        };
+    fn the_containers_cgroups_start_at_its_own_scope() {
+        let scope = "/machine.slice/libpod-abc.scope";
+        let leaf = "/machine.slice/libpod-abc.scope/container";
+        assert_eq!(own(Some("machine.slice:libpod:abc"), leaf), [scope, leaf]);
+        assert_eq!(own(Some("/pod/abc/"), "/pod/abc"), ["/pod/abc"]);
         assert_eq!(
-            chain(
-                Some("machine.slice:libpod:abc"),
-                "/machine.slice/libpod-abc.scope/container"
-            ),
-            paths(&[
-                "/machine.slice/libpod-abc.scope",
-                "/machine.slice/libpod-abc.scope/container"
-            ])
+            own(None, "/user/abc/inner"),
+            ["/user/abc", "/user/abc/inner"]
         );
-        assert_eq!(chain(Some("/pod/abc/"), "/pod/abc"), paths(&["/pod/abc"]));
-        assert_eq!(
-            chain(None, "/user/abc/inner"),
-            paths(&["/user/abc", "/user/abc/inner"])
-        );
-        assert_eq!(chain(Some("/elsewhere"), "/pod/abc"), paths(&["/pod/abc"]));
+        assert_eq!(own(Some("/elsewhere"), "/pod/abc"), ["/pod/abc"]);
     }
 }

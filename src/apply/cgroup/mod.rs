@@ -1,4 +1,4 @@
-//! Letting a container open its nodes. A bind mount alone gives EPERM.
+//! Letting a container open its nodes, which is called a grant. A bind mount alone gives EPERM.
 
 mod locate;
 mod program;
@@ -6,9 +6,8 @@ mod v1;
 mod v2;
 
 use std::collections::BTreeSet;
-use std::fs::File;
-use std::io::read_to_string;
 use std::os::fd::OwnedFd;
+use std::rc::Rc;
 
 use anyhow::{Context, Result, bail};
 use nix::dir::{Dir, Type};
@@ -16,13 +15,12 @@ use nix::fcntl::{OFlag, openat};
 use nix::sys::stat::Mode;
 
 use super::Target;
-use crate::model::DeviceNumber;
+use super::rootfs::DIRECTORY;
+use super::target::read_text;
+use crate::host::DeviceNumber;
 pub use locate::OwnScope;
 
 const REMEDY: &str = "cannot let the container open its RDMA nodes (the precreate, runtime and cdi routes need no such change)";
-
-/// The cgroups of one hierarchy that are the container's own, from the topmost down to its process's.
-type Chain = Vec<Cgroup>;
 
 struct Cgroup {
     directory: OwnedFd,
@@ -30,63 +28,67 @@ struct Cgroup {
     path: String,
 }
 
-/// The kernel enforces both hierarchies, so on a hybrid host either can deny.
-pub struct DeviceCgroup<'a> {
-    target: &'a Target,
-    /// An error here matters only if something is to be granted.
-    chains: Result<(Chain, Chain)>,
+/// In each hierarchy, the container's own cgroups, from the topmost down to its process's. The
+/// kernel enforces both hierarchies, so on a host that has both, either can deny.
+struct OwnCgroups {
+    v1: Vec<Cgroup>,
+    v2: Vec<Cgroup>,
 }
 
-/// All that can fail without changing anything has been done.
+pub struct DeviceCgroup {
+    target: Rc<Target>,
+    /// An error here matters only if something is to be granted.
+    own: Result<OwnCgroups>,
+}
+
+/// All that can fail without changing anything has been done. The default grants nothing.
 #[derive(Default)]
 pub struct PreparedGrant<'a> {
     rules: Vec<v1::Rules<'a>>,
     swaps: Vec<v2::Swap<'a>>,
 }
 
-impl<'a> DeviceCgroup<'a> {
+impl DeviceCgroup {
     /// Call this before entering the container.
-    pub fn of(target: &'a Target, scope: &OwnScope) -> Self {
-        Self {
-            target,
-            chains: locate::chains(target, scope),
-        }
+    pub fn of(target: Rc<Target>, scope: &OwnScope) -> Self {
+        let own = locate::own_cgroups(&target, scope);
+        Self { target, own }
     }
 
     pub fn prepare(&self, numbers: &BTreeSet<DeviceNumber>) -> Result<PreparedGrant<'_>> {
         if numbers.is_empty() {
             return Ok(PreparedGrant::default());
         }
-        let prepare = || {
-            let (legacy, unified) = self
-                .chains
-                .as_ref()
-                .map_err(|error| anyhow::anyhow!("{error:#}"))?;
-            let grant = PreparedGrant {
-                rules: v1::prepare(legacy, numbers)?,
-                swaps: v2::prepare(unified, numbers)?,
-            };
-            let changed = grant
-                .rules
-                .iter()
-                .map(|rules| rules.cgroup)
-                .chain(grant.swaps.iter().map(|swap| swap.cgroup));
-            for cgroup in changed {
-                self.refuse_if_shared(&cgroup.directory)
-                    .with_context(|| format!("cgroup {}", cgroup.path))?;
-            }
-            Ok::<_, anyhow::Error>(grant)
-        };
-        prepare().context(REMEDY)
+        match &self.own {
+            Ok(own) => self.prepare_in(own, numbers).context(REMEDY),
+            Err(error) => bail!("{REMEDY}: {error:#}"),
+        }
+    }
+
+    fn prepare_in<'a>(
+        &self,
+        own: &'a OwnCgroups,
+        numbers: &BTreeSet<DeviceNumber>,
+    ) -> Result<PreparedGrant<'a>> {
+        let rules = v1::prepare(&own.v1, numbers)?;
+        let swaps = v2::prepare(&own.v2, numbers)?;
+        let changed = rules
+            .iter()
+            .map(|rules| rules.cgroup)
+            .chain(swaps.iter().map(|swap| swap.cgroup));
+        for cgroup in changed {
+            self.refuse_if_shared(&cgroup.directory)
+                .with_context(|| format!("cgroup {}", cgroup.path))?;
+        }
+        Ok(PreparedGrant { rules, swaps })
     }
 
     fn refuse_if_shared(&self, cgroup: &OwnedFd) -> Result<()> {
-        if let Some(pid) = read(cgroup, "cgroup.procs")?
-            .lines()
-            .find(|pid| self.target.is_stranger(pid))
-        {
+        let pids = read_text(cgroup, "cgroup.procs").context("cannot read cgroup.procs")?;
+        if let Some(pid) = pids.lines().find(|pid| self.target.is_stranger(pid)) {
             bail!(
-                "process {pid} shares it and would get the devices too; give the container a cgroup of its own"
+                "process {pid} shares it and would get the devices too; give the container a \
+                 cgroup of its own"
             );
         }
         for entry in Dir::openat(
@@ -96,15 +98,9 @@ impl<'a> DeviceCgroup<'a> {
             Mode::empty(),
         )? {
             let entry = entry?;
-            if entry.file_type() == Some(Type::Directory)
-                && ![c".", c".."].contains(&entry.file_name())
-            {
-                self.refuse_if_shared(&openat(
-                    cgroup,
-                    entry.file_name(),
-                    super::rootfs::DIRECTORY,
-                    Mode::empty(),
-                )?)?;
+            let name = entry.file_name();
+            if entry.file_type() == Some(Type::Directory) && name != c"." && name != c".." {
+                self.refuse_if_shared(&openat(cgroup, name, DIRECTORY, Mode::empty())?)?;
             }
         }
         Ok(())
@@ -113,25 +109,12 @@ impl<'a> DeviceCgroup<'a> {
 
 impl PreparedGrant<'_> {
     pub fn commit(self) -> Result<()> {
-        self.rules
-            .iter()
-            .try_for_each(v1::Rules::write)
-            .context(REMEDY)?;
-        self.swaps
-            .iter()
-            .try_for_each(v2::Swap::perform)
-            .context(REMEDY)
+        for rules in &self.rules {
+            rules.write().context(REMEDY)?;
+        }
+        for swap in &self.swaps {
+            swap.perform().context(REMEDY)?;
+        }
+        Ok(())
     }
-}
-
-fn read(cgroup: &OwnedFd, name: &str) -> Result<String> {
-    let file = openat(
-        cgroup,
-        name,
-        OFlag::O_RDONLY | OFlag::O_CLOEXEC,
-        Mode::empty(),
-    );
-    file.map_err(Into::into)
-        .and_then(|file| read_to_string(File::from(file)))
-        .with_context(|| format!("cannot read {name}"))
 }

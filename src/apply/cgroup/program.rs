@@ -2,9 +2,9 @@
 //!
 //! A program gets three words in register 1: `access << 16 | type`, major and minor. It returns 1 to allow.
 
-use anyhow::{Context, Result};
+use anyhow::{Result, bail};
 
-use crate::model::DeviceNumber;
+use crate::host::DeviceNumber;
 use crate::sys::Instruction;
 
 const CHARACTER_DEVICE: u32 = 2;
@@ -33,37 +33,52 @@ const IF_NOT_EQUAL: u8 = 0x50;
 const LOAD_WORD: u8 = 0x61;
 const EXIT: u8 = 0x95;
 
-/// Instructions that allow reading and writing `numbers` (sorted), and otherwise run on with register 1 intact.
+// The words of a program's context.
+const ACCESS_AND_TYPE: i16 = 0;
+const MAJOR: i16 = 1;
+const MINOR: i16 = 2;
+
+/// Instructions that allow reading and writing `numbers`, which must be sorted. For any other access
+/// they run on into what follows them, with register 1 intact.
 pub fn allowing(numbers: &[DeviceNumber]) -> Result<Vec<Instruction>> {
-    let load = |word: i16| instruction(LOAD_WORD, 2, 1, 4 * word, 0);
-    let skip = |condition, count, value| instruction(JUMP | condition, 2, 0, count, value);
     let mut blocks = Vec::new();
-    for run in
-        numbers.chunk_by(|a, b| a.major == b.major && a.minor.checked_add(1) == Some(b.minor))
-    {
+    for run in numbers.chunk_by(are_consecutive) {
         let Some(first) = run.first() else { continue };
-        // Each block loads afresh. Carrying a register across would make the verifier's work quadratic.
+        // Each block loads afresh: carrying a register across would make the verifier's work
+        // quadratic.
         blocks.extend([
-            load(1),
-            skip(IF_NOT_EQUAL, 5, first.major),
-            load(2),
+            load(MAJOR),
+            skip_if(IF_NOT_EQUAL, first.major, 5),
+            load(MINOR),
             instruction(ALU32 | SUBTRACT, 2, 0, 0, first.minor),
-            skip(IF_GREATER, 2, run.len() as u32 - 1),
+            skip_if(IF_GREATER, run.len() as u32 - 1, 2),
             instruction(ALU64 | MOVE, 0, 0, 0, 1),
             instruction(EXIT, 0, 0, 0, 0),
         ]);
     }
-    let length = blocks
-        .len()
-        .try_into()
-        .ok()
-        .context("too many scattered device numbers for one program")?;
+    let Ok(all_blocks) = blocks.len().try_into() else {
+        bail!("too many scattered device numbers for one program");
+    };
     let guard = [
-        load(0),
+        load(ACCESS_AND_TYPE),
         instruction(ALU32 | AND, 2, 0, 0, !READ_WRITE),
-        skip(IF_NOT_EQUAL, length, CHARACTER_DEVICE),
+        skip_if(IF_NOT_EQUAL, CHARACTER_DEVICE, all_blocks),
     ];
     Ok([&guard[..], &blocks].concat())
+}
+
+fn are_consecutive(a: &DeviceNumber, b: &DeviceNumber) -> bool {
+    a.major == b.major && a.minor.checked_add(1) == Some(b.minor)
+}
+
+/// Loads a word of the context into register 2.
+fn load(word: i16) -> Instruction {
+    instruction(LOAD_WORD, 2, 1, 4 * word, 0)
+}
+
+/// Compares register 2 with `value`, and skips `count` instructions if the condition holds.
+fn skip_if(condition: u8, value: u32, count: i16) -> Instruction {
+    instruction(JUMP | condition, 2, 0, count, value)
 }
 
 /// Whether the program lets `number` be opened for reading and writing. `None` if it uses instructions that those of
@@ -111,12 +126,10 @@ fn run(program: &[Instruction], context: [u32; 3]) -> Option<bool> {
             }
             ALU32 | ALU64 if offset == 0 => calculate(code & OPERATION, left, right)? & width,
             JUMP | JUMP32 if code != JUMP32 | ALWAYS => {
-                // Forward only, so this loop ends.
-                next += if holds(code & OPERATION, left, right)? {
-                    usize::try_from(offset).ok()?
-                } else {
-                    0
-                };
+                // Only forward jumps are followed, so this loop ends.
+                if holds(code & OPERATION, left, right)? {
+                    next += usize::try_from(offset).ok()?;
+                }
                 continue;
             }
             _ => return None,

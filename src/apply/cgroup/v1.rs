@@ -7,29 +7,27 @@ use nix::fcntl::{OFlag, openat};
 use nix::sys::stat::Mode;
 
 use super::Cgroup;
-use crate::model::{DeviceNumber, DeviceRule};
+use crate::apply::target::read_text;
+use crate::decide::DeviceRule;
+use crate::host::DeviceNumber;
 
 pub(super) struct Rules<'a> {
     pub(super) cgroup: &'a Cgroup,
     numbers: Vec<DeviceNumber>,
 }
 
-/// Topmost first, since a cgroup can be given only what its parent has.
+/// The topmost cgroup must come first, since a cgroup can be given only what its parent has.
 pub(super) fn prepare<'a>(
-    chain: &'a [Cgroup],
+    cgroups: &'a [Cgroup],
     numbers: &BTreeSet<DeviceNumber>,
 ) -> Result<Vec<Rules<'a>>> {
     let mut rules = Vec::new();
-    for cgroup in chain {
-        let allowed: Vec<_> = super::read(&cgroup.directory, "devices.list")?
-            .lines()
-            .filter_map(parse_rule)
-            .collect();
-        let numbers: Vec<_> = numbers
-            .iter()
-            .copied()
-            .filter(|&it| !DeviceRule::allow_read_write(&allowed, it))
-            .collect();
+    for cgroup in cgroups {
+        let list =
+            read_text(&cgroup.directory, "devices.list").context("cannot read devices.list")?;
+        let allowed: Vec<_> = list.lines().filter_map(parse_rule).collect();
+        let mut numbers = Vec::from_iter(numbers.iter().copied());
+        numbers.retain(|&number| !DeviceRule::allow_read_write(&allowed, number));
         if !numbers.is_empty() {
             rules.push(Rules { cgroup, numbers });
         }
@@ -39,23 +37,23 @@ pub(super) fn prepare<'a>(
 
 impl Rules<'_> {
     pub(super) fn write(&self) -> Result<()> {
-        let path = &self.cgroup.path;
-        let file = openat(
-            &self.cgroup.directory,
-            "devices.allow",
-            OFlag::O_WRONLY | OFlag::O_CLOEXEC,
-            Mode::empty(),
-        )
-        .with_context(|| format!("cannot open devices.allow of cgroup {path}"))?;
-        self.numbers.iter().try_for_each(|number| {
-            nix::unistd::write(&file, format!("c {number} rw").as_bytes()).map(drop).with_context(|| {
-                format!("cannot allow device {number} in cgroup {path}; a cgroup above it must allow it first")
-            })
-        })
+        let Cgroup { directory, path } = self.cgroup;
+        let flags = OFlag::O_WRONLY | OFlag::O_CLOEXEC;
+        let file = openat(directory, "devices.allow", flags, Mode::empty())
+            .with_context(|| format!("cannot open devices.allow of cgroup {path}"))?;
+        for number in &self.numbers {
+            nix::unistd::write(&file, format!("c {number} rw").as_bytes()).with_context(|| {
+                format!(
+                    "cannot allow device {number} in cgroup {path}; a cgroup above it must allow \
+                     it first"
+                )
+            })?;
+        }
+        Ok(())
     }
 }
 
-/// `c 231:* rwm`
+/// Takes a line such as `c 231:* rwm`.
 fn parse_rule(line: &str) -> Option<DeviceRule> {
     let ["a" | "c", number, access] = line.split(' ').collect::<Vec<_>>()[..] else {
         return None;

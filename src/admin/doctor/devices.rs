@@ -1,0 +1,255 @@
+//! The checks of a host's devices. They need nothing else, and so work on a snapshot too.
+
+use anyhow::Result;
+
+use super::Finding;
+use super::Severity::{self, Error, Note, Warning};
+use crate::decide::{OnUnavailable, Policy};
+use crate::host::{
+    Class, Device, Fact, Fault, Gid, Host, Kind, Link, Node, NodeFile, Port, Status, WithoutVerbs,
+};
+use crate::phrase::{counted, first_few};
+use crate::selection::{Match, Members};
+
+const RECREATE_NODE: &str =
+    "remove what is in its place and reload the device's driver, which makes the node anew";
+const REBIND: &str = "see dmesg, then rebind the function to its driver";
+
+pub fn check(host: &Host, policy: &Policy) -> Result<Vec<Finding>> {
+    let allowed = policy.allowed(host)?;
+    let mut findings = modules(host);
+    findings.extend(namespace_mode(host));
+    findings.extend(host.rdma_cm().and_then(node_fault));
+    findings.extend(nothing_allowed(host, policy, &allowed));
+    for device in host.devices() {
+        // No job can select a device outside `allow`, so it stops none.
+        let on_unavailable = match allowed.has(device) {
+            Match::No => OnUnavailable::Skip,
+            _ => policy.on_unavailable,
+        };
+        for finding in device_faults(device, on_unavailable) {
+            findings.push(finding.about(&device.function, device.name()));
+        }
+    }
+    if host.has_class(Class::Verbs) {
+        findings.extend(host.without_verbs().iter().map(no_verbs));
+    }
+    Ok(findings)
+}
+
+fn modules(host: &Host) -> Vec<Finding> {
+    let devices = host.devices();
+    let mut findings = Vec::new();
+    if host.lacks_uverbs_module() {
+        findings.push(missing_module(
+            Error,
+            "ib_uverbs",
+            "no container can use RDMA",
+        ));
+    }
+    if devices.is_empty() && host.without_verbs().is_empty() {
+        findings.push(Note.finding(
+            "no-devices",
+            "this host has no RDMA device",
+            "if it should, load its driver and ib_uverbs",
+        ));
+    }
+    if !devices.is_empty() && host.rdma_cm().is_none() {
+        let consequence = "there is no rdma_cm, and programs that use librdmacm fail";
+        findings.push(missing_module(Warning, "rdma_ucm", consequence));
+    }
+    // iWARP and EFA devices have no management interface, so they do not miss this module.
+    if !host.has_class(Class::Management) {
+        let consequence = "ibstat, the fabric's tools and SHARP do not work";
+        if devices.iter().any(is_infiniband) {
+            findings.push(missing_module(Warning, "ib_umad", consequence));
+        } else if devices.iter().any(Device::is_mellanox) {
+            findings.push(missing_module(Note, "ib_umad", consequence));
+        }
+    }
+    findings
+}
+
+fn missing_module(severity: Severity, module: &'static str, consequence: &str) -> Finding {
+    severity.finding(
+        module,
+        format!("the kernel module {module} is not loaded, so {consequence}"),
+        format!("run `modprobe {module}`, and add it to /etc/modules-load.d"),
+    )
+}
+
+fn is_infiniband(device: &Device) -> bool {
+    device.has_link(Link::InfiniBand).is_true()
+}
+
+fn namespace_mode(host: &Host) -> Option<Finding> {
+    if !host.is_exclusive() {
+        return None;
+    }
+    let held = host
+        .devices()
+        .iter()
+        .filter(|device| device.status() == Status::Held);
+    let held: Vec<_> = held.map(Device::label).collect();
+    let mut message = "RDMA is in exclusive namespace mode, so a container with its own network \
+                       namespace gets only the devices moved into it"
+        .to_owned();
+    if !held.is_empty() {
+        message += &format!(
+            " ({} held elsewhere: {})",
+            counted(held.len(), "device"),
+            first_few(&held, 4)
+        );
+    }
+    let remedy =
+        "run other containers on the host's network, or use `rdma system set netns shared`";
+    Some(Note.finding("exclusive-mode", message, remedy))
+}
+
+fn nothing_allowed(host: &Host, policy: &Policy, allowed: &Members) -> Option<Finding> {
+    let usable: Vec<_> = host
+        .devices()
+        .iter()
+        .filter(|device| device.is_usable())
+        .collect();
+    let allows_some = usable
+        .iter()
+        .any(|device| allowed.has(device) == Match::Yes);
+    if usable.is_empty() || allows_some || policy.allow.is_none() {
+        return None;
+    }
+    let message = "the policy's \"allow\" matches no usable device, so no container gets one";
+    Some(Warning.finding(
+        "nothing-allowed",
+        message,
+        "compare it with `rdma-hook list`",
+    ))
+}
+
+fn no_verbs(hardware: &WithoutVerbs) -> Finding {
+    let severity = if hardware.function.is(Kind::Pf) {
+        Warning
+    } else {
+        Note
+    };
+    let finding = severity.finding(
+        "no-verbs",
+        "the function has no verbs device, and so no index",
+        "if it should have RDMA, load mlx5_ib or mlx4_ib, check that RoCE is enabled, and see dmesg",
+    );
+    finding.about(&hardware.function, hardware.name.as_deref())
+}
+
+fn device_faults(device: &Device, on_unavailable: OnUnavailable) -> Vec<Finding> {
+    if !device.is_usable() {
+        return Vec::from_iter(unavailable(device, on_unavailable));
+    }
+    let mut findings: Vec<_> = device.nodes().filter_map(node_fault).collect();
+    findings.extend(unset_guid(device));
+    // A function with more than two ports is in switchdev mode. All but its first port are
+    // representors, which carry no job's traffic.
+    let ports = device.ports().or_empty();
+    let uplinks = if ports.len() > 2 { 1 } else { 2 };
+    findings.extend(ports.iter().take(uplinks).filter_map(port_fault));
+    findings
+}
+
+fn unavailable(device: &Device, on_unavailable: OnUnavailable) -> Option<Finding> {
+    let is_pf = device.function.is(Kind::Pf);
+    let stops_a_job = on_unavailable.refuses(device);
+    let (check, remedy) = match device.status() {
+        Status::Usable => return None,
+        // A VF in a pod is how SR-IOV is meant to work.
+        Status::Held if !is_pf && !stops_a_job => return None,
+        Status::Held => (
+            "held",
+            "end the pod that holds it, or move it back with `rdma dev set NAME netns`",
+        ),
+        Status::Broken(Fault::NoNode | Fault::NotADevice | Fault::WrongNumber) => {
+            ("broken", RECREATE_NODE)
+        }
+        Status::Broken(Fault::NoRdmaDevice | Fault::Unreadable) => ("broken", REBIND),
+    };
+    let consequence = if stops_a_job {
+        "the policy's on_unavailable refuses jobs that select it"
+    } else {
+        "jobs start without it"
+    };
+    let kind = if is_pf { "physical function" } else { "device" };
+    let message = format!("the {kind} is {}, so {consequence}", device.status());
+    Some(Severity::error_if(stops_a_job).finding(check, message, remedy))
+}
+
+fn node_fault(node: &Node) -> Option<Finding> {
+    const OPEN_TO_OTHERS: u32 = 0o006;
+    let path = node.path();
+    let fault = match node.file {
+        NodeFile::Missing => "is missing",
+        NodeFile::Device { mode, .. } if node.confirmed_number().is_some() => {
+            if mode & OPEN_TO_OTHERS == OPEN_TO_OTHERS || Node::is_management_name(&node.name) {
+                return None;
+            }
+            return Some(Warning.finding(
+                "node-mode",
+                format!("{path} has mode {mode:04o}, which closes it to ordinary users"),
+                format!("run `chmod 666 {path}`, and fix the udev rule that sets its mode"),
+            ));
+        }
+        NodeFile::Device { .. } | NodeFile::NotADevice => "is not the device that sysfs names",
+    };
+    Some(Warning.finding("node-missing", format!("{path} {fault}"), RECREATE_NODE))
+}
+
+fn unset_guid(device: &Device) -> Option<Finding> {
+    let guid = device.guid().known()?;
+    if !guid.is_unset() || !device.function.is(Kind::Vf) || !is_infiniband(device) {
+        return None;
+    }
+    Some(Error.finding(
+        "vf-guid",
+        format!(
+            "the InfiniBand VF's GUID is unset ({guid}), which keeps Kubernetes pods from starting"
+        ),
+        "set it with `ip link set PF vf N node_guid GUID` and `port_guid`, then rebind the VF",
+    ))
+}
+
+fn port_fault(port: &Port) -> Option<Finding> {
+    let number = port.number;
+    if port.state().is_unreadable() {
+        let message = format!("the state of port {number} cannot be read");
+        return Some(Warning.finding("port-unreadable", message, REBIND));
+    }
+    if port.is_in("down") {
+        let remedy = "check the cable and the switch, and that the interface is up";
+        return Some(Warning.finding("port-down", format!("port {number} is down"), remedy));
+    }
+    match port.link().known()? {
+        Link::InfiniBand if port.is_in("init") || port.sm_lid() == Fact::Known(0) => {
+            Some(Warning.finding(
+                "no-subnet-manager",
+                format!("port {number} has no subnet manager"),
+                "start opensm or the switch's subnet manager",
+            ))
+        }
+        Link::Ethernet => gid_fault(port),
+        _ => None,
+    }
+}
+
+fn gid_fault(port: &Port) -> Option<Finding> {
+    let number = port.number;
+    match port.gid().known()? {
+        Gid::None => Some(Warning.finding(
+            "roce-gid",
+            format!("RoCE port {number} has no usable GID"),
+            "bring its interface up and give it an IP address",
+        )),
+        Gid::LinkLocal => Some(Note.finding(
+            "roce-gid",
+            format!("RoCE port {number} has only link-local GIDs, which no router forwards"),
+            "give its interface an IP address",
+        )),
+        Gid::Routable => None,
+    }
+}

@@ -1,0 +1,62 @@
+//! One thing that `doctor` has to say.
+
+use serde::Serialize;
+
+use crate::host::Function;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    /// It would stop a job: the start is refused, or no container has RDMA at all.
+    Error,
+    Warning,
+    /// True of healthy hosts too, but worth knowing.
+    Note,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Finding {
+    pub severity: Severity,
+    /// A stable name for the kind of finding.
+    pub check: &'static str,
+    pub address: Option<String>,
+    pub name: Option<String>,
+    pub message: String,
+    pub remedy: String,
+}
+
+impl Severity {
+    pub fn finding(
+        self,
+        check: &'static str,
+        message: impl Into<String>,
+        remedy: impl Into<String>,
+    ) -> Finding {
+        Finding {
+            severity: self,
+            check,
+            address: None,
+            name: None,
+            message: message.into(),
+            remedy: remedy.into(),
+        }
+    }
+
+    pub fn error_if(stops_a_job: bool) -> Self {
+        if stops_a_job {
+            Self::Error
+        } else {
+            Self::Warning
+        }
+    }
+}
+
+impl Finding {
+    pub fn about(self, function: &Function, name: Option<&str>) -> Self {
+        Self {
+            address: Some(function.address().to_owned()),
+            name: name.map(str::to_owned),
+            ..self
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! The findings as text and as JSON. `docs/commands.md` documents the JSON; its fields are a promise.
+
+use serde::Serialize;
+
+use super::{Finding, Severity};
+use crate::admin::table::Colour;
+use crate::phrase::{counted, printable};
+
+#[derive(Serialize)]
+pub struct Diagnosis {
+    /// Whether nothing would stop a job.
+    pub ok: bool,
+    findings: Vec<Finding>,
+    /// The checks that need the live host.
+    not_run: Vec<&'static str>,
+}
+
+impl Diagnosis {
+    pub fn new(mut findings: Vec<Finding>, not_run: Vec<&'static str>) -> Self {
+        findings.sort_by_key(|finding| finding.severity);
+        let ok = findings
+            .iter()
+            .all(|finding| finding.severity != Severity::Error);
+        Self {
+            ok,
+            findings,
+            not_run,
+        }
+    }
+
+    pub fn text(&self, in_colour: bool) -> String {
+        let mut text = String::new();
+        for finding in &self.findings {
+            text += &line(finding, in_colour);
+        }
+        if !self.not_run.is_empty() {
+            text += &format!(
+                "not run, as they need the live host: {}\n",
+                self.not_run.join(", ")
+            );
+        }
+        let errors = self.count(Severity::Error);
+        match errors + self.count(Severity::Warning) {
+            0 => text + "No problem found.\n",
+            problems => format!(
+                "{text}{} found; {errors} would stop a job.\n",
+                counted(problems, "problem")
+            ),
+        }
+    }
+
+    fn count(&self, severity: Severity) -> usize {
+        self.findings
+            .iter()
+            .filter(|finding| finding.severity == severity)
+            .count()
+    }
+}
+
+fn line(finding: &Finding, in_colour: bool) -> String {
+    let severity = match finding.severity {
+        Severity::Error => Colour::Red.paint("error", in_colour),
+        Severity::Warning => Colour::Yellow.paint("warning", in_colour),
+        Severity::Note => "note".to_owned(),
+    };
+    let subject = match (&finding.address, &finding.name) {
+        (Some(address), Some(name)) => format!("{address} ({name}): "),
+        (Some(address), None) => format!("{address}: "),
+        (None, _) => String::new(),
+    };
+    let sentence = printable(&format!("{subject}{}; {}", finding.message, finding.remedy));
+    format!("{severity}: {sentence} [{}]\n", finding.check)
+}

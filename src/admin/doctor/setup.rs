@@ -1,0 +1,212 @@
+//! The checks that need the live host: limits, installed hooks and CDI specs.
+
+use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use nix::sys::resource::{Resource, getrlimit};
+
+use super::Finding;
+use super::Severity::{self, Error, Warning};
+use crate::admin::install::{contains, content_of, enroot, files_in, podman};
+use crate::decide::{Grant, Offers, Policy};
+use crate::host::{Host, Status};
+use crate::oci::cdi::{self, Spec};
+use crate::process::OwnCall;
+
+pub const CHECKS: [&str; 8] = [
+    "memlock",
+    "stock-script",
+    "not-installed",
+    "installed-twice",
+    "outdated-copy",
+    "misplaced-precreate",
+    "systemd-prestart",
+    "stale-cdi",
+];
+
+const LOW_MEMLOCK: u64 = 1 << 30;
+const CDI_DIRECTORIES: [&str; 2] = ["/etc/cdi", "/var/run/cdi"];
+const DAEMON_CONFIGS: [&str; 2] = ["/etc/docker/daemon.json", "/etc/containerd/config.toml"];
+
+pub fn check(host: &Host, policy: &Policy) -> Result<Vec<Finding>> {
+    let mut findings = Vec::new();
+    if !host.devices().is_empty() {
+        findings.extend(low_memlock());
+    }
+    let enroot_hooks = check_enroot(host, &mut findings);
+    let oci_hooks = check_oci_hooks(policy, &mut findings);
+    let specs = check_cdi(host, policy, &mut findings)?;
+    let has_wrapper = DAEMON_CONFIGS
+        .iter()
+        .any(|path| contains(&content_of(Path::new(path)), "rdma-hook"));
+
+    for hooks in [&enroot_hooks, &oci_hooks] {
+        if hooks.len() > 1 {
+            let message = format!(
+                "the hook is installed twice, and runs each time: {}",
+                hooks.join(", ")
+            );
+            findings.push(Warning.finding("installed-twice", message, "keep one"));
+        }
+    }
+    if enroot_hooks.is_empty() && oci_hooks.is_empty() && specs == 0 && !has_wrapper {
+        findings.push(Warning.finding(
+            "not-installed",
+            "the hook is not installed for enroot, podman, CRI-O, Docker or containerd, and there \
+             is no CDI spec",
+            "run `rdma-hook install enroot` or `rdma-hook install podman`",
+        ));
+    }
+    Ok(findings)
+}
+
+fn low_memlock() -> Option<Finding> {
+    let (limit, _) = getrlimit(Resource::RLIMIT_MEMLOCK).ok()?;
+    if limit >= LOW_MEMLOCK {
+        return None;
+    }
+    Some(Warning.finding(
+        "memlock",
+        format!(
+            "this shell's memlock limit is {} KiB, too low to register a job's memory",
+            limit / 1024
+        ),
+        "make it unlimited: limits.conf, LimitMEMLOCK= for slurmd or the container daemon, or \
+         --ulimit memlock=-1",
+    ))
+}
+
+/// Returns where the hook is installed.
+fn check_enroot(host: &Host, findings: &mut Vec<Finding>) -> Vec<String> {
+    let own_binary = content_of(Path::new("/proc/self/exe"));
+    let mut hooks = Vec::new();
+    for path in active_enroot_hooks() {
+        let (content, shown) = (content_of(&path), path.display());
+        let is_ours = enroot::is_our_binary(&content);
+        if is_ours && content != own_binary {
+            let message = format!("{shown} is another build of rdma-hook than this one");
+            findings.push(Warning.finding(
+                "outdated-copy",
+                message,
+                "run `rdma-hook install enroot` again",
+            ));
+        }
+        if !is_ours && contains(&content, "/infiniband_verbs/") {
+            findings.push(stock_script(host, &path));
+        } else if contains(&content, "rdma-hook") {
+            hooks.push(shown.to_string());
+        }
+    }
+    hooks
+}
+
+fn active_enroot_hooks() -> Vec<PathBuf> {
+    let mut hooks = Vec::new();
+    for directory in [enroot::system_directory(), enroot::user_directory().ok()]
+        .into_iter()
+        .flatten()
+    {
+        hooks.extend(files_in(&directory, "sh"));
+    }
+    hooks.retain(|path| path.metadata().is_ok_and(|file| file.mode() & 0o111 != 0));
+    hooks
+}
+
+fn stock_script(host: &Host, path: &Path) -> Finding {
+    let mut devices = host.devices().iter();
+    let fails_now = devices.any(|device| device.is_mellanox() && device.status() == Status::Held);
+    Severity::error_if(fails_now).finding(
+        "stock-script",
+        format!(
+            "enroot's stock script {} is still active, and fails whenever a pod holds a VF",
+            path.display()
+        ),
+        "run `rdma-hook install enroot`",
+    )
+}
+
+/// Returns where the hook is installed, once for each stage.
+fn check_oci_hooks(policy: &Policy, findings: &mut Vec<Finding>) -> Vec<String> {
+    let uses_systemd = Path::new("/run/systemd/system").is_dir()
+        && podman::cgroup_manager().as_deref() != Some("cgroupfs");
+    let mut hooks = Vec::new();
+    for path in active_oci_hooks() {
+        let shown = path.display();
+        let stages = podman::stages_of_our_hook(&content_of(&path));
+        let may_grant =
+            policy.grant != Grant::Never && stages.iter().any(|stage| stage != "precreate");
+        if uses_systemd && may_grant {
+            findings.push(Warning.finding(
+                "systemd-prestart",
+                format!(
+                    "{shown} grants devices at prestart, which `systemctl daemon-reload` undoes \
+                     under the systemd cgroup driver"
+                ),
+                "use precreate (`rdma-hook install podman`) or CDI, or set grant = false",
+            ));
+        }
+        if path.parent().is_some_and(podman::is_shared_directory)
+            && stages.iter().any(|stage| stage == "precreate")
+        {
+            findings.push(Error.finding(
+                "misplaced-precreate",
+                format!("{shown} is a precreate hook, on which `podman build` and CRI-O fail"),
+                "remove it, and run `rdma-hook install podman`",
+            ));
+        }
+        for stage in stages {
+            hooks.push(format!("{shown} ({stage})"));
+        }
+    }
+    hooks
+}
+
+/// A file masks its namesake in an earlier directory.
+fn active_oci_hooks() -> Vec<PathBuf> {
+    let mut by_name = BTreeMap::new();
+    for directory in podman::directories_in_use() {
+        for path in files_in(&directory, "json") {
+            by_name.insert(path.file_name().map(ToOwned::to_owned), path);
+        }
+    }
+    by_name.into_values().collect()
+}
+
+/// Returns how many specs there are.
+fn check_cdi(host: &Host, policy: &Policy, findings: &mut Vec<Finding>) -> Result<usize> {
+    let mut count = 0;
+    for path in CDI_DIRECTORIES
+        .iter()
+        .flat_map(|directory| files_in(Path::new(directory), "json"))
+    {
+        let content = content_of(&path);
+        if !contains(&content, cdi::KIND) {
+            continue;
+        }
+        count += 1;
+        let (current, _) = Spec::of(&Offers::of(host, policy)?, &OwnCall::new(None)?);
+        let (severity, fault) = match usable_spec(&content, host) {
+            Ok(spec) if spec.offers_the_same_as(&current) => continue,
+            Ok(_) => (
+                Warning,
+                "it offers other devices than the host and the policy now do".to_owned(),
+            ),
+            Err(error) => (Error, error.to_string()),
+        };
+        let path = path.display();
+        findings.push(severity.finding(
+            "stale-cdi",
+            format!("the CDI spec {path} is stale: {fault}"),
+            format!("run `rdma-hook cdi --output {path}`"),
+        ));
+    }
+    Ok(count)
+}
+
+fn usable_spec(content: &[u8], host: &Host) -> Result<Spec> {
+    let spec: Spec = serde_json::from_slice(content)?;
+    spec.check(host)?;
+    Ok(spec)
+}

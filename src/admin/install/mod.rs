@@ -1,0 +1,102 @@
+//! `install` and `uninstall`: putting the hook where enroot and podman look for it.
+
+pub mod enroot;
+mod files;
+pub mod podman;
+mod slot;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::cli::{Engine, Place, Stage};
+use crate::process::OwnCall;
+use crate::{output, policy_file};
+pub use files::{contains, content_of, files_in};
+
+pub fn install(
+    place: &Place,
+    stage: Option<Stage>,
+    refresh: bool,
+    config: Option<&Path>,
+) -> Result<()> {
+    let report = match place.engine {
+        Engine::Enroot => {
+            let directory = enroot_directory(place)?;
+            if refresh && !directory.as_deref().is_some_and(enroot::is_installed) {
+                return Ok(());
+            }
+            install_for_enroot(directory, place.user)?
+        }
+        Engine::Podman => install_for_podman(place, stage.unwrap_or(Stage::Precreate), config)?,
+    };
+    if !cfg!(target_feature = "crt-static") {
+        log::warn!(
+            "this binary is not static: it may not run from an `enroot bundle` on another host, \
+             and the dynamic loader obeys its environment; use a package, or \
+             `cargo build --release` in a checkout"
+        );
+    }
+    output::print(report)
+}
+
+pub fn uninstall(place: &Place) -> Result<()> {
+    let (engine, report) = match place.engine {
+        Engine::Enroot => match enroot_directory(place)? {
+            Some(directory) => ("enroot", enroot::uninstall(&directory)?),
+            None => ("enroot", String::new()),
+        },
+        Engine::Podman => match &place.hooks_dir {
+            Some(directory) => ("podman", podman::uninstall_from(existing(directory)?)?),
+            None => ("podman", podman::uninstall(place.user)?),
+        },
+    };
+    if report.is_empty() {
+        return output::print(format!(
+            "Found no hook of ours for {engine}; nothing to do.\n"
+        ));
+    }
+    output::print(report)
+}
+
+fn install_for_enroot(directory: Option<PathBuf>, for_user: bool) -> Result<String> {
+    let directory = directory.context(
+        "cannot find enroot's configuration; put enroot on PATH, set ENROOT_SYSCONF_PATH, or name \
+         its hooks.d with --hooks-dir",
+    )?;
+    let mut report = enroot::install(&directory)?;
+    if for_user {
+        report += "The system's hook runs first: set MELLANOX_VISIBLE_DEVICES=void, and ask with \
+                   RDMA_VISIBLE_DEVICES.\n";
+    }
+    Ok(report)
+}
+
+fn install_for_podman(place: &Place, stage: Stage, config: Option<&Path>) -> Result<String> {
+    // A hook that names a broken policy would stop containers.
+    if config.is_some() {
+        policy_file::load(config)?;
+    }
+    let call = OwnCall::new(config)?;
+    match &place.hooks_dir {
+        Some(directory) => podman::install_in(existing(directory)?, stage, &call),
+        None => podman::install(place.user, stage, &call),
+    }
+}
+
+fn enroot_directory(place: &Place) -> Result<Option<PathBuf>> {
+    match &place.hooks_dir {
+        Some(directory) => Ok(Some(existing(directory)?.to_owned())),
+        None if place.user => enroot::user_directory().map(Some),
+        None => Ok(enroot::system_directory()),
+    }
+}
+
+fn existing(directory: &Path) -> Result<&Path> {
+    ensure!(
+        directory.is_dir(),
+        "{} is not a directory; check --hooks-dir, or make it",
+        directory.display()
+    );
+    Ok(directory)
+}

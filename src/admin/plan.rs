@@ -1,0 +1,257 @@
+//! `plan`: what the hook would do, found by the hook's own code. `docs/commands.md` documents the
+//! JSON; its fields are a promise.
+
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use serde::Serialize;
+
+use super::table::{Colour, Table};
+use crate::cli::PlanArgs;
+use crate::decide::{
+    Access, Container, Decision, FoundNodes, Layout, Policy, Request, Row, Runtime, decide,
+};
+use crate::host::{Host, NODE_DIR};
+use crate::phrase::counted;
+use crate::{output, policy_file};
+
+pub fn run(args: &PlanArgs, config: Option<&Path>) -> Result<()> {
+    let host = super::host_in(args.report.snapshot.as_deref())?;
+    let runtime = if args.enroot {
+        Runtime::Enroot
+    } else {
+        Runtime::Oci
+    };
+    let container = Container::new(runtime, args.asking.privileged);
+    let plan = match super::imagined_request(&args.selection, &args.asking)? {
+        Some(request) => Plan::of(&host, &container, &request, &policy_file::load(config)?)?,
+        None => Plan::default(),
+    };
+
+    for warning in &plan.warnings {
+        log::warn!("{warning}");
+    }
+    if args.report.json {
+        output::print(output::json(&plan)?)?;
+    } else {
+        output::print(plan.text(Colour::is_wanted()))?;
+    }
+    if let Some(refusal) = plan.refusal {
+        bail!(refusal);
+    }
+    Ok(())
+}
+
+#[derive(Default, Serialize)]
+pub struct Plan {
+    /// False for a value that means "do nothing".
+    requested: bool,
+    given: Vec<String>,
+    devices: Vec<DeviceLine>,
+    mounts: Vec<Mount>,
+    files: Vec<String>,
+    links: Vec<Link>,
+    cgroup_rules: Vec<String>,
+    warnings: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    refusal: Option<String>,
+}
+
+#[derive(Serialize)]
+struct DeviceLine {
+    index: usize,
+    name: String,
+    address: String,
+    outcome: &'static str,
+    term: Option<String>,
+    policy_key: Option<&'static str>,
+    reason: String,
+    #[serde(skip)]
+    colour: Colour,
+}
+
+#[derive(Serialize)]
+struct Mount {
+    r#type: &'static str,
+    destination: String,
+    options: &'static str,
+}
+
+#[derive(Serialize)]
+struct Link {
+    path: String,
+    target: String,
+}
+
+impl Plan {
+    pub fn of(
+        host: &Host,
+        container: &Container,
+        request: &Request,
+        policy: &Policy,
+    ) -> Result<Self> {
+        // enroot gives a container the host's /dev unless it is told otherwise.
+        let has_hosts_nodes =
+            container.runtime == Runtime::Enroot || container.passed.whole_directory;
+        let found = if has_hosts_nodes {
+            FoundNodes::all_of(host)
+        } else {
+            FoundNodes::default()
+        };
+        let decision = decide(
+            host,
+            request,
+            policy,
+            &Access::for_request(container, policy, &found),
+        )?;
+
+        let mut plan = Self {
+            requested: true,
+            devices: decision.rows.iter().map(DeviceLine::of).collect(),
+            ..Self::default()
+        };
+        match decision.refusal() {
+            // A hook that refuses gives nothing and changes nothing.
+            Some(refusal) => plan.refusal = Some(refusal.message.clone()),
+            None => plan.add_effects(host, &decision),
+        }
+        Ok(plan)
+    }
+
+    fn add_effects(&mut self, host: &Host, decision: &Decision) {
+        self.given = decision.given();
+        self.warnings.extend(decision.warning());
+        for number in decision.view.numbers_to_grant() {
+            self.cgroup_rules.push(format!("c {number} rw"));
+        }
+
+        let layout = Layout::of(host, &decision.view);
+        self.mounts.push(Mount::cover(NODE_DIR.to_owned()));
+        for pin in layout.binds {
+            self.mounts
+                .push(Mount::bind(format!("{NODE_DIR}/{}", pin.name)));
+        }
+        for link in layout.udev_links {
+            self.links.push(Link {
+                path: format!("{NODE_DIR}/{}", link.path()),
+                target: link.target(),
+            });
+        }
+        for cover in layout.classes {
+            let directory = cover.class.path();
+            if cover.abi_version.is_some() {
+                self.files.push(format!("{directory}/abi_version"));
+            }
+            for link in cover.links {
+                self.links.push(Link {
+                    path: format!("{directory}/{}", link.name),
+                    target: link.target,
+                });
+            }
+            self.mounts.push(Mount::cover(directory));
+        }
+    }
+
+    fn text(&self, in_colour: bool) -> String {
+        if !self.requested {
+            return "This value asks for nothing: the container keeps what its runtime gives it.\n"
+                .to_owned();
+        }
+        let mut table = Table::new(&["INDEX", "NAME", "ADDRESS", "OUTCOME", "WHY"]);
+        for line in &self.devices {
+            let index = line.index.to_string();
+            table.row(
+                &[
+                    &index,
+                    &line.name,
+                    &line.address,
+                    line.outcome,
+                    &line.reason,
+                ],
+                line.colour,
+            );
+        }
+        let mounts = self.mounts.iter().map(|mount| {
+            format!(
+                "{:5}  {}  ({})",
+                mount.r#type, mount.destination, mount.options
+            )
+        });
+        let links = self
+            .links
+            .iter()
+            .map(|link| format!("{} -> {}", link.path, link.target));
+        [
+            self.headline() + "\n\n",
+            table.render(in_colour),
+            section("Mounts", mounts),
+            section("Files, copied from the host", self.files.iter().cloned()),
+            section("Links", links),
+            section(
+                "Device cgroup rules, under OCI",
+                self.cgroup_rules.iter().cloned(),
+            ),
+        ]
+        .concat()
+    }
+
+    fn headline(&self) -> String {
+        let count = counted(self.given.len(), "device");
+        match &self.refusal {
+            Some(refusal) => format!("The container does not start: {refusal}"),
+            None if self.given.is_empty() => format!("The container gets {count}"),
+            None => format!("The container gets {count}: {}", self.given.join(",")),
+        }
+    }
+}
+
+impl DeviceLine {
+    fn of(row: &Row) -> Self {
+        let policy_key = row.outcome.policy_key();
+        let colour = if row.outcome.is_given() {
+            Colour::Green
+        } else if policy_key.is_some() {
+            Colour::Yellow
+        } else {
+            Colour::Plain
+        };
+        Self {
+            index: row.device.index,
+            name: row.device.name().unwrap_or_default().to_owned(),
+            address: row.device.function.address().to_owned(),
+            outcome: row.outcome.name(),
+            term: row.term_text().map(str::to_owned),
+            policy_key,
+            reason: row.to_string(),
+            colour,
+        }
+    }
+}
+
+impl Mount {
+    fn cover(destination: String) -> Self {
+        Self {
+            r#type: "tmpfs",
+            destination,
+            options: "nosuid,nodev,noexec",
+        }
+    }
+
+    fn bind(destination: String) -> Self {
+        Self {
+            r#type: "bind",
+            destination,
+            options: "ro,nosuid,noexec",
+        }
+    }
+}
+
+/// A heading and its lines, or nothing if there are none.
+fn section(heading: &str, lines: impl Iterator<Item = String>) -> String {
+    let body: String = lines.map(|line| format!("  {line}\n")).collect();
+    if body.is_empty() {
+        body
+    } else {
+        format!("\n{heading}:\n{body}")
+    }
+}

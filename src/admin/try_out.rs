@@ -1,0 +1,135 @@
+//! `try`: what the hook does under enroot, done for real on a replayed host.
+
+use std::collections::HashSet;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use walkdir::WalkDir;
+
+use super::list::{kind_cell, status_cell};
+use super::replay;
+use super::table::{Colour, Table};
+use crate::apply::Inside;
+use crate::cli::TryArgs;
+use crate::decide::{Container, GIVEN_DEVICES, Request, Runtime};
+use crate::host::snapshot::{self, Files};
+use crate::host::{Class, Host, NODE_DIR};
+use crate::logging::Log;
+use crate::phrase::joined;
+use crate::{output, policy_file};
+
+const BUILT_IN_HOST: &str = include_str!("../../testdata/sriov-node.txt");
+
+pub fn run(args: &TryArgs, config: Option<&Path>) -> Result<()> {
+    let (recorded, host_name) = match &args.snapshot {
+        Some(path) => (snapshot::load(path)?, path.display().to_string()),
+        None => (
+            snapshot::parse(BUILT_IN_HOST)?,
+            "a built-in SR-IOV host".to_owned(),
+        ),
+    };
+    // These are read first, because the replay hides the real /dev and /sys.
+    let request_and_policy = match request(args)? {
+        Some(request) => Some((request, policy_file::load(config)?)),
+        None => None,
+    };
+    let working_directory = std::env::current_dir().unwrap_or_default();
+
+    replay::enter_host(&Files::of(&recorded))?;
+    let notice = format!(
+        "Replaying {host_name}. Its nodes are stand-ins (/dev/null): they open, but carry no RDMA."
+    );
+    if args.command.is_empty() {
+        output::print(format!("{notice}\n"))?;
+    } else {
+        log::info!("{notice}");
+    }
+
+    let rootfs = replay::make_container()?;
+    let mut variables = Vec::new();
+    if let Some((request, policy)) = request_and_policy {
+        let container = Container::new(Runtime::Enroot, args.asking.privileged);
+        let given =
+            Inside::already(rootfs)?.serve(&container, &request, &policy, &Log::default())?;
+        variables.push((GIVEN_DEVICES, given.join(",")));
+    }
+    replay::enter_container()?;
+
+    let Some((program, arguments)) = args.command.split_first() else {
+        return output::print(read_back(&recorded));
+    };
+    // The directory may have been below /sys or /dev. The root will do then.
+    let _ = std::env::set_current_dir(working_directory);
+    let error = Command::new(program).args(arguments).envs(variables).exec();
+    Err(error).with_context(|| format!("cannot run {}", program.display()))
+}
+
+fn request(args: &TryArgs) -> Result<Option<Request>> {
+    if args.selection.is_none()
+        && let Some(request) = super::own_variables().request()?
+    {
+        return Ok(Some(request));
+    }
+    super::imagined_request(args.selection.as_deref().unwrap_or("all"), &args.asking)
+}
+
+/// The host's devices beside what this process, now in the container, finds of them.
+fn read_back(host: &Host) -> String {
+    let visible: HashSet<_> = names_in(NODE_DIR).into_iter().flatten().collect();
+    let mut devices = Table::new(&[
+        "INDEX",
+        "NAME",
+        "ADDRESS",
+        "KIND",
+        "ON THE HOST",
+        "IN THE CONTAINER",
+    ]);
+    for device in host.devices() {
+        let node_names = device.nodes().map(|node| &node.name);
+        let seen = joined(node_names.filter(|name| visible.contains(*name)), ",");
+        let colour = if seen.is_empty() {
+            Colour::Plain
+        } else {
+            Colour::Green
+        };
+        let cells = [
+            &device.index.to_string(),
+            device.name().unwrap_or_default(),
+            device.function.address(),
+            kind_cell(device),
+            &status_cell(device).0,
+            &seen,
+        ];
+        devices.row(&cells, colour);
+    }
+
+    let mut directories = Table::new(&["READ BACK FROM INSIDE", "HOLDS"]);
+    for directory in [NODE_DIR.to_owned()]
+        .into_iter()
+        .chain(Class::ALL.map(Class::path))
+    {
+        if let Some(names) = names_in(&directory) {
+            directories.row(&[&directory, &names.join(" ")], Colour::Plain);
+        }
+    }
+    format!(
+        "\n{}\n{}",
+        devices.render(Colour::is_wanted()),
+        directories.render(false)
+    )
+}
+
+/// `None` if the directory does not exist.
+fn names_in(directory: &str) -> Option<Vec<String>> {
+    let mut names = Vec::new();
+    for entry in WalkDir::new(directory)
+        .min_depth(1)
+        .max_depth(1)
+        .sort_by_file_name()
+    {
+        names.push(entry.ok()?.file_name().to_string_lossy().into_owned());
+    }
+    Some(names)
+}

@@ -1,0 +1,152 @@
+//! What may be added to a container, and what it has already.
+
+use std::collections::BTreeMap;
+
+use super::{Container, Management, Passed, Policy, Runtime};
+use crate::host::{Device, DeviceNumber, Host, Node};
+
+/// The nodes in a container's `/dev/infiniband` when the hook arrived.
+#[derive(Clone, Debug, Default)]
+pub struct FoundNodes {
+    pub numbers: BTreeMap<String, DeviceNumber>,
+    /// Whether this hook put them there, at another stage of the same start.
+    pub from_earlier_run: bool,
+}
+
+impl FoundNodes {
+    /// What a container finds that has the host's `/dev`, as enroot's have by default.
+    pub fn all_of(host: &Host) -> Self {
+        let mut found = Self::default();
+        for node in host
+            .devices()
+            .iter()
+            .flat_map(Device::nodes)
+            .chain(host.rdma_cm())
+        {
+            if let Some(number) = node.confirmed_number() {
+                found.numbers.insert(node.name.clone(), number);
+            }
+        }
+        found
+    }
+}
+
+/// A node that the container has before the hook acts.
+#[derive(Debug)]
+struct Existing {
+    number: DeviceNumber,
+    /// An earlier run gave it, and this run is not to take it away.
+    stays: bool,
+}
+
+#[derive(Debug)]
+pub struct Access<'a> {
+    /// Whether the hook may give nodes that the runtime does not pass.
+    pub may_add: bool,
+    /// Whether it adds umad and issm too.
+    pub adds_management: bool,
+    pub passed: &'a Passed,
+    /// Whether a node that is added needs a rule in the container's device cgroup.
+    has_device_cgroup: bool,
+    /// Whether a umad or issm node could be passed or stay. If not, none needs to be read.
+    may_have_management: bool,
+    existing: BTreeMap<String, Existing>,
+}
+
+impl<'a> Access<'a> {
+    /// For a request. It replaces the result of an earlier request, but keeps the passed nodes that
+    /// `finish` has shown.
+    pub fn for_request(container: &'a Container, policy: &Policy, found: &FoundNodes) -> Self {
+        let may_add = policy.may_add(container.runtime);
+        let gets_management = match policy.management {
+            Management::Never => false,
+            Management::Privileged => container.is_privileged,
+            Management::Always => true,
+        };
+        let passed = &container.passed;
+        Self {
+            may_add,
+            adds_management: may_add && gets_management,
+            has_device_cgroup: container.runtime != Runtime::Enroot,
+            ..Self::having(passed, found, |name, number| {
+                passed.passes_as(name, Some(number))
+            })
+        }
+    }
+
+    /// For `finish`, which adds nothing, and keeps all that an earlier run gave.
+    pub fn for_finish(passed: &'a Passed, found: &FoundNodes) -> Self {
+        Self::having(passed, found, |_, _| true)
+    }
+
+    /// For a CDI spec, which any container may use, privileged or not.
+    pub fn for_cdi(nothing: &'a Passed, policy: &Policy) -> Self {
+        Self {
+            may_add: true,
+            adds_management: policy.management == Management::Always,
+            ..Self::for_finish(nothing, &FoundNodes::default())
+        }
+    }
+
+    fn having(
+        passed: &'a Passed,
+        found: &FoundNodes,
+        stays: impl Fn(&str, DeviceNumber) -> bool,
+    ) -> Self {
+        let mut may_have_management = passed.whole_directory
+            || passed
+                .named
+                .keys()
+                .any(|name| Node::is_management_name(name));
+        let mut existing = BTreeMap::new();
+        for (name, &number) in &found.numbers {
+            let stays = found.from_earlier_run && stays(name, number);
+            may_have_management |= stays && Node::is_management_name(name);
+            existing.insert(name.clone(), Existing { number, stays });
+        }
+        Self {
+            may_add: false,
+            adds_management: false,
+            passed,
+            has_device_cgroup: false,
+            may_have_management,
+            existing,
+        }
+    }
+
+    /// Whether the hook may add the device, or the runtime passes it.
+    pub fn may_have(&self, device: &Device) -> bool {
+        self.may_add
+            || (self.passed.may_pass(device.verbs_name()) && self.passed.passes(device.verbs()))
+    }
+
+    /// Whether an earlier run gave the container this device, and it stays.
+    pub fn keeps_device(&self, device: &Device) -> bool {
+        self.existing.contains_key(device.verbs_name())
+            && self.keeps(device.verbs())
+            && device.is_usable()
+    }
+
+    pub fn keeps(&self, node: &Node) -> bool {
+        self.existing
+            .get(&node.name)
+            .is_some_and(|existing| existing.stays)
+            && self.has(node)
+    }
+
+    /// Whether the container would have this node without the hook.
+    pub fn has(&self, node: &Node) -> bool {
+        let existing = self.existing.get(&node.name);
+        self.passed.names(node)
+            || existing.is_some_and(|existing| Some(existing.number) == node.number)
+    }
+
+    pub fn may_have_management(&self) -> bool {
+        self.adds_management || self.may_have_management
+    }
+
+    /// Whether the container's device cgroup must be opened for a node that the hook adds.
+    pub fn needs_rule(&self, node: &Node) -> bool {
+        self.has_device_cgroup && !self.passed.rules_allow(node.number)
+    }
+}

@@ -1,0 +1,194 @@
+//! From a request and the policy to a decision.
+
+use std::rc::Rc;
+
+use anyhow::{Context, Result};
+
+use super::shortfall::{self, Demand};
+use super::{Access, Decision, Outcome, Policy, ProblemKind, Request, Row, View};
+use crate::host::{Device, Fault, Host, Source, Status};
+use crate::phrase::quote;
+use crate::selection::{Author, Evaluator, Hit, Match, Members, Part, Term};
+
+/// Scans the host, taking the care that indices need only if the request or the policy has some.
+pub fn scan_for(source: &Rc<Source>, request: &Request, policy: &Policy) -> Result<Host> {
+    for selection in [&request.selection, &policy.allow] {
+        let parts = policy.groups.parts_behind(selection);
+        if parts.iter().any(|part| matches!(part, Part::Indices(_))) {
+            return Host::scan_for_indices(source);
+        }
+    }
+    Host::scan(source)
+}
+
+/// An error here means that the request makes no sense on this host. A request that is understood
+/// and refused gives a `Decision` that says so.
+pub fn decide<'a>(
+    host: &'a Host,
+    request: &'a Request,
+    policy: &Policy,
+    access: &Access,
+) -> Result<Decision<'a>> {
+    let allowed = policy.allowed(host)?;
+    let can_be_given = |device: &Device| {
+        allowed.has(device) == Match::Yes
+            && request.scope.includes(device)
+            && access.may_have(device)
+            && device.is_usable()
+    };
+    let mut evaluator = Evaluator::new(host, &policy.groups, &can_be_given);
+    evaluator.set_allocated(&request.allocated);
+    let choices = choose(host, request, &mut evaluator).context(request.origin)?;
+
+    let limits = Limits {
+        allowed: &allowed,
+        allow_needs_sight: evaluator.needs_sight(&policy.allow),
+        access,
+    };
+    let mut rows = Vec::with_capacity(choices.len());
+    let mut problems = Vec::new();
+    for choice in choices {
+        let mut row = Row {
+            device: choice.device,
+            outcome: limits.outcome(&choice, request),
+            term: choice.term,
+        };
+        if row.outcome == Outcome::NotAllowed && row.is_named() && problems.is_empty() {
+            problems.push(ProblemKind::NotAllowed.saying(not_allowed(&row, request)));
+        }
+        if row.outcome != Outcome::LeftAlone
+            && row.outcome != Outcome::Given
+            && access.keeps_device(row.device)
+        {
+            row = Row::new(row.device, Outcome::Kept);
+        }
+        rows.push(row);
+    }
+
+    let view = View::of(host, &rows, access);
+    problems.extend(shortfall::problems(
+        host,
+        &rows,
+        &view,
+        &Demand::of_request(request, policy),
+    ));
+    Ok(Decision {
+        rows,
+        view,
+        problems,
+    })
+}
+
+/// What the request alone says of one device.
+struct Choice<'a> {
+    device: &'a Device,
+    selected: Match,
+    /// The term that chose the device, or that excluded it again.
+    term: Option<&'a Term>,
+}
+
+impl<'a> Choice<'a> {
+    /// Reports show the first term that matches, unless a later one says more.
+    fn include(&mut self, term: &'a Term, matched: Match) {
+        let is_first_name = term.is_name() && !self.term.is_some_and(Term::is_name);
+        let settles_a_doubt =
+            self.selected == Match::Unknown && matched == Match::Yes && self.device.is_usable();
+        if self.term.is_none() || is_first_name || settles_a_doubt {
+            self.term = Some(term);
+        }
+        self.selected = self.selected.or(matched);
+    }
+
+    fn exclude(&mut self, term: &'a Term, matched: Match) {
+        if self.selected != Match::No && matched == Match::Yes {
+            self.term = Some(term);
+        }
+        self.selected = self.selected.and(matched.negated());
+    }
+}
+
+/// One choice for each device, in index order.
+fn choose<'a>(
+    host: &'a Host,
+    request: &'a Request,
+    evaluator: &mut Evaluator<'a, '_>,
+) -> Result<Vec<Choice<'a>>> {
+    let mut choices = Vec::with_capacity(host.devices().len());
+    for device in host.devices() {
+        choices.push(Choice {
+            device,
+            selected: Match::No,
+            term: None,
+        });
+    }
+    for term in &request.selection.include {
+        evaluator.check_exists(term, request.scope)?;
+        for Hit { device, matched } in evaluator.hits(term, Author::Container)? {
+            if let Some(choice) = choices.get_mut(device.index)
+                && request.scope.includes(device)
+            {
+                choice.include(term, matched);
+            }
+        }
+    }
+    for term in &request.selection.exclude {
+        for Hit { device, matched } in evaluator.hits(term, Author::Container)? {
+            if let Some(choice) = choices.get_mut(device.index) {
+                choice.exclude(term, matched);
+            }
+        }
+    }
+    Ok(choices)
+}
+
+/// What can keep a selected device from the container.
+struct Limits<'a> {
+    allowed: &'a Members,
+    allow_needs_sight: bool,
+    access: &'a Access<'a>,
+}
+
+impl Limits<'_> {
+    fn outcome(&self, choice: &Choice, request: &Request) -> Outcome {
+        let device = choice.device;
+        if !request.scope.includes(device) {
+            return Outcome::LeftAlone;
+        }
+        let Some(term) = choice.term else {
+            return Outcome::NotSelected;
+        };
+        if choice.selected == Match::No {
+            return Outcome::Excluded;
+        }
+        // A held device shows no GUID or interface, so `allow` cannot judge it by those. Skip it
+        // rather than refuse, or a pod that takes a VF would break every job that names it.
+        let cannot_be_judged = self.allow_needs_sight && term.is_name() && device.is_out_of_sight();
+        let allowed = self.allowed.has(device);
+        if allowed == Match::No && !cannot_be_judged {
+            return Outcome::NotAllowed;
+        }
+        if !self.access.may_have(device) {
+            return Outcome::NotPassed;
+        }
+        given_or_skipped(device, choice.selected.and(allowed))
+    }
+}
+
+/// The outcome for a device that is wanted, or that might be if its attributes could be read.
+pub(super) fn given_or_skipped(device: &Device, wanted: Match) -> Outcome {
+    match device.status() {
+        Status::Usable if wanted == Match::Yes => Outcome::Given,
+        Status::Usable => Outcome::Skipped(Status::Broken(Fault::Unreadable)),
+        status => Outcome::Skipped(status),
+    }
+}
+
+fn not_allowed(row: &Row, request: &Request) -> String {
+    format!(
+        "{}: {} names {}, which the policy's \"allow\" leaves out; choose another device or ask \
+         the administrator",
+        request.origin,
+        quote(row.term_text().unwrap_or_default()),
+        row.device.label()
+    )
+}

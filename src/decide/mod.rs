@@ -1,0 +1,42 @@
+//! What a container is to see, worked out before anything is touched.
+//!
+//! ```text
+//! request + policy ─> decide ─┐
+//! stored pins ──────> verify ─┴─> Decision ─> View ─┬─> Layout: mounts and links
+//!                                                   └─> Edits: for an OCI config or a CDI spec
+//! ```
+
+mod access;
+mod choose;
+mod container;
+mod decision;
+mod edits;
+mod layout;
+mod offer;
+mod policy;
+mod problem;
+#[cfg(test)]
+mod properties;
+mod request;
+mod row;
+mod shortfall;
+mod stored_pin;
+mod variables;
+mod verify;
+mod view;
+
+pub use access::{Access, FoundNodes};
+pub use choose::{decide, scan_for};
+pub use container::{Container, DeviceRule, Passed, Runtime};
+pub use decision::Decision;
+pub use edits::{Edits, FinishCall, NewNode};
+pub use layout::{ClassCover, ClassLink, Layout};
+pub use offer::{Offer, Offers};
+pub use policy::{Grant, Management, OnUnavailable, Policy};
+pub use problem::{Problem, ProblemKind};
+pub use request::{Origin, Request};
+pub use row::{Outcome, Row};
+pub use stored_pin::StoredPin;
+pub use variables::{GIVEN_DEVICES, MIN_DEVICES, Variables};
+pub use verify::{Finish, verify};
+pub use view::{Pin, View};

@@ -1,0 +1,36 @@
+//! Refusals and warnings, as data: the hook acts on them, and `plan` prints them.
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Problem {
+    pub kind: ProblemKind,
+    /// Names the cause and, where there is one, the remedy.
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ProblemKind {
+    /// The request names a device outside the policy's `allow`.
+    NotAllowed,
+    /// A device is held or broken, and the policy's `on_unavailable` does not let that pass.
+    Unavailable,
+    /// There are fewer devices than `RDMA_MIN_DEVICES`.
+    TooFew,
+    /// The container starts without some of what it selected, or with nothing.
+    Shortfall,
+    /// A node that a device can do without is missing on the host.
+    FaultyNode,
+}
+
+impl ProblemKind {
+    /// Whether the container must not start. Any other problem is a warning.
+    pub fn is_refusal(self) -> bool {
+        matches!(self, Self::NotAllowed | Self::Unavailable | Self::TooFew)
+    }
+
+    pub fn saying(self, message: String) -> Problem {
+        Problem {
+            kind: self,
+            message,
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! What becomes of one device, and why.
+
+use std::fmt;
+
+use crate::host::{Device, Status};
+use crate::phrase::quote;
+use crate::selection::Term;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Row<'a> {
+    pub device: &'a Device,
+    pub outcome: Outcome,
+    /// The term that chose or excluded the device.
+    pub term: Option<&'a Term>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Outcome {
+    Given,
+    /// An earlier run of the hook gave it.
+    Kept,
+    /// Another vendor's device under `MELLANOX_VISIBLE_DEVICES`: neither added nor hidden.
+    LeftAlone,
+    NotSelected,
+    Excluded,
+    NotAllowed,
+    NotPassed,
+    /// Selected, but held or broken.
+    Skipped(Status),
+}
+
+impl Outcome {
+    /// Whether the device counts among those that the container was given.
+    pub fn is_given(self) -> bool {
+        matches!(self, Self::Given | Self::Kept)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Given | Self::Kept => "given",
+            Self::LeftAlone => "left-alone",
+            Self::NotSelected => "not-selected",
+            Self::Excluded => "excluded",
+            Self::NotAllowed => "not-allowed",
+            Self::NotPassed => "not-passed",
+            Self::Skipped(_) => "skipped",
+        }
+    }
+
+    /// The key of the policy that overruled the term.
+    pub fn policy_key(self) -> Option<&'static str> {
+        match self {
+            Self::NotAllowed => Some("allow"),
+            Self::NotPassed => Some("grant"),
+            Self::Skipped(_) => Some("on_unavailable"),
+            _ => None,
+        }
+    }
+}
+
+impl<'a> Row<'a> {
+    /// A row that no term has had a say in.
+    pub fn new(device: &'a Device, outcome: Outcome) -> Self {
+        Self {
+            device,
+            outcome,
+            term: None,
+        }
+    }
+
+    /// Whether the request names this very device, and not just a set that holds it.
+    pub fn is_named(&self) -> bool {
+        self.term.is_some_and(Term::is_name)
+    }
+
+    pub fn term_text(&self) -> Option<&'a str> {
+        self.term.map(|term| term.text.as_str())
+    }
+}
+
+/// The reason, in words.
+impl fmt::Display for Row<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let term = quote(self.term_text().unwrap_or_default());
+        match self.outcome {
+            Outcome::Given => write!(f, "chosen by {term}"),
+            Outcome::Kept => write!(f, "given by another stage of the hook"),
+            Outcome::LeftAlone => {
+                write!(f, "no Mellanox device, so it stays as the runtime gave it")
+            }
+            Outcome::NotSelected => write!(f, "no term matches it"),
+            Outcome::Excluded => write!(f, "excluded by {term}"),
+            Outcome::NotAllowed => write!(
+                f,
+                "matches {term}, but the policy's \"allow\" leaves it out"
+            ),
+            Outcome::NotPassed => write!(
+                f,
+                "matches {term}, but the runtime does not pass it and \"grant\" is off"
+            ),
+            Outcome::Skipped(status) => write!(f, "matches {term}, but is {status}"),
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! The nodes that a container is to see, each pinned to its owner. Every route ends in this value.
+
+use std::collections::BTreeSet;
+
+use super::{Access, Outcome, Row};
+use crate::host::{Device, DeviceNumber, Host, Node};
+
+#[derive(Debug, Default)]
+pub struct View<'host> {
+    /// All that `/dev/infiniband` is to hold: the devices' nodes in index order, then the others.
+    pub pins: Vec<Pin<'host>>,
+    /// The nodes that sysfs is to list. These are the devices' pins again, and more only for a
+    /// device that is left as the runtime gave it.
+    pub listed: Vec<(&'host Device, &'host Node)>,
+    /// Nodes that would be shown if the host's `/dev` had them. Their devices work without them.
+    pub faulty_nodes: Vec<&'host Node>,
+}
+
+/// A node of the host's `/dev/infiniband`, to be shown under the same name.
+#[derive(Debug)]
+pub struct Pin<'host> {
+    pub name: String,
+    pub number: DeviceNumber,
+    /// Whose node it was when it was read. Numbers pass to other functions as VFs come and go, so
+    /// this is checked again later. `rdma_cm` has no owner.
+    pub owner: Option<(&'host Device, &'host Node)>,
+    /// Whether the container's device cgroup has yet to be opened for it.
+    pub needs_rule: bool,
+}
+
+impl<'host> View<'host> {
+    pub fn of(host: &'host Host, rows: &[Row<'host>], access: &Access) -> Self {
+        let mut view = Self::default();
+        for row in rows {
+            match row.outcome {
+                Outcome::Given => view.show_device(row.device, access, access.may_add),
+                Outcome::Kept => view.show_device(row.device, access, false),
+                Outcome::LeftAlone => view.leave_alone(row.device, access),
+                _ => {}
+            }
+        }
+        // rdma_cm reaches every device, so it goes only to a container that has one.
+        if !view.pins.is_empty()
+            && let Some(rdma_cm) = host.rdma_cm()
+        {
+            view.show_rdma_cm(rdma_cm, rows, access);
+        }
+        for name in access.passed.named.keys() {
+            if let Some(node) = host.other_node(name)
+                && access.passed.names(&node)
+            {
+                view.pin(&node, None, false);
+            }
+        }
+        view
+    }
+
+    pub fn numbers_to_grant(&self) -> BTreeSet<DeviceNumber> {
+        self.pins
+            .iter()
+            .filter(|pin| pin.needs_rule)
+            .map(|pin| pin.number)
+            .collect()
+    }
+
+    fn show_device(&mut self, device: &'host Device, access: &Access, is_added: bool) {
+        let verbs = device.verbs();
+        self.show(verbs, Some(device), is_added && access.needs_rule(verbs));
+        if !access.may_have_management() {
+            return;
+        }
+        let adds_management = is_added && access.adds_management;
+        for node in device.management_nodes() {
+            if adds_management || access.passed.passes(node) || access.keeps(node) {
+                self.show(
+                    node,
+                    Some(device),
+                    adds_management && access.needs_rule(node),
+                );
+            }
+        }
+    }
+
+    fn show_rdma_cm(&mut self, rdma_cm: &'host Node, rows: &[Row], access: &Access) {
+        let is_added = access.may_add && rows.iter().any(|row| row.outcome == Outcome::Given);
+        let had_a_device = rows
+            .iter()
+            .any(|row| matches!(row.outcome, Outcome::LeftAlone | Outcome::Kept));
+        if is_added || access.passed.passes(rdma_cm) || (had_a_device && access.has(rdma_cm)) {
+            self.show(rdma_cm, None, is_added && access.needs_rule(rdma_cm));
+        }
+    }
+
+    /// Hiding the directories hides another vendor's device too, so all that the container had of
+    /// it is put back.
+    fn leave_alone(&mut self, device: &'host Device, access: &Access) {
+        for node in device.nodes() {
+            if access.has(node) {
+                self.pin(node, Some((device, node)), false);
+            }
+            self.listed.push((device, node));
+        }
+    }
+
+    /// Puts a node into `/dev` and into sysfs, or into neither.
+    fn show(&mut self, node: &'host Node, device: Option<&'host Device>, needs_rule: bool) {
+        if node.confirmed_number().is_none() {
+            self.faulty_nodes.push(node);
+            return;
+        }
+        let owner = device.map(|device| (device, node));
+        self.pin(node, owner, needs_rule);
+        self.listed.extend(owner);
+    }
+
+    fn pin(&mut self, node: &Node, owner: Option<(&'host Device, &'host Node)>, needs_rule: bool) {
+        if let Some(number) = node.confirmed_number() {
+            self.pins.push(Pin {
+                name: node.name.clone(),
+                number,
+                owner,
+                needs_rule,
+            });
+        }
+    }
+}

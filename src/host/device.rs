@@ -1,0 +1,237 @@
+//! One RDMA device: a `uverbsN` entry and all that belongs to it.
+
+use std::cell::OnceCell;
+
+use nix::errno::Errno;
+
+use super::directory::Directory;
+use super::fact::{Fact, Lazy};
+use super::status::{Identity, Listing};
+use super::{
+    Class, Family, Function, Guid, Link, Node, Port, Source, Status, is_file_name, management,
+};
+
+/// Each getter reads on first use and remembers, so nothing has to say beforehand what to read.
+#[derive(Clone, Debug)]
+pub struct Device {
+    /// Its place among the host's devices, by which a request can name it.
+    pub index: usize,
+    pub function: Function,
+    verbs_name: String,
+    pub(super) name: OnceCell<Option<String>>,
+    pub(super) identity: OnceCell<Identity>,
+    pub(super) management_nodes: OnceCell<Vec<Node>>,
+    pub(super) interfaces: Lazy<Vec<String>>,
+    host_interfaces: Lazy<Vec<String>>,
+    pub(super) guid: Lazy<Guid>,
+    pub(super) ports: Lazy<Vec<Port>>,
+}
+
+impl Device {
+    pub(super) fn new(function: Function, verbs_name: String) -> Self {
+        Self {
+            index: 0,
+            function,
+            verbs_name,
+            name: OnceCell::new(),
+            identity: OnceCell::new(),
+            management_nodes: OnceCell::new(),
+            interfaces: Lazy::unread(),
+            host_interfaces: Lazy::unread(),
+            guid: Lazy::unread(),
+            ports: Lazy::unread(),
+        }
+    }
+
+    /// `uverbs3`. Unlike `verbs`, this reads nothing.
+    pub fn verbs_name(&self) -> &str {
+        &self.verbs_name
+    }
+
+    /// The RDMA name, such as `mlx5_1`, unless it cannot be read.
+    pub fn name(&self) -> Option<&str> {
+        let name = self
+            .name
+            .get_or_init(|| self.source().owner_of(&self.verbs_entry()));
+        name.as_deref()
+    }
+
+    /// How messages name a device: `0000:3b:00.0 (mlx5_1)`.
+    pub fn label(&self) -> String {
+        let name = self.name().unwrap_or(&self.verbs_name);
+        format!("{} ({name})", self.function.address())
+    }
+
+    pub fn is_mellanox(&self) -> bool {
+        self.function.family() != Family::Other
+    }
+
+    pub fn status(&self) -> Status {
+        self.identity().status()
+    }
+
+    pub fn is_usable(&self) -> bool {
+        self.status() == Status::Usable
+    }
+
+    /// Whether sysfs does not show its GUID and its ports, as it does not for a held device.
+    pub fn is_out_of_sight(&self) -> bool {
+        self.identity().listing != Listing::Listed
+    }
+
+    pub fn verbs(&self) -> &Node {
+        &self.identity().verbs
+    }
+
+    /// umad and issm, with those of a companion: a device on the same function that has no verbs
+    /// node, such as `smi0`.
+    pub fn management_nodes(&self) -> &[Node] {
+        self.management_nodes
+            .get_or_init(|| management::read_nodes(self))
+    }
+
+    /// The verbs node, then the management nodes.
+    pub fn nodes(&self) -> impl Iterator<Item = &Node> {
+        std::iter::once(self.verbs()).chain(self.management_nodes())
+    }
+
+    /// The network interfaces, as the container sees them.
+    pub fn interfaces(&self) -> Fact<&[String]> {
+        let sys = self.source().namespaced_sys();
+        self.interfaces
+            .get(|| self.read_interfaces(sys))
+            .map(Vec::as_slice)
+    }
+
+    /// The interfaces in the hook's network namespace, if that is not the container's.
+    pub fn host_interfaces(&self) -> Fact<&[String]> {
+        let source = self.source();
+        if source.container_sys.is_none() {
+            return Fact::Absent;
+        }
+        self.host_interfaces
+            .get(|| self.read_interfaces(&source.sys))
+            .map(Vec::as_slice)
+    }
+
+    pub fn guid(&self) -> Fact<Guid> {
+        self.guid.get(|| self.read_guid()).copied()
+    }
+
+    pub fn ports(&self) -> Fact<&[Port]> {
+        self.ports.get(|| self.read_ports()).map(Vec::as_slice)
+    }
+
+    /// Whether one of its ports has this link layer. Without ports to ask, the PCI class tells.
+    pub fn has_link(&self, link: Link) -> Fact<bool> {
+        match self.ports() {
+            Fact::Known([]) | Fact::Absent => self.function.link_by_class().map(|own| own == link),
+            Fact::OutOfSight => match self.function.link_by_class() {
+                Fact::Known(own) => Fact::Known(own == link),
+                _ => Fact::OutOfSight,
+            },
+            Fact::Known(_) | Fact::Unreadable => {
+                self.any_port(|port| port.link().map(|own| own == link))
+            }
+        }
+    }
+
+    /// Whether `test` holds for some port. It stops at the first, since each can cost a firmware
+    /// command.
+    pub fn any_port(&self, test: impl Fn(&Port) -> Fact<bool>) -> Fact<bool> {
+        let ports = match self.ports() {
+            Fact::Known(ports) => ports,
+            not_known => return not_known.map(|_| false),
+        };
+        let mut answer = Fact::Known(false);
+        for port in ports {
+            match test(port) {
+                Fact::Known(true) => return Fact::Known(true),
+                Fact::Unreadable => answer = Fact::Unreadable,
+                _ => {}
+            }
+        }
+        answer
+    }
+
+    pub(super) fn identity(&self) -> &Identity {
+        self.identity.get_or_init(|| {
+            let ibdev = self.name().map(str::to_owned);
+            Identity {
+                verbs: Node::read(self.source(), &self.verbs_name, &self.verbs_entry(), ibdev),
+                listing: self.read_listing(),
+            }
+        })
+    }
+
+    pub(super) fn source(&self) -> &Source {
+        &self.function.source
+    }
+
+    fn verbs_entry(&self) -> String {
+        Class::Verbs.entry(&self.function, &self.verbs_name)
+    }
+
+    /// The RDMA device's own directory below `/sys`, if the container's network namespace has it.
+    fn directory(&self) -> Option<String> {
+        let name = self.name().filter(|_| !self.is_out_of_sight())?;
+        Some(Class::Devices.entry(&self.function, name))
+    }
+
+    fn read_listing(&self) -> Listing {
+        let Some(name) = self.name() else {
+            return Listing::Unreadable;
+        };
+        let sys = self.source().namespaced_sys();
+        match sys.stat(&Class::Devices.entry(&self.function, name)) {
+            Ok(_) => Listing::Listed,
+            Err(Errno::ENOENT) => match sys.stat(&Class::Devices.directory_in(&self.function)) {
+                Ok(_) => Listing::NotListed,
+                Err(_) => Listing::NoDirectory,
+            },
+            Err(_) => Listing::Unreadable,
+        }
+    }
+
+    fn read_interfaces(&self, sys: &Directory) -> Fact<Vec<String>> {
+        if !self.function.is_parentless() {
+            return self.function.read_interfaces(sys);
+        }
+        let Some(name) = self.name() else {
+            return Fact::Absent;
+        };
+        // Soft RoCE names the interface that it runs on in an attribute.
+        let attribute = format!("{}/parent", Class::Devices.entry(&self.function, name));
+        Fact::from_read(sys.read(&attribute))
+            .filter_map(|interface| is_file_name(&interface).then(|| vec![interface]))
+    }
+
+    fn read_guid(&self) -> Fact<Guid> {
+        let Some(directory) = self.directory() else {
+            return Fact::OutOfSight;
+        };
+        let text = self
+            .source()
+            .namespaced_sys()
+            .read(&format!("{directory}/node_guid"));
+        Fact::from_read(text).filter_map(|text| Guid::parse(&text))
+    }
+
+    fn read_ports(&self) -> Fact<Vec<Port>> {
+        let Some(directory) = self.directory() else {
+            return Fact::OutOfSight;
+        };
+        let names = self
+            .source()
+            .namespaced_sys()
+            .list(&format!("{directory}/ports"));
+        Fact::from_read(names).map(|names| {
+            let mut ports = Vec::new();
+            for number in names.iter().filter_map(|name| name.parse().ok()) {
+                let directory = format!("{directory}/ports/{number}");
+                ports.push(Port::at(&self.function.source, directory, number));
+            }
+            ports
+        })
+    }
+}

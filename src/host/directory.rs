@@ -1,0 +1,120 @@
+//! Reading below a directory that is held open.
+
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+
+use nix::Result;
+use nix::dir::Dir;
+use nix::errno::Errno;
+use nix::fcntl::{AT_FDCWD, AtFlags, OFlag, openat, readlinkat};
+use nix::libc::dev_t;
+use nix::sys::stat::{FileStat, Mode, fstat, fstatat};
+
+use super::is_file_name;
+
+/// The default is a directory with nothing in it.
+#[derive(Debug, Default)]
+pub struct Directory {
+    root: Option<OwnedFd>,
+    /// The one file system that may be read. It is set for a container's sysfs, where an image's
+    /// volumes can be mounted anywhere.
+    only_on: Option<dev_t>,
+}
+
+impl Directory {
+    pub fn open(path: &str) -> Result<Self> {
+        let flags = OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC;
+        Ok(Self {
+            root: Some(openat(AT_FDCWD, path, flags, Mode::empty())?),
+            only_on: None,
+        })
+    }
+
+    /// A directory that follows no symlink, and gives `EXDEV` for what lies on another file system.
+    pub fn confined(root: OwnedFd) -> Result<Self> {
+        Ok(Self {
+            only_on: Some(fstat(&root)?.st_dev),
+            root: Some(root),
+        })
+    }
+
+    pub fn descriptor(&self) -> Result<BorrowedFd<'_>> {
+        self.root.as_ref().map(AsFd::as_fd).ok_or(Errno::ENOENT)
+    }
+
+    pub fn below(&self, path: &str) -> Result<Self> {
+        Ok(Self {
+            root: Some(self.open_file(path, OFlag::O_PATH | OFlag::O_DIRECTORY)?),
+            only_on: self.only_on,
+        })
+    }
+
+    pub fn stat(&self, path: &str) -> Result<FileStat> {
+        match self.only_on {
+            None => fstatat(self.descriptor()?, path, AtFlags::AT_SYMLINK_NOFOLLOW),
+            Some(_) => fstat(self.open_file(path, OFlag::O_PATH)?),
+        }
+    }
+
+    /// An attribute, without its newline. sysfs gives all of one in a single read.
+    pub fn read(&self, path: &str) -> Result<String> {
+        let file = self.open_file(path, OFlag::O_RDONLY | OFlag::O_NONBLOCK)?;
+        let mut buffer = [0; 256];
+        let length = nix::unistd::read(file, &mut buffer)?;
+        let bytes = buffer.get(..length).unwrap_or_default();
+        let text = str::from_utf8(bytes).map_err(|_| Errno::EILSEQ)?;
+        Ok(text.trim_end_matches('\n').to_owned())
+    }
+
+    pub fn read_link(&self, path: &str) -> Result<String> {
+        let target = readlinkat(self.descriptor()?, path)?;
+        target.into_string().map_err(|_| Errno::EILSEQ)
+    }
+
+    /// A directory's names, shorter ones first, which puts `umad2` before `umad10`.
+    pub fn list(&self, path: &str) -> Result<Vec<String>> {
+        let directory = self.open_file(path, OFlag::O_RDONLY | OFlag::O_DIRECTORY)?;
+        let mut names = Vec::new();
+        for entry in Dir::from_fd(directory)? {
+            if let Ok(name) = entry?.file_name().to_str()
+                && is_file_name(name)
+            {
+                names.push(name.to_owned());
+            }
+        }
+        names.sort_unstable_by(|a, b| natural_order(a).cmp(&natural_order(b)));
+        Ok(names)
+    }
+
+    fn open_file(&self, path: &str, flags: OFlag) -> Result<OwnedFd> {
+        let root = self.descriptor()?;
+        let Some(file_system) = self.only_on else {
+            return openat(root, path, flags | OFlag::O_CLOEXEC, Mode::empty());
+        };
+        let (directories, name) = path.rsplit_once('/').unwrap_or((".", path));
+        let mut directory = open_on(file_system, root, ".", OFlag::O_PATH)?;
+        for component in directories.split('/') {
+            directory = open_on(file_system, directory.as_fd(), component, OFlag::O_PATH)?;
+        }
+        // Look before opening: a device or FIFO mounted here would act on being opened.
+        let looked_at = open_on(file_system, directory.as_fd(), name, OFlag::O_PATH)?;
+        if flags == OFlag::O_PATH {
+            return Ok(looked_at);
+        }
+        open_on(file_system, directory.as_fd(), name, flags)
+    }
+}
+
+/// A key that sorts names with the same stem by their number.
+pub fn natural_order(name: &str) -> (usize, &str) {
+    (name.len(), name)
+}
+
+/// Opens one component of a path, unless it lies on another file system.
+fn open_on(file_system: dev_t, parent: BorrowedFd, name: &str, flags: OFlag) -> Result<OwnedFd> {
+    let flags = flags | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
+    let opened = openat(parent, name, flags, Mode::empty())?;
+    if fstat(&opened)?.st_dev != file_system {
+        return Err(Errno::EXDEV);
+    }
+    Ok(opened)
+}

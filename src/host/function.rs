@@ -1,0 +1,249 @@
+//! The parent of an RDMA device: a PCI function, an auxiliary device below one, or nothing.
+
+use std::rc::Rc;
+
+use super::directory::Directory;
+use super::fact::{Fact, Lazy};
+use super::{Link, PciAddress, Source};
+
+/// Indices count the devices of one family after the other, in this order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Family {
+    Mlx4,
+    Mlx5,
+    MellanoxScalable,
+    Other,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Pf,
+    Vf,
+    Sf,
+    /// No PCI function at all, as with soft RoCE.
+    Virtual,
+}
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Pf => "pf",
+            Self::Vf => "vf",
+            Self::Sf => "sf",
+            Self::Virtual => "virtual",
+        }
+    }
+}
+
+/// For an auxiliary device, the attributes are those of the PCI function above it.
+#[derive(Clone, Debug)]
+pub struct Function {
+    pub(super) source: Rc<Source>,
+    /// The directory, below `/sys/devices`.
+    path: String,
+    /// Where the last component of `path` starts.
+    address_start: usize,
+    /// The PCI function that this is, or that this is directly below, with the length of its path.
+    pci: Option<(PciAddress, usize)>,
+    family: Family,
+    pub(super) driver: Lazy<String>,
+    pub(super) vendor: Lazy<u16>,
+    pub(super) model: Lazy<u16>,
+    pub(super) class: Lazy<u16>,
+    pub(super) numa: Lazy<u32>,
+    pub(super) physfn: Lazy<PciAddress>,
+    pub(super) total_vfs: Lazy<u32>,
+}
+
+impl Function {
+    pub(super) fn at(source: &Rc<Source>, path: String) -> Self {
+        let (above, address) = split_last(&path);
+        let pci = match PciAddress::parse(address) {
+            Some(own) => Some((own, path.len())),
+            None => PciAddress::parse(split_last(above).1).map(|pf| (pf, above.len())),
+        };
+        let family = if address.starts_with("mlx5_core.sf.") {
+            Family::MellanoxScalable
+        } else {
+            Family::Other
+        };
+        Self {
+            source: Rc::clone(source),
+            address_start: path.len() - address.len(),
+            path,
+            pci,
+            family,
+            driver: Lazy::unread(),
+            vendor: Lazy::unread(),
+            model: Lazy::unread(),
+            class: Lazy::unread(),
+            numa: Lazy::unread(),
+            physfn: Lazy::unread(),
+            total_vfs: Lazy::unread(),
+        }
+    }
+
+    /// Records the driver, which decides a PCI function's place in the index order.
+    pub(super) fn set_driver(&mut self, driver: &str) {
+        if self.family == Family::Other {
+            match driver {
+                "mlx4_core" => self.family = Family::Mlx4,
+                "mlx5_core" => self.family = Family::Mlx5,
+                _ => {}
+            }
+        }
+        self.driver = Fact::Known(driver.to_owned()).into();
+    }
+
+    /// The directory, below `/sys/devices`.
+    pub fn path(&self) -> &str {
+        &self.path
+    }
+
+    /// `0000:3b:00.0`, `mlx5_core.sf.2` or `virtual`.
+    pub fn address(&self) -> &str {
+        self.path.get(self.address_start..).unwrap_or_default()
+    }
+
+    /// The PCI function that this is, or that this is directly below.
+    pub fn pci(&self) -> Option<PciAddress> {
+        self.pci.map(|(address, _)| address)
+    }
+
+    /// That PCI function's directory, below `/sys/devices`.
+    pub fn pci_path(&self) -> Option<&str> {
+        let (_, length) = self.pci?;
+        self.path.get(..length)
+    }
+
+    /// The address that selects this function: a scalable function does not answer to its PF's.
+    pub fn own_pci(&self) -> Option<PciAddress> {
+        self.pci().filter(|_| !self.is_scalable())
+    }
+
+    pub fn family(&self) -> Family {
+        self.family
+    }
+
+    /// Devices without a parent all live in one directory, but are unrelated to each other.
+    pub fn is_parentless(&self) -> bool {
+        self.path == "virtual"
+    }
+
+    pub fn driver(&self) -> Fact<&str> {
+        let driver = self.driver.get(|| self.read_linked_name("driver"));
+        driver.map(String::as_str)
+    }
+
+    pub fn vendor(&self) -> Fact<u16> {
+        self.vendor.get(|| self.read_id("vendor")).copied()
+    }
+
+    pub fn model(&self) -> Fact<u16> {
+        self.model.get(|| self.read_id("device")).copied()
+    }
+
+    /// The PCI base class and subclass.
+    pub fn class(&self) -> Fact<u16> {
+        self.class.get(|| self.read_id("class")).copied()
+    }
+
+    pub fn numa(&self) -> Fact<u32> {
+        self.numa.get(|| self.read_number("numa_node")).copied()
+    }
+
+    /// How many VFs the function can have.
+    pub fn total_vfs(&self) -> Fact<u32> {
+        self.total_vfs
+            .get(|| self.read_number("sriov_totalvfs"))
+            .copied()
+    }
+
+    /// For a VF, its physical function.
+    pub fn physfn(&self) -> Fact<PciAddress> {
+        self.physfn.get(|| self.read_physfn()).copied()
+    }
+
+    /// The physical function that a VF or scalable function is carved from.
+    pub fn carved_from(&self) -> Option<PciAddress> {
+        if self.is_scalable() {
+            self.pci()
+        } else {
+            self.physfn().known()
+        }
+    }
+
+    pub fn kind(&self) -> Fact<Kind> {
+        if self.pci.is_none() {
+            return Fact::Known(Kind::Virtual);
+        }
+        if self.is_scalable() {
+            return Fact::Known(Kind::Sf);
+        }
+        match self.physfn() {
+            Fact::Absent => Fact::Known(Kind::Pf),
+            physfn => physfn.map(|_| Kind::Vf),
+        }
+    }
+
+    pub fn is(&self, kind: Kind) -> bool {
+        self.kind() == Fact::Known(kind)
+    }
+
+    /// The link layer that the PCI class implies. Unlike a port's, it shows in every network
+    /// namespace.
+    pub fn link_by_class(&self) -> Fact<Link> {
+        self.class().filter_map(|class| match class {
+            0x0200 => Some(Link::Ethernet),
+            0x0207 | 0x0c06 => Some(Link::InfiniBand),
+            _ => None,
+        })
+    }
+
+    /// The network interfaces that `sys` shows on this function.
+    pub(super) fn read_interfaces(&self, sys: &Directory) -> Fact<Vec<String>> {
+        if self.is_parentless() {
+            return Fact::Absent;
+        }
+        Fact::from_read(sys.list(&format!("devices/{}/net", self.path)))
+    }
+
+    fn is_scalable(&self) -> bool {
+        self.address().contains(".sf.")
+    }
+
+    fn read_physfn(&self) -> Fact<PciAddress> {
+        self.read_linked_name("physfn")
+            .filter_map(|address| PciAddress::parse(&address))
+    }
+
+    /// Takes the first four digits: a class has two more, for its programming interface.
+    fn read_id(&self, name: &str) -> Fact<u16> {
+        self.read(name)
+            .filter_map(|text| u16::from_str_radix(text.get(2..6)?, 16).ok())
+    }
+
+    fn read_number(&self, name: &str) -> Fact<u32> {
+        self.read(name).filter_map(|text| text.parse().ok())
+    }
+
+    fn read(&self, name: &str) -> Fact<String> {
+        match self.pci_path() {
+            Some(pci) => Fact::from_read(self.source.sys.read(&format!("devices/{pci}/{name}"))),
+            None => Fact::Absent,
+        }
+    }
+
+    fn read_linked_name(&self, link: &str) -> Fact<String> {
+        let Some(pci) = self.pci_path() else {
+            return Fact::Absent;
+        };
+        let target = Fact::from_read(self.source.sys.read_link(&format!("devices/{pci}/{link}")));
+        target.map(|target| split_last(&target).1.to_owned())
+    }
+}
+
+/// A path's directory and its last component.
+fn split_last(path: &str) -> (&str, &str) {
+    path.rsplit_once('/').unwrap_or(("", path))
+}

@@ -1,0 +1,60 @@
+//! Finding a device's umad and issm nodes. They are joined to it by `ibdev`, never by number.
+
+use super::{Class, Device, Node};
+
+pub fn read_nodes(device: &Device) -> Vec<Node> {
+    let source = device.source();
+    let directory = Class::Management.directory_in(&device.function);
+    let mut nodes = Vec::new();
+    for name in source.sys.list(&directory).unwrap_or_default() {
+        let entry = format!("{directory}/{name}");
+        if Node::is_management_name(&name)
+            && let Some(ibdev) = source.owner_of(&entry)
+            && (device.name() == Some(&ibdev) || is_companion(device, &ibdev))
+        {
+            let mut node = Node::read(source, &name, &entry, Some(ibdev));
+            let port = source.sys.read(&format!("{entry}/port"));
+            node.port = port.ok().and_then(|port| port.parse().ok());
+            nodes.push(node);
+        }
+    }
+    sort(&mut nodes, device.name());
+    nodes
+}
+
+/// Puts the device's own nodes before a companion's, umad before issm, and then sorts by number.
+pub fn sort(nodes: &mut [Node], device_name: Option<&str>) {
+    nodes.sort_by_cached_key(|node| {
+        let is_companions = node.ibdev.as_deref() != device_name;
+        let is_issm = node.name.starts_with("issm");
+        (
+            is_companions,
+            node.ibdev.clone(),
+            is_issm,
+            node.name.len(),
+            node.name.clone(),
+        )
+    });
+}
+
+/// Whether the RDMA device `ibdev` has no verbs node of its own, and so goes with `device`, the
+/// first one on its function.
+fn is_companion(device: &Device, ibdev: &str) -> bool {
+    let (source, function) = (device.source(), &device.function);
+    let directory = Class::Devices.entry(function, ibdev);
+    if function.is_parentless() || source.namespaced_sys().stat(&directory).is_err() {
+        return false;
+    }
+    let verbs_nodes = source
+        .sys
+        .list(&Class::Verbs.directory_in(function))
+        .unwrap_or_default();
+    if verbs_nodes.first().map(String::as_str) != Some(device.verbs_name()) {
+        return false;
+    }
+    // A verbs node whose owner cannot be read might be this device's, so that counts against it.
+    verbs_nodes.iter().all(|node| {
+        let owner = source.owner_of(&Class::Verbs.entry(function, node));
+        owner.is_some_and(|owner| owner != ibdev)
+    })
+}

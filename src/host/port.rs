@@ -1,0 +1,166 @@
+//! One port of an RDMA device.
+
+use std::rc::Rc;
+
+use super::Source;
+use super::fact::{Fact, Lazy};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Link {
+    InfiniBand,
+    Ethernet,
+    Unknown,
+}
+
+impl Link {
+    pub fn from_sysfs(text: &str) -> Self {
+        match text {
+            "InfiniBand" => Self::InfiniBand,
+            "Ethernet" => Self::Ethernet,
+            _ => Self::Unknown,
+        }
+    }
+
+    pub fn sysfs_name(self) -> &'static str {
+        match self {
+            Self::InfiniBand => "InfiniBand",
+            Self::Ethernet => "Ethernet",
+            Self::Unknown => "Unknown",
+        }
+    }
+
+    /// As a selection writes it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::InfiniBand => "ib",
+            Self::Ethernet => "ethernet",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
+/// The best entry in a port's GID table. The addresses themselves are not kept.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Gid {
+    None,
+    LinkLocal,
+    Routable,
+}
+
+impl Gid {
+    pub const ALL: [Self; 3] = [Self::None, Self::LinkLocal, Self::Routable];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::None => "none",
+            Self::LinkLocal => "link-local",
+            Self::Routable => "routable",
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Port {
+    source: Rc<Source>,
+    /// Its directory, below `/sys`.
+    directory: String,
+    pub number: u32,
+    pub(super) link: Lazy<Link>,
+    pub(super) state: Lazy<String>,
+    pub(super) rate: Lazy<String>,
+    pub(super) sm_lid: Lazy<u32>,
+    pub(super) gid: Lazy<Gid>,
+}
+
+impl Port {
+    pub(super) fn at(source: &Rc<Source>, directory: String, number: u32) -> Self {
+        Self {
+            source: Rc::clone(source),
+            directory,
+            number,
+            link: Lazy::unread(),
+            state: Lazy::unread(),
+            rate: Lazy::unread(),
+            sm_lid: Lazy::unread(),
+            gid: Lazy::unread(),
+        }
+    }
+
+    pub fn link(&self) -> Fact<Link> {
+        self.link.get(|| self.read_link_layer()).copied()
+    }
+
+    /// `active`, `down`, `init` or `armed`. Reading it costs a firmware command.
+    pub fn state(&self) -> Fact<&str> {
+        self.state.get(|| self.read_state()).map(String::as_str)
+    }
+
+    pub fn is_in(&self, state: &str) -> bool {
+        self.state() == Fact::Known(state)
+    }
+
+    /// As sysfs has it: `400 Gb/sec (4X NDR)`. Reading it costs a firmware command.
+    pub fn rate(&self) -> Fact<&str> {
+        self.rate.get(|| self.read("rate")).map(String::as_str)
+    }
+
+    pub fn gigabits(&self) -> Fact<f64> {
+        self.rate().filter_map(|rate| {
+            let gigabits: f64 = rate.split(' ').next()?.parse().ok()?;
+            gigabits.is_finite().then_some(gigabits)
+        })
+    }
+
+    /// The subnet manager's address, which is 0 without one. Reading it costs a firmware command.
+    pub fn sm_lid(&self) -> Fact<u32> {
+        self.sm_lid.get(|| self.read_sm_lid()).copied()
+    }
+
+    pub fn gid(&self) -> Fact<Gid> {
+        self.gid
+            .get(|| Fact::from_read(self.read_best_gid()))
+            .copied()
+    }
+
+    fn read_link_layer(&self) -> Fact<Link> {
+        self.read("link_layer").map(|text| Link::from_sysfs(&text))
+    }
+
+    fn read_state(&self) -> Fact<String> {
+        // sysfs writes `4: ACTIVE`.
+        self.read("state")
+            .filter_map(|text| Some(text.split_once(": ")?.1.to_ascii_lowercase()))
+    }
+
+    fn read_sm_lid(&self) -> Fact<u32> {
+        self.read("sm_lid")
+            .filter_map(|lid| u32::from_str_radix(lid.trim_start_matches("0x"), 16).ok())
+    }
+
+    fn read_best_gid(&self) -> nix::Result<Gid> {
+        let table = self
+            .source
+            .namespaced_sys()
+            .below(&format!("{}/gids", self.directory))?;
+        let mut best = Gid::None;
+        for index in table.list(".")? {
+            let gid = table.read(&index).unwrap_or_default();
+            // An unused entry is all zeros, or on some drivers just the link-local prefix.
+            match gid.strip_prefix("fe80") {
+                Some(rest) if !is_all_zeros(rest) => best = Gid::LinkLocal,
+                None if !is_all_zeros(&gid) => return Ok(Gid::Routable),
+                _ => {}
+            }
+        }
+        Ok(best)
+    }
+
+    fn read(&self, name: &str) -> Fact<String> {
+        let path = format!("{}/{name}", self.directory);
+        Fact::from_read(self.source.namespaced_sys().read(&path))
+    }
+}
+
+fn is_all_zeros(groups: &str) -> bool {
+    groups.chars().all(|c| matches!(c, '0' | ':'))
+}

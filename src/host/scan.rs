@@ -1,0 +1,261 @@
+//! Which devices there are, and in what order: one `readlink` for each.
+
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use nix::errno::Errno;
+
+use super::directory::natural_order;
+use super::{
+    Class, ClassDirectory, Device, Family, Function, Host, Node, PciAddress, Source, WithoutVerbs,
+    is_file_name,
+};
+
+const MELLANOX_DRIVERS: [&str; 2] = ["mlx4_core", "mlx5_core"];
+/// How long to wait for a device that is changing namespace, before taking the indices as they are.
+const TRANSIT_TIME: Duration = Duration::from_secs(1);
+
+impl Host {
+    /// This machine, as this process sees it.
+    pub fn this_machine() -> Result<Self> {
+        Self::scan(&Rc::new(Source::open()?))
+    }
+
+    pub fn scan(source: &Rc<Source>) -> Result<Self> {
+        let mut host = Self {
+            source: Rc::clone(source),
+            classes: read_classes(source)?,
+            ..Self::default()
+        };
+        if host.has_class(Class::Verbs) {
+            host.devices = read_devices(source)?;
+        }
+        // The drivers come second, or a device that appeared in between would pass for another
+        // vendor's.
+        let mut drivers = read_mellanox_drivers(source)?;
+        for device in &mut host.devices {
+            if let Some(driver) = device
+                .function
+                .own_pci()
+                .and_then(|address| drivers.get(&address))
+            {
+                device.function.set_driver(driver);
+            }
+        }
+        put_in_index_order(&mut host.devices);
+
+        for address in host
+            .devices
+            .iter()
+            .filter_map(|device| device.function.own_pci())
+        {
+            drivers.remove(&address);
+        }
+        for (address, driver) in drivers {
+            host.mellanox_without_verbs
+                .push(format!("bus/pci/drivers/{driver}/{address}"));
+        }
+        Ok(host)
+    }
+
+    /// Like `scan`, for a request that names indices. A device has no verbs entry for a moment
+    /// while it changes namespace, and the indices after it are then one too low, so this waits.
+    pub fn scan_for_indices(source: &Rc<Source>) -> Result<Self> {
+        let start = Instant::now();
+        loop {
+            let host = Self::scan(source)?;
+            if !host.has_device_in_transit() || start.elapsed() > TRANSIT_TIME {
+                return Ok(host);
+            }
+            std::thread::sleep(Duration::from_millis(10));
+        }
+    }
+
+    fn has_device_in_transit(&self) -> bool {
+        let mut links = self.mellanox_without_verbs.iter();
+        !self.devices.is_empty()
+            && links.any(|link| self.source.sys.stat(&format!("{link}/infiniband")).is_ok())
+    }
+
+    pub(super) fn read_without_verbs(&self) -> Vec<WithoutVerbs> {
+        let sys = &self.source.sys;
+        let with_verbs: HashSet<_> = self
+            .devices
+            .iter()
+            .map(|device| device.function.path())
+            .collect();
+        let mut found = Vec::new();
+        for name in sys.list("class/infiniband").unwrap_or_default() {
+            let target = sys
+                .read_link(&format!("class/infiniband/{name}"))
+                .unwrap_or_default();
+            if let Some(path) = parent_in(&target, Class::Devices, &name)
+                && !with_verbs.contains(path)
+            {
+                found.push(
+                    self.without_verbs_on(Function::at(&self.source, path.to_owned()), Some(name)),
+                );
+            }
+        }
+        let registered: HashSet<_> = found
+            .iter()
+            .map(|other| other.function.path().to_owned())
+            .collect();
+        for link in &self.mellanox_without_verbs {
+            if let Some(function) = self.function_behind(link)
+                && !registered.contains(function.path())
+            {
+                found.push(self.without_verbs_on(function, None));
+            }
+        }
+        sort_without_verbs(&mut found);
+        found
+    }
+
+    fn without_verbs_on(&self, function: Function, name: Option<String>) -> WithoutVerbs {
+        let interfaces = function
+            .read_interfaces(&self.source.sys)
+            .known()
+            .unwrap_or_default();
+        WithoutVerbs {
+            function,
+            name,
+            interfaces,
+        }
+    }
+
+    pub(super) fn read_pci_functions(&self) -> Vec<Function> {
+        let mut functions = Vec::new();
+        for address in self.source.sys.list("bus/pci/devices").unwrap_or_default() {
+            functions.extend(self.function_behind(&format!("bus/pci/devices/{address}")));
+        }
+        functions.sort_unstable_by(|a, b| a.path().cmp(b.path()));
+        functions
+    }
+
+    /// The function that a link below `/sys` leads to.
+    pub(super) fn function_behind(&self, link: &str) -> Option<Function> {
+        let target = self.source.sys.read_link(link).ok()?;
+        Some(Function::at(
+            &self.source,
+            below_devices(&target)?.to_owned(),
+        ))
+    }
+}
+
+/// Sorts the devices as enroot's script counts them, with other vendors' last, and numbers them.
+pub(super) fn put_in_index_order(devices: &mut [Device]) {
+    devices.sort_unstable_by(|a, b| {
+        let by_function = place_of(&a.function).cmp(&place_of(&b.function));
+        by_function.then_with(|| place_on_function(a).cmp(&place_on_function(b)))
+    });
+    for (index, device) in devices.iter_mut().enumerate() {
+        device.index = index;
+    }
+}
+
+fn place_of(function: &Function) -> impl Ord {
+    let pci = function.pci();
+    (
+        function.family(),
+        pci.is_none(),
+        pci,
+        natural_order(function.address()),
+    )
+}
+
+fn place_on_function(device: &Device) -> impl Ord {
+    // Verbs numbers change when a device moves, so the name is steadier. Mellanox's devices keep
+    // the order of enroot's script.
+    let name = match device.function.family() {
+        Family::Other => device.name().unwrap_or_default(),
+        _ => "",
+    };
+    (natural_order(name), natural_order(device.verbs_name()))
+}
+
+pub(super) fn sort_without_verbs(list: &mut [WithoutVerbs]) {
+    list.sort_unstable_by(|a, b| (a.function.path(), &a.name).cmp(&(b.function.path(), &b.name)));
+}
+
+fn read_classes(source: &Source) -> Result<Vec<ClassDirectory>> {
+    let mut classes = Vec::new();
+    for class in Class::ALL {
+        let path = ["class/", class.name()].concat();
+        if if_exists(source.sys.stat(&path), &path)?.is_some() {
+            let path = path + "/abi_version";
+            let abi_version = if_exists(source.sys.read(&path), &path)?;
+            classes.push(ClassDirectory { class, abi_version });
+        }
+    }
+    Ok(classes)
+}
+
+/// Which of Mellanox's drivers each function is bound to. Two listings cost less than following
+/// every function's `driver` link.
+fn read_mellanox_drivers(source: &Source) -> Result<HashMap<PciAddress, &'static str>> {
+    let mut drivers = HashMap::new();
+    for driver in MELLANOX_DRIVERS {
+        let path = ["bus/pci/drivers/", driver].concat();
+        let names = if_exists(source.sys.list(&path), &path)?.unwrap_or_default();
+        drivers.reserve(names.len());
+        for address in names.iter().filter_map(|name| PciAddress::parse(name)) {
+            drivers.insert(address, driver);
+        }
+    }
+    Ok(drivers)
+}
+
+/// `infiniband_verbs` is the place to start, because it is the same in every network namespace.
+fn read_devices(source: &Rc<Source>) -> Result<Vec<Device>> {
+    const CANNOT_LIST: &str = "cannot list /sys/class/infiniband_verbs";
+    let class = source
+        .sys
+        .below("class/infiniband_verbs")
+        .context(CANNOT_LIST)?;
+    let names = class.list(".").context(CANNOT_LIST)?;
+    let mut devices = Vec::with_capacity(names.len());
+    for name in names {
+        if !Node::is_verbs_name(&name) {
+            continue;
+        }
+        let target = match class.read_link(&name) {
+            Err(Errno::ENOENT) => continue,
+            // Without its parent a device has no place in the order, and those after it would shift.
+            other => other
+                .with_context(|| format!("cannot read the link {}/{name}", Class::Verbs.path()))?,
+        };
+        let path = parent_in(&target, Class::Verbs, &name).unwrap_or("unknown");
+        let function = Function::at(source, path.to_owned());
+        devices.push(Device::new(function, name));
+    }
+    Ok(devices)
+}
+
+fn if_exists<T>(result: nix::Result<T>, path: &str) -> Result<Option<T>> {
+    match result {
+        Ok(value) => Ok(Some(value)),
+        Err(Errno::ENOENT) => Ok(None),
+        Err(error) => Err(error).context(format!("cannot read /sys/{path}")),
+    }
+}
+
+/// The part of a link's target that lies below `/sys/devices`.
+fn below_devices(target: &str) -> Option<&str> {
+    let below_sys = target
+        .strip_prefix("/sys/")
+        .unwrap_or(target)
+        .trim_start_matches("../");
+    let path = below_sys.strip_prefix("devices/")?;
+    path.split('/').all(is_file_name).then_some(path)
+}
+
+/// The parent's path, from the target of a class's link: `../../devices/PARENT/CLASS/NAME`.
+fn parent_in<'a>(target: &'a str, class: Class, name: &str) -> Option<&'a str> {
+    let directory = below_devices(target)?
+        .strip_suffix(name)?
+        .strip_suffix('/')?;
+    directory.strip_suffix(class.name())?.strip_suffix('/')
+}

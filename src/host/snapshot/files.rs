@@ -1,0 +1,259 @@
+//! The `/sys` and `/dev/infiniband` that a snapshot describes, as a list of files to make.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
+
+use crate::host::status::Listing;
+use crate::host::{
+    Class, Device, DeviceNumber, Fact, Function, Gid, Host, Link, NODE_DIR, Node, NodeFile, Port,
+};
+
+/// Nobody but root can make a device node, so `/dev/null` stands in for each, and sysfs states its
+/// number.
+const STAND_IN: &str = "null";
+const STAND_IN_NUMBER: DeviceNumber = DeviceNumber { major: 1, minor: 3 };
+const STAND_IN_WITH_WRONG_NUMBER: &str = "zero";
+
+/// All paths are absolute. Make the links last: then nothing is ever written through one.
+#[derive(Default)]
+pub struct Files {
+    pub directories: BTreeSet<String>,
+    /// Each with its content.
+    pub attributes: BTreeMap<String, String>,
+    /// Each with the name in `/dev` of the device that stands in for it.
+    pub nodes: BTreeMap<String, &'static str>,
+    /// Each with its target.
+    pub links: BTreeMap<String, String>,
+}
+
+impl Files {
+    pub fn of(host: &Host) -> Self {
+        let mut files = Self::default();
+        files.directories.insert("/sys/class".to_owned());
+        files.directories.insert("/sys/devices".to_owned());
+        for directory in host.classes() {
+            let path = directory.class.path();
+            files.fact(&path, "abi_version", directory.abi_version.as_ref().into());
+            files.directories.insert(path);
+        }
+        let is_shared = if host.is_exclusive() { "N" } else { "Y" };
+        files.attribute("/sys/module/ib_core/parameters", "netns_mode", is_shared);
+        for function in host.pci_functions() {
+            files.place_on_bus(function);
+        }
+        for device in host.devices() {
+            files.device(device);
+        }
+        for other in host.without_verbs() {
+            files.function(&other.function, &other.interfaces);
+            if let Some(name) = &other.name {
+                files.rdma_device(&other.function, name);
+            }
+        }
+        if let Some(rdma_cm) = host.rdma_cm() {
+            let entry = "/sys/devices/virtual/misc/rdma_cm";
+            files.link_in_sys("/sys/class/misc/rdma_cm", entry);
+            files.node(entry, rdma_cm);
+        }
+        for link in host.udev_links() {
+            files.link(format!("{NODE_DIR}/{}", link.path()), link.target());
+        }
+        files
+    }
+
+    /// Makes as much of a PCI function as `near=` reads, and returns its directory.
+    fn place_on_bus(&mut self, function: &Function) -> Option<String> {
+        let directory = format!("/sys/devices/{}", function.pci_path()?);
+        self.link_in_sys(
+            &format!("/sys/bus/pci/devices/{}", function.pci()?),
+            &directory,
+        );
+        match function.numa() {
+            Fact::Absent => self.attribute(&directory, "numa_node", -1),
+            numa => self.fact(&directory, "numa_node", numa),
+        }
+        Some(directory)
+    }
+
+    fn function(&mut self, function: &Function, interfaces: &[String]) {
+        let (Some(directory), Some(address)) = (self.place_on_bus(function), function.pci()) else {
+            return;
+        };
+        self.fact(&directory, "vendor", function.vendor().map(pci_id));
+        self.fact(&directory, "device", function.model().map(pci_id));
+        self.fact(
+            &directory,
+            "class",
+            function.class().map(|class| pci_id(class) + "00"),
+        );
+        self.fact(&directory, "sriov_totalvfs", function.total_vfs());
+        if let Fact::Known(pf) = function.physfn() {
+            self.link(format!("{directory}/physfn"), format!("../{pf}"));
+        }
+        if let Fact::Known(driver) = function.driver() {
+            let driver = format!("/sys/bus/pci/drivers/{driver}");
+            self.link_in_sys(&format!("{driver}/{address}"), &directory);
+            self.link_in_sys(&format!("{directory}/driver"), &driver);
+        }
+        for name in interfaces {
+            self.directories
+                .insert(format!("/sys/devices/{}/net/{name}", function.path()));
+        }
+    }
+
+    fn device(&mut self, device: &Device) {
+        let function = &device.function;
+        let interfaces = device.interfaces().or_empty();
+        let listing = device.identity().listing;
+        self.function(function, interfaces);
+        if let (Listing::Listed, Some(name)) = (listing, device.name()) {
+            let directory = self.rdma_device(function, name);
+            self.fact(&directory, "node_guid", device.guid());
+            if function.is_parentless() {
+                self.fact(&directory, "parent", interfaces.first().into());
+            }
+            for port in device.ports().or_empty() {
+                self.port(&directory, port);
+            }
+        } else if listing != Listing::NoDirectory {
+            self.directories
+                .insert(format!("/sys/{}", Class::Devices.directory_in(function)));
+        }
+
+        for node in device.nodes() {
+            let class = Class::of(node);
+            let entry = self.class_entry(class, function, &node.name);
+            if listing != Listing::Unreadable {
+                self.fact(&entry, "ibdev", node.ibdev.as_ref().into());
+            }
+            self.fact(&entry, "port", node.port.into());
+            if class == Class::Verbs {
+                self.attribute(&entry, "abi_version", 1);
+            }
+            self.node(&entry, node);
+            if let Some(companion) = &node.ibdev
+                && device.name() != Some(companion)
+            {
+                self.rdma_device(function, companion);
+            }
+        }
+    }
+
+    fn rdma_device(&mut self, function: &Function, name: &str) -> String {
+        let directory = self.class_entry(Class::Devices, function, name);
+        self.attribute(&directory, "uevent", format!("NAME={name}"));
+        directory
+    }
+
+    fn class_entry(&mut self, class: Class, function: &Function, name: &str) -> String {
+        let entry = format!("/sys/{}", class.entry(function, name));
+        self.directories.insert(entry.clone());
+        self.link_in_sys(&format!("{}/{name}", class.path()), &entry);
+        if !function.is_parentless() {
+            self.link(
+                format!("{entry}/device"),
+                format!("../../../{}", function.address()),
+            );
+        }
+        entry
+    }
+
+    fn port(&mut self, device: &str, port: &Port) {
+        let directory = format!("{device}/ports/{}", port.number);
+        self.fact(&directory, "link_layer", port.link().map(Link::sysfs_name));
+        self.fact(&directory, "state", port.state().map(sysfs_state));
+        self.fact(&directory, "rate", port.rate());
+        self.fact(
+            &directory,
+            "sm_lid",
+            port.sm_lid().map(|lid| format!("{lid:#x}")),
+        );
+        self.fact(
+            &format!("{directory}/gids"),
+            "0",
+            port.gid().map(example_gid),
+        );
+        self.directories.insert(directory);
+    }
+
+    fn node(&mut self, entry: &str, node: &Node) {
+        let DeviceNumber { major, minor } = STAND_IN_NUMBER;
+        let uevent = format!(
+            "MAJOR={major}\nMINOR={minor}\nDEVNAME=infiniband/{}",
+            node.name
+        );
+        self.attribute(entry, "uevent", uevent);
+        if node.number.is_some() {
+            self.attribute(entry, "dev", STAND_IN_NUMBER);
+        }
+        self.directories.insert(NODE_DIR.to_owned());
+        match node.file {
+            NodeFile::Missing => {}
+            NodeFile::NotADevice => self.attribute(NODE_DIR, &node.name, ""),
+            NodeFile::Device { .. } => {
+                let stand_in = match node.confirmed_number() {
+                    Some(_) => STAND_IN,
+                    None => STAND_IN_WITH_WRONG_NUMBER,
+                };
+                self.nodes.insert(node.path(), stand_in);
+            }
+        }
+    }
+
+    fn fact(&mut self, directory: &str, name: &str, fact: Fact<impl Display>) {
+        match fact {
+            Fact::Known(value) => self.attribute(directory, name, value),
+            // A directory in its place fails every read, even root's.
+            Fact::Unreadable => {
+                self.directories.insert(format!("{directory}/{name}"));
+            }
+            Fact::Absent | Fact::OutOfSight => {}
+        }
+    }
+
+    fn attribute(&mut self, directory: &str, name: &str, value: impl Display) {
+        self.directories.insert(directory.to_owned());
+        self.attributes
+            .insert(format!("{directory}/{name}"), format!("{value}\n"));
+    }
+
+    /// A relative link, as sysfs makes them.
+    fn link_in_sys(&mut self, path: &str, target: &str) {
+        let up_to_sys = "../".repeat(path.matches('/').count().saturating_sub(2));
+        self.link(
+            path.to_owned(),
+            up_to_sys + target.trim_start_matches("/sys/"),
+        );
+    }
+
+    fn link(&mut self, path: String, target: String) {
+        if let Some((directory, _)) = path.rsplit_once('/') {
+            self.directories.insert(directory.to_owned());
+        }
+        self.links.insert(path, target);
+    }
+}
+
+fn pci_id(id: u16) -> String {
+    format!("0x{id:04x}")
+}
+
+/// `4: ACTIVE`.
+fn sysfs_state(state: &str) -> String {
+    let in_order = ["nop", "down", "init", "armed", "active"];
+    let code = in_order.iter().position(|known| *known == state);
+    format!(
+        "{}: {}",
+        code.unwrap_or(in_order.len()),
+        state.to_ascii_uppercase()
+    )
+}
+
+/// A snapshot keeps no address, so a replay makes one up.
+fn example_gid(gid: Gid) -> &'static str {
+    match gid {
+        Gid::None => "0000:0000:0000:0000:0000:0000:0000:0000",
+        Gid::LinkLocal => "fe80:0000:0000:0000:0000:0000:0000:0001",
+        Gid::Routable => "0000:0000:0000:0000:0000:ffff:c000:0201",
+    }
+}

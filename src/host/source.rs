@@ -1,0 +1,84 @@
+//! Where facts are read from: the host's `/sys` and `/dev`, and the sysfs that a container has.
+
+use std::os::fd::{AsFd, OwnedFd};
+
+use anyhow::{Context, Result};
+use nix::fcntl::AtFlags;
+use nix::sys::stat::{fstat, fstatat};
+use nix::sys::statfs::{SYSFS_MAGIC, fstatfs};
+
+use super::directory::Directory;
+use super::is_file_name;
+use super::netns::{self, Network};
+
+/// The directories are held open, so they stay the host's after the hook enters a container.
+/// The default has nothing to read, and stands behind a snapshot.
+#[derive(Debug, Default)]
+pub struct Source {
+    pub(super) sys: Directory,
+    pub(super) dev: Directory,
+    /// The container's sysfs, where that shows another network namespace than the hook's.
+    pub(super) container_sys: Option<Directory>,
+}
+
+impl Source {
+    pub fn open() -> Result<Self> {
+        Ok(Self {
+            sys: Directory::open("/sys").context("cannot open /sys")?,
+            dev: Directory::open("/dev").context("cannot open /dev")?,
+            container_sys: None,
+        })
+    }
+
+    /// From now on, what differs between network namespaces is read below a container's `/sys`.
+    /// Anything but a real sysfs is ignored, because the image could have forged it.
+    pub fn use_container_sysfs(&mut self, sys: &OwnedFd) -> Result<()> {
+        self.container_sys = self
+            .if_other_sysfs(sys)
+            .context("cannot inspect the container's /sys")?;
+        Ok(())
+    }
+
+    /// The same for a container that does not exist yet, and will have this network namespace.
+    pub fn use_future_network(&mut self, network: &Network) -> Result<()> {
+        // In shared mode a new namespace shows every device, and making one is slow.
+        let shows_every_device = *network == Network::New && !self.is_exclusive();
+        if shows_every_device || !is_sysfs(self.sys.descriptor()?)? {
+            return Ok(());
+        }
+        self.use_container_sysfs(&netns::mount_sysfs(network)?)
+    }
+
+    /// The RDMA device that the directory `entry` of `/sys` belongs to at this moment.
+    pub fn owner_of(&self, entry: &str) -> Option<String> {
+        let name = self.sys.read(&[entry, "/ibdev"].concat()).ok()?;
+        is_file_name(&name).then_some(name)
+    }
+
+    /// The sysfs that shows the container's network namespace.
+    pub(super) fn namespaced_sys(&self) -> &Directory {
+        self.container_sys.as_ref().unwrap_or(&self.sys)
+    }
+
+    pub(super) fn is_exclusive(&self) -> bool {
+        let is_shared = self.sys.read("module/ib_core/parameters/netns_mode");
+        is_shared.as_deref() == Ok("N")
+    }
+
+    fn if_other_sysfs(&self, sys: &OwnedFd) -> Result<Option<Directory>> {
+        if !is_sysfs(sys)? {
+            return Ok(None);
+        }
+        // Each network namespace has one sysfs superblock, so the same one shows the same devices.
+        let own_superblock = fstat(self.sys.descriptor()?)?.st_dev;
+        let devices = fstatat(sys, "devices", AtFlags::AT_SYMLINK_NOFOLLOW);
+        if devices.is_ok_and(|devices| devices.st_dev == own_superblock) {
+            return Ok(None);
+        }
+        Ok(Some(Directory::confined(sys.try_clone()?)?))
+    }
+}
+
+fn is_sysfs(directory: impl AsFd) -> nix::Result<bool> {
+    Ok(fstatfs(directory)?.filesystem_type() == SYSFS_MAGIC)
+}

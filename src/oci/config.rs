@@ -1,0 +1,336 @@
+//! The parts of an OCI config that concern the hook. The rest is not parsed, so nothing in it can
+//! fail a start.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use serde::Deserialize;
+
+use super::json::{Bytes, or_default, parse_object};
+use crate::decide::{Container, DeviceRule, Passed, Runtime, Variables};
+use crate::host::{DeviceNumber, NODE_DIR, Network, is_file_name};
+
+/// `process.env` alone: all that a container without a request makes the hook read.
+pub fn variables(config: &[u8]) -> Result<Variables> {
+    #[derive(Deserialize)]
+    struct Config {
+        process: Option<Process>,
+    }
+    #[derive(Deserialize)]
+    struct Process {
+        env: Option<Vec<Bytes>>,
+    }
+    let config: Config = parse_object(config)?;
+    let mut variables = Variables::default();
+    for assignment in config
+        .process
+        .and_then(|process| process.env)
+        .unwrap_or_default()
+    {
+        variables.assign(&assignment.0);
+    }
+    Ok(variables)
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Config {
+    root: Option<Root>,
+    #[serde(deserialize_with = "or_default")]
+    process: Process,
+    #[serde(deserialize_with = "or_default")]
+    mounts: Vec<Mount>,
+    #[serde(deserialize_with = "or_default")]
+    annotations: BTreeMap<String, String>,
+    #[serde(deserialize_with = "or_default")]
+    hooks: Hooks,
+    #[serde(deserialize_with = "or_default")]
+    linux: Linux,
+}
+
+#[derive(Deserialize)]
+struct Root {
+    path: PathBuf,
+}
+
+#[derive(Default, Deserialize)]
+struct Process {
+    user: Option<User>,
+    capabilities: Option<Capabilities>,
+}
+
+#[derive(Deserialize)]
+struct User {
+    uid: Option<u32>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Capabilities {
+    #[serde(deserialize_with = "or_default")]
+    bounding: Vec<String>,
+    #[serde(deserialize_with = "or_default")]
+    effective: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Mount {
+    destination: PathBuf,
+    source: Option<PathBuf>,
+    r#type: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Hooks {
+    #[serde(deserialize_with = "or_default")]
+    create_runtime: Vec<Hook>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Hook {
+    path: Bytes,
+    #[serde(deserialize_with = "or_default")]
+    args: Vec<Bytes>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Linux {
+    #[serde(deserialize_with = "or_default")]
+    namespaces: Vec<Namespace>,
+    #[serde(deserialize_with = "or_default")]
+    devices: Vec<Device>,
+    #[serde(deserialize_with = "or_default")]
+    resources: Resources,
+    cgroups_path: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Namespace {
+    r#type: String,
+    path: Option<PathBuf>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Resources {
+    #[serde(deserialize_with = "or_default")]
+    devices: Vec<Device>,
+}
+
+/// A node or a cgroup rule. oci-spec's types refuse values that runtimes take, such as an empty
+/// `type`.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Device {
+    path: PathBuf,
+    r#type: Option<String>,
+    major: Option<i64>,
+    minor: Option<i64>,
+    allow: bool,
+    access: Option<String>,
+}
+
+impl Config {
+    pub fn parse(config: &[u8]) -> Result<Self> {
+        parse_object(config)
+    }
+
+    pub fn rootfs(&self, bundle: &Path) -> Result<PathBuf> {
+        match &self.root {
+            Some(root) if !root.path.as_os_str().is_empty() => Ok(bundle.join(&root.path)),
+            _ => bail!("the config has no root.path"),
+        }
+    }
+
+    pub fn cgroups_path(&self) -> Option<&str> {
+        self.linux
+            .cgroups_path
+            .as_deref()
+            .filter(|path| !path.is_empty())
+    }
+
+    /// Those of `proc`, `dev` and `sys` that the runtime is told to mount.
+    pub fn system_mounts(&self) -> Vec<&'static str> {
+        let mut names = vec!["proc", "dev", "sys"];
+        names.retain(|name| self.mount_on(&format!("/{name}")).is_some());
+        names
+    }
+
+    /// The network namespace that the container's sysfs will show, unless that is the runtime's.
+    pub fn network(&self) -> Option<Network> {
+        if self.mount_on("/sys")?.r#type.as_deref() != Some("sysfs") {
+            return None;
+        }
+        match &self.namespace("network")?.path {
+            Some(path) if !path.as_os_str().is_empty() => Some(Network::Existing(path.clone())),
+            _ => Some(Network::New),
+        }
+    }
+
+    pub fn container(&self, runtime_is_root: bool) -> Container {
+        Container {
+            runtime: if self.is_kubernetes() {
+                Runtime::Kubernetes
+            } else {
+                Runtime::Oci
+            },
+            is_privileged: runtime_is_root
+                && self.namespace("user").is_none()
+                && self.has_sys_admin(),
+            passed: self.passed(),
+        }
+    }
+
+    pub fn passed(&self) -> Passed {
+        let directory_mount = self.mount_on(NODE_DIR).or(self.mount_on("/dev"));
+        let mut passed = Passed {
+            whole_directory: directory_mount.is_some_and(Mount::is_from_host),
+            rules: self
+                .linux
+                .resources
+                .devices
+                .iter()
+                .filter_map(Device::as_rule)
+                .collect(),
+            ..Passed::default()
+        };
+        for device in &self.linux.devices {
+            if let (Some(name), Some(number)) = (node_name(&device.path), device.character_number())
+            {
+                passed.named.insert(name, Some(number));
+            }
+        }
+        for mount in self.mounts.iter().filter(|mount| mount.is_from_host()) {
+            if let Some(name) = node_name(&mount.destination) {
+                passed.named.insert(name, None);
+            }
+        }
+        passed
+    }
+
+    /// Whether a call of this program that serves requests is listed after a call of `finish`.
+    pub fn runs_prestart_after_finish(&self) -> bool {
+        let ours = self
+            .hooks
+            .create_runtime
+            .iter()
+            .filter(|hook| hook.is_ours());
+        ours.skip_while(|hook| !hook.is_finish())
+            .any(|hook| !hook.is_finish())
+    }
+
+    fn namespace(&self, kind: &str) -> Option<&Namespace> {
+        self.linux
+            .namespaces
+            .iter()
+            .find(|namespace| namespace.r#type == kind)
+    }
+
+    fn mount_on(&self, destination: &str) -> Option<&Mount> {
+        self.mounts
+            .iter()
+            .rfind(|mount| mount.destination == Path::new(destination))
+    }
+
+    fn has_sys_admin(&self) -> bool {
+        let Some(capabilities) = &self.process.capabilities else {
+            return false;
+        };
+        // Root gains its whole bounding set when it executes the container's program.
+        let uid = self
+            .process
+            .user
+            .as_ref()
+            .and_then(|user| user.uid)
+            .unwrap_or(0);
+        includes_sys_admin(&capabilities.effective)
+            || (uid == 0 && includes_sys_admin(&capabilities.bounding))
+    }
+
+    /// A pod can add annotations but remove none, so only what is present counts, and nothing
+    /// overrides it.
+    fn is_kubernetes(&self) -> bool {
+        let manager = self
+            .annotations
+            .get("io.container.manager")
+            .map(String::as_str);
+        manager == Some("cri-o")
+            || self
+                .annotations
+                .keys()
+                .any(|key| is_set_by_cri(key, manager))
+    }
+}
+
+fn includes_sys_admin(capabilities: &[String]) -> bool {
+    capabilities.iter().any(|name| {
+        matches!(
+            name.to_ascii_uppercase().as_str(),
+            "CAP_SYS_ADMIN" | "SYS_ADMIN" | "ALL"
+        )
+    })
+}
+
+fn is_set_by_cri(annotation: &str, manager: Option<&str>) -> bool {
+    match annotation.strip_prefix("io.kubernetes.cri-o.") {
+        // podman borrows these four from CRI-O, which sets many more.
+        Some("TTY" | "Created") => false,
+        Some("ContainerType" | "SandboxID") => manager != Some("libpod"),
+        Some(_) => true,
+        None => annotation.starts_with("io.kubernetes.cri."),
+    }
+}
+
+/// `uverbs3`, for `/dev/infiniband/uverbs3`.
+pub(super) fn node_name(path: &Path) -> Option<String> {
+    let name = path.strip_prefix(NODE_DIR).ok()?.to_str()?;
+    is_file_name(name).then(|| name.to_owned())
+}
+
+impl Mount {
+    fn is_from_host(&self) -> bool {
+        self.source.as_ref() == Some(&self.destination)
+    }
+}
+
+impl Hook {
+    fn is_ours(&self) -> bool {
+        let mut words = std::iter::once(&self.path).chain(&self.args);
+        words.any(|word| String::from_utf8_lossy(&word.0).contains("rdma-hook"))
+    }
+
+    fn is_finish(&self) -> bool {
+        self.args.iter().any(|arg| arg.0 == b"finish")
+    }
+}
+
+impl Device {
+    fn character_number(&self) -> Option<DeviceNumber> {
+        if !matches!(self.r#type.as_deref(), Some("c" | "u")) {
+            return None;
+        }
+        Some(DeviceNumber {
+            major: self.major.unwrap_or(0).try_into().ok()?,
+            minor: self.minor.unwrap_or(0).try_into().ok()?,
+        })
+    }
+
+    /// `None` for a rule that covers no character device.
+    fn as_rule(&self) -> Option<DeviceRule> {
+        if !matches!(self.r#type.as_deref(), None | Some("" | "a" | "c")) {
+            return None;
+        }
+        Some(DeviceRule {
+            allow: self.allow,
+            // Docker writes -1 for any number.
+            major: self.major.filter(|&major| major >= 0),
+            minor: self.minor.filter(|&minor| minor >= 0),
+            access: self.access.as_deref().unwrap_or("rwm").to_owned(),
+        })
+    }
+}

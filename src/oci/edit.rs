@@ -1,0 +1,148 @@
+//! Writing edits into an OCI config, and taking them out again. The config is handled as plain
+//! JSON, so every field that we do not know stays.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use oci_spec::runtime::{
+    HookBuilder, LinuxDeviceBuilder, LinuxDeviceCgroupBuilder, LinuxDeviceType,
+};
+use serde_json::{Value, json, to_value};
+
+use super::config::node_name;
+use crate::decide::{Edits, FinishCall, GIVEN_DEVICES, NewNode};
+use crate::host::DeviceNumber;
+use crate::limits;
+
+const DEVICES: &str = "/linux/devices";
+const RULES: &str = "/linux/resources/devices";
+const ENVIRONMENT: &str = "/process/env";
+const HOOKS: &str = "/hooks/createRuntime";
+/// Lists the nodes and rules that were added. It is kept as the `env` of the `finish` hook, which
+/// needs one anyway: without it, a hook inherits its environment.
+const ADDED: &str = "RDMA_HOOK_ADDED=";
+
+pub fn apply_edits(original: &[u8], edits: &Edits) -> Result<Vec<u8>> {
+    let mut config: Value = serde_json::from_slice(limits::without_bom(original))?;
+    let mut added = Vec::new();
+    for node in &edits.nodes {
+        list_at(&mut config, DEVICES)?.push(device_entry(node)?);
+        added.push(node.name.clone());
+    }
+    for &number in &edits.rules {
+        list_at(&mut config, RULES)?.push(rule_entry(number)?);
+        added.push(number.to_string());
+    }
+    for (name, value) in &edits.variables {
+        let environment = list_at(&mut config, ENVIRONMENT)?;
+        environment.retain(|entry| !sets_variable(entry, name));
+        environment.push(format!("{name}={value}").into());
+    }
+    if let Some(finish) = &edits.finish {
+        list_at(&mut config, HOOKS)?.push(hook_entry(finish, &added)?);
+    }
+    Ok(serde_json::to_vec(&config)?)
+}
+
+/// The config without what `apply_edits` added, or `None` if it has no such edits.
+pub fn undo_edits(config: &[u8]) -> Option<Vec<u8>> {
+    if !String::from_utf8_lossy(config).contains(ADDED) {
+        return None;
+    }
+    let mut config: Value = serde_json::from_slice(config).ok()?;
+    let hooks = list_at(&mut config, HOOKS).ok()?;
+    let finish = hooks.remove(hooks.iter().position(|hook| added_by(hook).is_some())?);
+    let added: HashSet<_> = added_by(&finish)?.split(',').map(str::to_owned).collect();
+
+    remove_from(&mut config, DEVICES, |device| {
+        name_of_device(device).is_some_and(|name| added.contains(&name))
+    });
+    remove_from(&mut config, RULES, |rule| {
+        number_of_rule(rule).is_some_and(|number| added.contains(&number))
+    });
+    remove_from(&mut config, ENVIRONMENT, |entry| {
+        sets_variable(entry, GIVEN_DEVICES)
+    });
+    serde_json::to_vec(&config).ok()
+}
+
+fn device_entry(node: &NewNode) -> Result<Value> {
+    let device = LinuxDeviceBuilder::default()
+        .path(node.path())
+        .typ(LinuxDeviceType::C)
+        .major(node.number.major)
+        .minor(node.number.minor)
+        .file_mode(NewNode::MODE)
+        .build()?;
+    Ok(to_value(device)?)
+}
+
+fn rule_entry(number: DeviceNumber) -> Result<Value> {
+    let rule = LinuxDeviceCgroupBuilder::default()
+        .allow(true)
+        .typ(LinuxDeviceType::C)
+        .major(number.major)
+        .minor(number.minor)
+        .access("rw")
+        .build()?;
+    Ok(to_value(rule)?)
+}
+
+fn hook_entry(finish: &FinishCall, added: &[String]) -> Result<Value> {
+    let hook = HookBuilder::default()
+        .path(&finish.program)
+        .args(finish.args.clone())
+        .env([format!("{ADDED}{}", added.join(","))])
+        .build()?;
+    Ok(to_value(hook)?)
+}
+
+fn added_by(hook: &Value) -> Option<&str> {
+    hook.pointer("/env/0")?.as_str()?.strip_prefix(ADDED)
+}
+
+fn name_of_device(device: &Value) -> Option<String> {
+    node_name(Path::new(device.get("path")?.as_str()?))
+}
+
+/// `231:192`, if the rule is of the kind that `rule_entry` makes.
+fn number_of_rule(rule: &Value) -> Option<String> {
+    let is_our_kind =
+        rule.get("allow")? == true && rule.get("type")? == "c" && rule.get("access")? == "rw";
+    is_our_kind.then_some(format!("{}:{}", rule.get("major")?, rule.get("minor")?))
+}
+
+fn sets_variable(entry: &Value, name: &str) -> bool {
+    let assignment = entry.as_str().and_then(|entry| entry.split_once('='));
+    assignment.is_some_and(|(assigned, _)| assigned == name)
+}
+
+fn remove_from(config: &mut Value, pointer: &str, is_ours: impl Fn(&Value) -> bool) {
+    if let Some(Value::Array(list)) = config.pointer_mut(pointer) {
+        list.retain(|entry| !is_ours(entry));
+    }
+}
+
+/// The list at a JSON pointer, made if it is missing or `null`.
+fn list_at<'a>(config: &'a mut Value, pointer: &str) -> Result<&'a mut Vec<Value>> {
+    let mut value = config;
+    for key in pointer.split('/').skip(1) {
+        if value.is_null() {
+            *value = json!({});
+        }
+        let object = value.as_object_mut().with_context(|| not_a_list(pointer))?;
+        value = object.entry(key).or_insert(Value::Null);
+    }
+    if value.is_null() {
+        *value = json!([]);
+    }
+    value.as_array_mut().with_context(|| not_a_list(pointer))
+}
+
+fn not_a_list(pointer: &str) -> String {
+    format!(
+        "{} is not a list",
+        pointer.trim_start_matches('/').replace('/', ".")
+    )
+}

@@ -1,0 +1,16 @@
+//! The formats of the container world: a hook's state, a config, a CDI spec, a runtime's arguments.
+//!
+//! A config is never parsed whole. One unknown capability would fail that, and writing it back
+//! would lose the fields that we do not know.
+
+pub mod cdi;
+mod config;
+mod edit;
+mod json;
+mod runtime_args;
+mod state;
+
+pub use config::{Config, variables};
+pub use edit::{apply_edits, undo_edits};
+pub use runtime_args::RuntimeArgs;
+pub use state::{STAGES, State};

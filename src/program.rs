@@ -1,0 +1,61 @@
+//! From the program's arguments to the route or the command that they name.
+
+use std::ffi::OsString;
+use std::io::IsTerminal;
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::CommandFactory;
+
+use crate::cli::{Cli, Command};
+use crate::logging::{self, Log};
+use crate::{admin, routes};
+
+const WRONG_USAGE: u8 = 2;
+
+pub fn run(args: Vec<OsString>) -> ExitCode {
+    logging::print_to_stderr();
+    let Cli { config, command } = Cli::from_args(args);
+    if command.is_none() && std::io::stdin().is_terminal() {
+        let _ = Cli::command().write_help(&mut std::io::stderr());
+        return ExitCode::from(WRONG_USAGE);
+    }
+    let command = command.unwrap_or(Command::Prestart);
+    let mut log = Log {
+        to_syslog: command.is_hook(),
+        ..Log::default()
+    };
+    match dispatch(command, config.as_deref(), &mut log) {
+        Ok(status) => status,
+        Err(error) => {
+            log.error(&error);
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn dispatch(command: Command, config: Option<&Path>, log: &mut Log) -> Result<ExitCode> {
+    match command {
+        Command::Enroot => routes::enroot::run(config, log)?,
+        Command::Prestart => routes::prestart::run(config, log)?,
+        Command::Precreate => routes::precreate::run(config, log)?,
+        Command::Finish(args) => routes::finish::run(&args, config, log)?,
+        Command::Runtime { args } => routes::wrapper::run(&args, config, log)?,
+        Command::Cdi(args) => routes::cdi::run(args.output.as_deref(), config)?,
+
+        Command::List(args) => admin::list::run(&args)?,
+        Command::Plan(args) => admin::plan::run(&args, config)?,
+        Command::Doctor(args) => return admin::doctor::run(&args, config),
+        Command::Try(args) => admin::try_out::run(&args, config)?,
+        Command::Snapshot { replace_guids } => admin::snapshot::run(replace_guids)?,
+        Command::Labels(args) => admin::labels::run(args.output.as_deref(), config)?,
+        Command::Install {
+            place,
+            stage,
+            refresh,
+        } => admin::install::install(&place, stage, refresh, config)?,
+        Command::Uninstall(place) => admin::install::uninstall(&place)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}

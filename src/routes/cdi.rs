@@ -1,0 +1,27 @@
+//! `cdi`: writes a spec from which any engine with CDI passes the devices that a container names.
+//! The spec's one hook is `finish`, which runs when such a container starts.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use crate::decide::Offers;
+use crate::host::Host;
+use crate::oci::cdi::Spec;
+use crate::process::OwnCall;
+use crate::{output, policy_file};
+
+pub fn run(destination: Option<&Path>, config: Option<&Path>) -> Result<()> {
+    let host = Host::this_machine()?;
+    let policy = policy_file::load(config)?;
+    let offers = Offers::of(&host, &policy)?;
+    if let Some(warning) = offers.everything.warning() {
+        log::warn!("{warning}");
+    }
+
+    let (spec, warnings) = Spec::of(&offers, &OwnCall::new(config)?);
+    for warning in warnings {
+        log::warn!("{warning}");
+    }
+    output::print_or_write(destination, &output::json(&spec)?)
+}

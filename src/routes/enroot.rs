@@ -1,0 +1,90 @@
+//! enroot runs its hooks inside the container's namespaces, before it changes the root. It tells
+//! them the rest through their environment. stdin is the user's own, and is never read.
+#![expect(
+    clippy::disallowed_methods,
+    reason = "enroot speaks to its hooks through their environment"
+)]
+
+use std::env::var_os;
+use std::fs::OpenOptions;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use crate::apply::Inside;
+use crate::decide::{Container, GIVEN_DEVICES, Runtime, Variables};
+use crate::logging::Log;
+use crate::{limits, process};
+
+pub fn run(config: Option<&Path>, log: &mut Log) -> Result<()> {
+    let environment_file = EnvironmentFile::read()?;
+    let mut variables = Variables::from_enroot_file(&environment_file.content);
+    // The hook's own environment beats the file, even with an empty value, as it does for enroot's
+    // script.
+    variables.extend(process::environment());
+    let Some((request, policy)) = super::request_and_policy(&variables, config, log)? else {
+        return Ok(());
+    };
+
+    let rootfs = path_in("ENROOT_ROOTFS")?.context(
+        "ENROOT_ROOTFS is not set: this command is for enroot to run; `rdma-hook try` runs it by \
+         hand",
+    )?;
+    let container = Container::new(Runtime::Enroot, is_superuser());
+    let given = Inside::already(&rootfs)?.serve(&container, &request, &policy, log)?;
+
+    environment_file.add(GIVEN_DEVICES, &given.join(","))
+}
+
+/// The file from which enroot will set the container's variables.
+#[derive(Default)]
+struct EnvironmentFile {
+    path: Option<PathBuf>,
+    content: Vec<u8>,
+}
+
+impl EnvironmentFile {
+    fn read() -> Result<Self> {
+        let Some(path) = path_in("ENROOT_ENVIRON")? else {
+            return Ok(Self::default());
+        };
+        let content = limits::read_optional_file(&path, limits::ENVIRONMENT_FILE)?;
+        Ok(Self {
+            path: Some(path),
+            content: content.unwrap_or_default(),
+        })
+    }
+
+    fn add(&self, name: &str, value: &str) -> Result<()> {
+        let Some(path) = &self.path else {
+            return Ok(());
+        };
+        let ends_mid_line = self.content.last().is_some_and(|&byte| byte != b'\n');
+        let separator = if ends_mid_line { "\n" } else { "" };
+        append(path, &format!("{separator}{name}={value}\n"))
+            .with_context(|| format!("cannot add {name} to {}", path.display()))
+    }
+}
+
+fn append(path: &Path, text: &str) -> io::Result<()> {
+    let mut file = OpenOptions::new().append(true).create(true).open(path)?;
+    file.write_all(text.as_bytes())
+}
+
+/// Whether the container runs as the host's root. enroot unsets a variable that is false, so any
+/// value is true.
+fn is_superuser() -> bool {
+    var_os("ENROOT_ALLOW_SUPERUSER").is_some_and(|value| !value.is_empty())
+        && process::is_root_outside_too()
+}
+
+/// The path is made absolute, because the hook changes its working directory.
+fn path_in(variable: &str) -> Result<Option<PathBuf>> {
+    let Some(path) = var_os(variable).filter(|path| !path.is_empty()) else {
+        return Ok(None);
+    };
+    let absolute =
+        std::path::absolute(path).with_context(|| format!("cannot resolve {variable}"))?;
+    Ok(Some(absolute))
+}

@@ -1,0 +1,94 @@
+//! `runtime`: Docker and containerd have no hook directory, so this stands in for their runtime. It
+//! edits the bundle's config as `precreate` would, and then becomes runc or crun.
+
+use std::ffi::OsString;
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::precreate;
+use crate::logging::{Log, RuntimeLog};
+use crate::oci::RuntimeArgs;
+use crate::{limits, output, policy_file};
+
+const USUAL_RUNTIMES: [&str; 2] = ["runc", "crun"];
+const USUAL_DIRECTORIES: [&str; 6] = [
+    "/usr/local/sbin",
+    "/usr/local/bin",
+    "/usr/sbin",
+    "/usr/bin",
+    "/sbin",
+    "/bin",
+];
+
+pub fn run(args: &[OsString], config: Option<&Path>, log: &mut Log) -> Result<()> {
+    let parsed = RuntimeArgs::parse(args);
+    log.container_id = parsed.id.map(|id| id.to_string_lossy().into_owned());
+    log.runtime_log = parsed.log.map(|path| RuntimeLog {
+        path,
+        is_json: parsed.log_is_json,
+    });
+    let runtime = match policy_file::runtime(config) {
+        Some(name) => find_runtime(&[&name])?,
+        None => find_runtime(&USUAL_RUNTIMES)?,
+    };
+
+    // A config that is missing is the real runtime's to report.
+    if let Some(path) = parsed.config
+        && let Some(original) = limits::read_optional_file(&path, limits::OCI_CONFIG)?
+        && let Some(edited) = precreate::edit(&original, &path.display().to_string(), config, log)?
+    {
+        ensure!(
+            !parsed.config_is_elsewhere,
+            "{} asks for RDMA devices; make it the bundle's config.json",
+            path.display()
+        );
+        output::replace(&path, &edited, None)?;
+    }
+
+    let error = Command::new(&runtime).args(args).exec();
+    Err(error).with_context(|| format!("cannot run {}", runtime.display()))
+}
+
+/// The first of these programs that there is, unless it is this one under another name.
+fn find_runtime(names: &[&str]) -> Result<PathBuf> {
+    let own = std::fs::metadata("/proc/self/exe").ok();
+    let directories = search_directories();
+    for name in names {
+        for directory in &directories {
+            let path = directory.join(name);
+            if path
+                .metadata()
+                .is_ok_and(|file| is_another_program(&file, own.as_ref()))
+            {
+                return Ok(path);
+            }
+        }
+    }
+    bail!(
+        "cannot find the runtime {}; install it, or set \"runtime\" in the policy to its path",
+        names.join(" or ")
+    )
+}
+
+fn search_directories() -> Vec<PathBuf> {
+    #[expect(
+        clippy::disallowed_methods,
+        reason = "the wrapper's environment is its daemon's, never a container's"
+    )]
+    let search_path = std::env::var_os("PATH").unwrap_or_default();
+    let mut directories: Vec<_> = std::env::split_paths(&search_path).collect();
+    // The working directory is the bundle, so a relative entry could lead into the image.
+    directories.retain(|directory| directory.is_absolute());
+    directories.extend(USUAL_DIRECTORIES.map(PathBuf::from));
+    directories
+}
+
+fn is_another_program(file: &Metadata, own: Option<&Metadata>) -> bool {
+    let is_own = own.is_some_and(|own| (own.dev(), own.ino()) == (file.dev(), file.ino()));
+    file.is_file() && file.mode() & 0o111 != 0 && !is_own
+}

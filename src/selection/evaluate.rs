@@ -1,0 +1,199 @@
+//! The meaning of each kind of term.
+
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+
+use anyhow::Result;
+
+use super::names::Names;
+use super::{Author, Groups, Hit, Match, Members, Part, Scope, Selection, Term, missing, near};
+use crate::host::{Device, Host, PciAddress};
+
+const ANY_CASE: glob::MatchOptions = glob::MatchOptions {
+    case_sensitive: false,
+    require_literal_separator: false,
+    require_literal_leading_dot: false,
+};
+
+/// Finds the devices of one host that terms match.
+pub struct Evaluator<'host, 'a> {
+    host: &'host Host,
+    groups: &'a Groups,
+    /// Says which devices `near=` chooses among.
+    is_within_reach: &'a dyn Fn(&Device) -> bool,
+    allocated_addresses: HashSet<PciAddress>,
+    allocated_names: HashSet<&'a str>,
+    names: Names<'host>,
+    /// Without this, groups that share groups would take exponential time.
+    evaluated_groups: HashMap<String, Rc<Members>>,
+}
+
+impl<'host, 'a> Evaluator<'host, 'a> {
+    pub fn new(
+        host: &'host Host,
+        groups: &'a Groups,
+        is_within_reach: &'a dyn Fn(&Device) -> bool,
+    ) -> Self {
+        Self {
+            host,
+            groups,
+            is_within_reach,
+            allocated_addresses: HashSet::new(),
+            allocated_names: HashSet::new(),
+            names: Names::of(host),
+            evaluated_groups: HashMap::new(),
+        }
+    }
+
+    /// Says what `allocated` matches: PCI addresses, and names of auxiliary devices.
+    pub fn set_allocated(&mut self, ids: &'a [String]) {
+        for id in ids {
+            match PciAddress::parse(id) {
+                Some(address) => self.allocated_addresses.insert(address),
+                None => self.allocated_names.insert(id),
+            };
+        }
+    }
+
+    /// Evaluates a selection that the administrator wrote.
+    pub fn members(&mut self, selection: &Selection) -> Result<Members> {
+        let mut members = Members::none_of(self.host.devices());
+        for term in &selection.include {
+            for hit in self.hits(term, Author::Administrator)? {
+                members.include(hit);
+            }
+        }
+        for term in &selection.exclude {
+            for hit in self.hits(term, Author::Administrator)? {
+                members.exclude(hit);
+            }
+        }
+        Ok(members)
+    }
+
+    /// The devices that `term` matches or may match, in index order.
+    pub fn hits(&mut self, term: &Term, author: Author) -> Result<Vec<Hit<'host>>> {
+        // Starting from a name spares reading the other parts' attributes of every device.
+        let named = term
+            .parts
+            .iter()
+            .find_map(|part| self.names.find(part, author));
+        let mut hits = match named {
+            Some(named) if term.is_name() => return Ok(named),
+            Some(named) => named,
+            None => self.host.devices().iter().map(Hit::sure).collect(),
+        };
+        for part in &term.parts {
+            self.narrow(&mut hits, part, author)?;
+        }
+        // `near=` comes last, so that it chooses among what the other parts leave.
+        for part in &term.parts {
+            if let Part::Near(address) = part {
+                hits.retain(|hit| (self.is_within_reach)(hit.device));
+                hits = near::nearest(self.host.pci_function(*address), hits);
+            }
+        }
+        Ok(hits)
+    }
+
+    /// Fails if `term` names something that this host does not have, or that is outside `scope`.
+    pub fn check_exists(&self, term: &Term, scope: Scope) -> Result<()> {
+        missing::check(self.host, &self.names, term, scope)
+    }
+
+    /// Whether `selection` names a device by its GUID or its interface, which a held one hides.
+    pub fn needs_sight(&self, selection: &Selection) -> bool {
+        self.groups
+            .parts_behind(selection)
+            .into_iter()
+            .any(|part| match part {
+                Part::Guid(_) => true,
+                Part::Name(name) => !self.names.is_own_name(name),
+                _ => false,
+            })
+    }
+
+    /// Drops the hits that `part` does not match.
+    fn narrow(&mut self, hits: &mut Vec<Hit<'host>>, part: &Part, author: Author) -> Result<()> {
+        let members = match part {
+            Part::Group(name) => Some(self.group(name)?),
+            _ => self.named_members(part, author),
+        };
+        for hit in hits.iter_mut() {
+            hit.matched = hit.matched.and(match &members {
+                Some(members) => members.has(hit.device),
+                None => self.has_property(hit.device, part),
+            });
+        }
+        hits.retain(|hit| hit.matched != Match::No);
+        Ok(())
+    }
+
+    fn named_members(&self, part: &Part, author: Author) -> Option<Rc<Members>> {
+        let hits = self.names.find(part, author)?;
+        let mut members = Members::none_of(self.host.devices());
+        for hit in hits {
+            members.include(hit);
+        }
+        Some(Rc::new(members))
+    }
+
+    fn group(&mut self, name: &str) -> Result<Rc<Members>> {
+        if let Some(members) = self.evaluated_groups.get(name) {
+            return Ok(Rc::clone(members));
+        }
+        let members = Rc::new(self.members(self.groups.get(name)?)?);
+        self.evaluated_groups
+            .insert(name.to_owned(), Rc::clone(&members));
+        Ok(members)
+    }
+
+    fn has_property(&self, device: &Device, part: &Part) -> Match {
+        let function = &device.function;
+        match part {
+            Part::Glob(pattern) => pattern
+                .matches_with(device.name().unwrap_or_default(), ANY_CASE)
+                .into(),
+            Part::Link(link) => device.has_link(*link).into(),
+            Part::Kind(kind) => function.kind().map(|own| own == *kind).into(),
+            Part::Driver(name) => function.driver().map(|own| is_driver(own, name)).into(),
+            Part::Vendor(vendor) => function.vendor().map(|own| own == *vendor).into(),
+            Part::Numa(node) => function.numa().map(|own| own == *node).into(),
+            Part::State(state) => device
+                .any_port(|port| port.state().map(|own| own == *state))
+                .into(),
+            Part::MinRate(rate) => device
+                .any_port(|port| port.gigabits().map(|own| own >= *rate))
+                .into(),
+            Part::Allocated => self.is_allocated(device).into(),
+            Part::All => Match::Yes,
+            // These depend on the other devices too, so the callers deal with them.
+            Part::Indices(_)
+            | Part::Name(_)
+            | Part::Pci(_)
+            | Part::Guid(_)
+            | Part::Near(_)
+            | Part::Group(_) => Match::Yes,
+        }
+    }
+
+    fn is_allocated(&self, device: &Device) -> bool {
+        let function = &device.function;
+        match function.own_pci() {
+            Some(address) => self.allocated_addresses.contains(&address),
+            None => !function.is_parentless() && self.allocated_names.contains(function.address()),
+        }
+    }
+}
+
+/// sysfs names the PCI driver, while people often know the RDMA driver above it.
+fn is_driver(pci_driver: &str, asked: &str) -> bool {
+    pci_driver.eq_ignore_ascii_case(asked)
+        || matches!(
+            (pci_driver, asked),
+            ("mlx4_core", "mlx4" | "mlx4_ib")
+                | ("mlx5_core", "mlx5" | "mlx5_ib")
+                | ("ice" | "i40e" | "iavf" | "idpf", "irdma")
+                | ("bnxt_en", "bnxt_re")
+        )
+}

@@ -1,0 +1,113 @@
+//! Selections that have a name, and are asked for as `@name`.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Result, bail, ensure};
+
+use super::{Part, Selection};
+use crate::limits;
+use crate::phrase::{first_few, quote, suggestion};
+
+/// By name in lower case.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Groups(BTreeMap<String, Selection>);
+
+impl Groups {
+    pub fn add(&mut self, name: &str, selection: Selection) -> Result<()> {
+        let replaced = self.0.insert(name.to_owned(), selection);
+        ensure!(
+            replaced.is_none(),
+            "another group has this name; letter case makes no difference"
+        );
+        Ok(())
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &Selection)> {
+        self.0
+            .iter()
+            .map(|(name, selection)| (name.as_str(), selection))
+    }
+
+    pub fn get(&self, name: &str) -> Result<&Selection> {
+        if let Some(selection) = self.0.get(name) {
+            return Ok(selection);
+        }
+        let wanted = format!("@{name}");
+        let known: Vec<_> = self.0.keys().map(|name| format!("@{name}")).collect();
+        let remedy = if known.is_empty() {
+            "the policy has no [groups]".to_owned()
+        } else {
+            format!("the policy has {}", first_few(&known, 16))
+        };
+        bail!(
+            "unknown group {}{}; {remedy}",
+            quote(&wanted),
+            suggestion(&wanted, &known)
+        )
+    }
+
+    /// The parts of `selection`, and those of every group that it leads to.
+    pub fn parts_behind<'a>(&'a self, selection: &'a Selection) -> Vec<&'a Part> {
+        let mut parts = Vec::new();
+        let mut pending = vec![selection];
+        let mut seen = BTreeSet::new();
+        while let Some(selection) = pending.pop() {
+            parts.extend(selection.parts());
+            for name in selection.groups() {
+                if seen.insert(name) {
+                    pending.extend(self.0.get(name));
+                }
+            }
+        }
+        parts
+    }
+
+    pub fn nesting_check(&self) -> NestingCheck<'_> {
+        NestingCheck {
+            groups: self,
+            path: Vec::new(),
+            depths: BTreeMap::new(),
+        }
+    }
+}
+
+/// Finds groups that refer to themselves or to none, or that nest too deep to evaluate.
+pub struct NestingCheck<'a> {
+    groups: &'a Groups,
+    /// The groups that lead to the one being checked.
+    path: Vec<&'a str>,
+    depths: BTreeMap<&'a str, usize>,
+}
+
+impl<'a> NestingCheck<'a> {
+    /// How many groups deep `name` goes.
+    pub fn depth(&mut self, name: &'a str) -> Result<usize> {
+        if let Some(&depth) = self.depths.get(name) {
+            return Ok(depth);
+        }
+        ensure!(
+            !self.path.contains(&name),
+            "the group refers to itself: @{} -> @{name}",
+            self.path.join(" -> @")
+        );
+        self.path.push(name);
+        within_depth_limit(self.path.len())?;
+        let mut depth = 1;
+        for inner in self.groups.get(name)?.groups() {
+            depth = depth.max(1 + self.depth(inner)?);
+        }
+        self.path.pop();
+        within_depth_limit(depth)?;
+        self.depths.insert(name, depth);
+        Ok(depth)
+    }
+}
+
+fn within_depth_limit(depth: usize) -> Result<()> {
+    ensure!(
+        depth <= limits::GROUP_DEPTH,
+        "groups nest deeper than the limit of {}",
+        limits::GROUP_DEPTH
+    );
+    Ok(())
+}

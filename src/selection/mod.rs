@@ -1,0 +1,130 @@
+//! The selection language: `parse` turns text into terms, and `evaluate` finds their devices.
+
+mod evaluate;
+mod groups;
+mod matches;
+mod missing;
+mod names;
+mod near;
+mod parse;
+
+use std::ops::RangeInclusive;
+
+use crate::host::{Device, Guid, Kind, Link, PciAddress};
+pub use evaluate::Evaluator;
+pub use groups::Groups;
+pub use matches::{Hit, Match, Members};
+pub use names::Author;
+pub use parse::is_quote;
+
+/// The default is `none`, which selects no device.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Selection {
+    pub include: Vec<Term>,
+    pub exclude: Vec<Term>,
+}
+
+/// Matches the devices that all its parts match.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Term {
+    /// As it was written.
+    pub text: String,
+    pub parts: Vec<Part>,
+}
+
+/// Text in a part is in lower case.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Part {
+    All,
+    Indices(RangeInclusive<usize>),
+    /// An RDMA name, a verbs node, a scalable function's address or a network interface.
+    Name(String),
+    Pci(PciAddress),
+    Guid(Guid),
+    Glob(glob::Pattern),
+    Link(Link),
+    Kind(Kind),
+    Driver(String),
+    Vendor(u16),
+    Numa(u32),
+    State(&'static str),
+    MinRate(f64),
+    Near(PciAddress),
+    Allocated,
+    Group(String),
+}
+
+impl Part {
+    /// Whether the part names devices, which must then exist. Any other part is a set, which may
+    /// be empty.
+    pub fn names_devices(&self) -> bool {
+        matches!(
+            self,
+            Self::Indices(_) | Self::Name(_) | Self::Pci(_) | Self::Guid(_)
+        )
+    }
+}
+
+impl Term {
+    /// Whether the term is just a name, and not a set that happens to hold a device.
+    pub fn is_name(&self) -> bool {
+        matches!(&self.parts[..], [only] if only.names_devices())
+    }
+}
+
+impl Selection {
+    pub fn all() -> Self {
+        let all = Term {
+            text: "all".to_owned(),
+            parts: vec![Part::All],
+        };
+        Self {
+            include: vec![all],
+            exclude: Vec::new(),
+        }
+    }
+
+    pub fn is_none(&self) -> bool {
+        self.include.is_empty()
+    }
+
+    pub fn is_all(&self) -> bool {
+        self.exclude.is_empty() && self.include.iter().any(|term| term.parts == [Part::All])
+    }
+
+    pub fn parts(&self) -> impl Iterator<Item = &Part> {
+        self.include
+            .iter()
+            .chain(&self.exclude)
+            .flat_map(|term| &term.parts)
+    }
+
+    /// The names of the groups that it refers to directly.
+    pub fn groups(&self) -> impl Iterator<Item = &str> {
+        self.parts().filter_map(|part| match part {
+            Part::Group(name) => Some(name.as_str()),
+            _ => None,
+        })
+    }
+}
+
+/// The vendors among whose devices a selection chooses. Others' stay as the runtime gave them.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Scope {
+    Mellanox,
+    AllVendors,
+}
+
+impl Scope {
+    /// The variable that asks with this scope.
+    pub const fn variable(self) -> &'static str {
+        match self {
+            Self::Mellanox => "MELLANOX_VISIBLE_DEVICES",
+            Self::AllVendors => "RDMA_VISIBLE_DEVICES",
+        }
+    }
+
+    pub fn includes(self, device: &Device) -> bool {
+        self == Self::AllVendors || device.is_mellanox()
+    }
+}
