@@ -1,60 +1,52 @@
-//! Times the hook, the floor and enroot's script in turn on the host that it finds. `benches/run` supplies the hosts.
+//! Times the hook, the floor and enroot's script in turn, on the host that it finds. `benches/run`
+//! supplies the hosts.
 //!
-//! `start HOOK FLOOR SCRIPT ROUNDS SELECTION...`, as root. SCRIPT may be empty, and `void` is "no request".
+//! `start HOOK FLOOR SCRIPT ROUNDS ROUTES SELECTION...`, as root. SCRIPT may be empty, and ROUTES has
+//! commas. The selection `void` is "no request", and `names` names every device.
 
 use std::fs::{self, File};
-use std::io::Write;
+use std::io::{Read, Write};
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
 use nix::mount::{MsFlags, mount};
 use nix::sched::{CloneFlags, setns, unshare};
+use serde_json::{Value, json};
 
 const NONE: Option<&str> = None;
 /// The script takes seconds where the others take milliseconds.
 const SCRIPT_ROUNDS: usize = 3;
 
+struct Programs<'a> {
+    hook: &'a str,
+    floor: &'a str,
+    script: &'a str,
+}
+
 fn main() -> Result<()> {
     let args: Vec<_> = std::env::args().skip(1).collect();
-    let [hook, floor, script, rounds, selections @ ..] = &args[..] else {
-        bail!("run this through benches/run")
+    let [hook, floor, script, rounds, routes, selections @ ..] = &args[..] else {
+        bail!("run this through benches/run");
+    };
+    let programs = Programs {
+        hook,
+        floor,
+        script,
     };
     let bundle = tempfile::tempdir()?;
-    let devices = count("/sys/class/infiniband")?;
+    std::env::set_current_dir(&bundle)?;
+    // The floor stands in for the runtime that the wrapper becomes.
+    fs::write("policy.toml", format!("runtime = {floor:?}"))?;
 
     for selection in selections {
-        for route in ["enroot", "prestart"] {
-            let case = Case {
-                bundle: bundle.path(),
-                route,
-                selection,
-                devices,
-            };
-            let floor_args = if selection == "void" {
-                vec![route]
-            } else {
-                vec![route, selection]
-            };
-            let (mut hook_times, mut floor_times, mut script_times) = (vec![], vec![], vec![]);
-            for round in 0..rounds.parse()? {
-                hook_times.push(case.time(hook, &[route])?);
-                floor_times.push(case.time(floor, &floor_args)?);
-                if route == "enroot" && !script.is_empty() && round < SCRIPT_ROUNDS {
-                    script_times.push(case.time(script, &[])?);
-                }
-            }
-            let (hook, floor) = median(hook_times)
-                .zip(median(floor_times))
-                .context("no rounds")?;
-            let script = median(script_times).map_or("| |".to_owned(), |time| {
-                format!("| {time:.0} | {:.0}", time / hook)
-            });
-            let ratio = hook / floor;
+        for route in routes.split(',') {
+            let case = Case::new(bundle.path(), route, selection, hook)?;
             writeln!(
                 std::io::stdout(),
-                "| {devices} | {selection} | {route} | {hook:.2} | {floor:.2} | {ratio:.2} {script} |"
+                "{}",
+                case.table_row(&programs, rounds.parse()?)?
             )?;
         }
     }
@@ -66,69 +58,134 @@ struct Case<'a> {
     route: &'a str,
     selection: &'a str,
     devices: usize,
+    /// `NAME=value`.
+    request: String,
+    config: Value,
+    hook_args: Vec<String>,
 }
 
-impl Case<'_> {
-    /// Milliseconds from starting `program` to its exit, for a fresh container that has the host's `/dev` and `/sys`.
-    fn time(&self, program: &str, args: &[&str]) -> Result<f64> {
+impl<'a> Case<'a> {
+    fn new(bundle: &'a Path, route: &'a str, selection: &'a str, hook: &str) -> Result<Self> {
+        let names = names_in("/sys/class/infiniband")?;
+        let value = if selection == "names" {
+            names.join(",")
+        } else {
+            selection.to_owned()
+        };
+        let request = format!("MELLANOX_VISIBLE_DEVICES={value}");
+        let mut config = json!({ "root": { "path": "rootfs" }, "process": { "env": [request] } });
+        let hook_args = match route {
+            "wrapper" => ["runtime", "--config", "policy.toml", "create"]
+                .map(String::from)
+                .into(),
+            "finish" => {
+                fs::write("config.json", config.to_string())?;
+                let edited = Command::new(hook)
+                    .arg("precreate")
+                    .stdin(File::open("config.json")?)
+                    .output()?;
+                config = serde_json::from_slice(&edited.stdout)?;
+                let args = config
+                    .pointer("/hooks/createRuntime/0/args")
+                    .context("no finish hook")?;
+                serde_json::from_value::<Vec<String>>(args.clone())?.split_off(1)
+            }
+            _ => vec![route.to_owned()],
+        };
+        Ok(Self {
+            bundle,
+            route,
+            selection,
+            devices: names.len(),
+            request,
+            config,
+            hook_args,
+        })
+    }
+
+    fn table_row(&self, programs: &Programs, rounds: usize) -> Result<String> {
+        let has_script =
+            self.route == "enroot" && self.selection != "names" && !programs.script.is_empty();
+        let (mut hook_times, mut floor_times, mut script_times) = (vec![], vec![], vec![]);
+        for round in 0..rounds {
+            hook_times.push(self.time(programs.hook, &self.hook_args)?);
+            floor_times.push(self.time(programs.floor, &self.floor_args())?);
+            if has_script && round < SCRIPT_ROUNDS {
+                script_times.push(self.time(programs.script, &[])?);
+            }
+        }
+        let hook = median(hook_times).context("no rounds")?;
+        let floor = median(floor_times).context("no rounds")?;
+        let script = match median(script_times) {
+            Some(time) => format!("{time:.0} | {:.0} |", time / hook),
+            None => "| |".to_owned(),
+        };
+        let Self {
+            devices,
+            selection,
+            route,
+            ..
+        } = self;
+        let ratio = hook / floor;
+        Ok(format!(
+            "| {devices} | {selection} | {route} | {hook:.2} | {floor:.2} | {ratio:.2} | {script}"
+        ))
+    }
+
+    /// Precreate and the wrapper only edit a config, so their floor only reads its input.
+    fn mounts(&self) -> bool {
+        matches!(self.route, "enroot" | "prestart" | "finish") && self.selection != "void"
+    }
+
+    fn floor_args(&self) -> Vec<String> {
+        let is_oci_hook = matches!(self.route, "prestart" | "finish");
+        let mut args = vec![if is_oci_hook { "prestart" } else { "enroot" }];
+        if self.mounts() {
+            args.push(if self.selection.parse::<usize>().is_ok() {
+                self.selection
+            } else {
+                "all"
+            });
+        }
+        args.into_iter().map(String::from).collect()
+    }
+
+    /// Milliseconds from starting `program` to its exit, for a fresh container.
+    fn time(&self, program: &str, args: &[String]) -> Result<f64> {
         let host = File::open("/proc/self/ns/mnt")?;
         let rootfs = self.bundle.join("rootfs");
-        unshare(CloneFlags::CLONE_NEWNS)?;
-        mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_SLAVE, NONE)?;
-        for name in ["dev", "sys"] {
-            fs::create_dir_all(rootfs.join(name))?;
-            mount(
-                Some(&*format!("/{name}")),
-                &rootfs.join(name),
-                NONE,
-                MsFlags::MS_BIND | MsFlags::MS_REC,
-                NONE,
-            )?;
-        }
-        let mut container = Command::new("cat")
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()?;
-        // Wait until it runs, so that its own start is not timed.
-        container
-            .stdin
-            .as_mut()
-            .context("no pipe")?
-            .write_all(b".")?;
-        std::io::Read::read_exact(container.stdout.as_mut().context("no pipe")?, &mut [0])?;
-        if self.route == "prestart" {
+        let mut container = start_container(&rootfs)?;
+        if self.route != "enroot" {
             setns(&host, CloneFlags::CLONE_NEWNS)?;
         }
 
-        let request = format!("MELLANOX_VISIBLE_DEVICES={}", self.selection);
-        let config =
-            serde_json::json!({ "root": { "path": "rootfs" }, "process": { "env": [request] } });
-        let state = serde_json::json!({ "status": "creating", "pid": container.id(), "bundle": self.bundle });
-        fs::write(self.bundle.join("environment"), request + "\n")?;
-        fs::write(self.bundle.join("config.json"), config.to_string())?;
-        fs::write(self.bundle.join("state.json"), state.to_string())?;
         std::env::set_current_dir(self.bundle)?;
+        let state = json!({ "status": "creating", "pid": container.id(), "bundle": self.bundle });
+        fs::write("environment", format!("{}\n", self.request))?;
+        fs::write("config.json", self.config.to_string())?;
+        fs::write("state.json", state.to_string())?;
+        let input = if self.route == "precreate" {
+            "config.json"
+        } else {
+            "state.json"
+        };
         let mut command = Command::new(program);
         command
             .args(args)
             .env("ENROOT_ROOTFS", &rootfs)
             .env("ENROOT_ENVIRON", self.bundle.join("environment"));
-        command.stdin(File::open("state.json")?);
+        command
+            .stdin(File::open(input)?)
+            .stdout(File::create("output")?);
 
         let start = Instant::now();
         let status = command.status()?;
         let time = start.elapsed().as_secs_f64() * 1000.0;
 
-        let shown = count(&format!(
-            "/proc/{}/root{}/sys/class/infiniband",
-            container.id(),
-            rootfs.display()
-        ))?;
-        let expected = if matches!(self.selection, "all" | "void") {
-            self.devices
-        } else {
-            1
-        };
+        let root = format!("/proc/{}/root{}", container.id(), rootfs.display());
+        let shown = names_in(&format!("{root}/sys/class/infiniband"))?.len();
+        let is_one_index = self.mounts() && self.selection.parse::<usize>().is_ok();
+        let expected = if is_one_index { 1 } else { self.devices };
         setns(&host, CloneFlags::CLONE_NEWNS)?;
         container.wait()?;
         ensure!(
@@ -139,10 +196,47 @@ impl Case<'_> {
     }
 }
 
-fn count(directory: &str) -> Result<usize> {
-    Ok(fs::read_dir(directory)
-        .with_context(|| directory.to_owned())?
-        .count())
+/// Moves this process into a new mount namespace, and starts a process there that lives until its
+/// stdin is closed. The container has the host's `/dev` and `/sys`.
+fn start_container(rootfs: &Path) -> Result<Child> {
+    unshare(CloneFlags::CLONE_NEWNS)?;
+    mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_SLAVE, NONE)?;
+    for name in ["dev", "sys"] {
+        let destination = rootfs.join(name);
+        fs::create_dir_all(&destination)?;
+        let flags = MsFlags::MS_BIND | MsFlags::MS_REC;
+        mount(
+            Some(&Path::new("/").join(name)),
+            &destination,
+            NONE,
+            flags,
+            NONE,
+        )?;
+    }
+    let mut container = Command::new("cat")
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()?;
+    // Wait until it runs, so that its own start is not timed.
+    container
+        .stdin
+        .as_mut()
+        .context("no pipe")?
+        .write_all(b".")?;
+    container
+        .stdout
+        .as_mut()
+        .context("no pipe")?
+        .read_exact(&mut [0])?;
+    Ok(container)
+}
+
+fn names_in(directory: &str) -> Result<Vec<String>> {
+    let mut names = Vec::new();
+    for entry in fs::read_dir(directory).with_context(|| directory.to_owned())? {
+        names.push(entry?.file_name().to_string_lossy().into_owned());
+    }
+    Ok(names)
 }
 
 fn median(mut times: Vec<f64>) -> Option<f64> {
