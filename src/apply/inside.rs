@@ -14,7 +14,7 @@ use super::{OwnScope, Target};
 use crate::decide::{
     Access, Container, Decision, FoundNodes, Layout, Policy, Request, View, decide, scan_for,
 };
-use crate::host::{Class, Host, Source};
+use crate::host::{Host, Source};
 use crate::logging::Log;
 use crate::selection::Scope;
 
@@ -134,8 +134,7 @@ impl Inside {
     /// number and still be another function's.
     fn confirm_owners(&self, view: &View) -> Result<()> {
         for (device, node) in view.pins.iter().filter_map(|pin| pin.owner) {
-            let entry = Class::of(node).entry(&device.function, &node.name);
-            if self.source.owner_of(&entry) != node.ibdev {
+            if self.source.owner_of(&device.function, &node.name) != node.ibdev {
                 return Err(HostChanged::at(&node.name));
             }
         }

@@ -1,5 +1,5 @@
-//! The covers, and what goes into them. Every mount is made on a descriptor, and Linux 4.18 is
-//! enough.
+//! The covers, and what goes into them. A cover is mounted on a descriptor, never on a path through
+//! the image. Linux 4.18 is enough.
 
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
@@ -8,7 +8,7 @@ use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, OFlag, openat};
 use nix::libc::{MOUNT_ATTR_NOEXEC, MOUNT_ATTR_NOSUID, MOUNT_ATTR_RDONLY, S_IFCHR, S_IFMT};
 use nix::mount::{MntFlags, MsFlags, mount, umount2};
-use nix::sys::stat::{Mode, fstat, mkdirat, umask};
+use nix::sys::stat::{Mode, SFlag, fstat, lstat, mkdirat, mknod, umask};
 use nix::sys::statfs::{PROC_SUPER_MAGIC, fstatfs};
 use nix::unistd::{fchdir, symlinkat, write};
 
@@ -22,9 +22,6 @@ const NONE: Option<&str> = None;
 const NEW_FILE: OFlag = OFlag::O_WRONLY
     .union(OFlag::O_CREAT)
     .union(OFlag::O_EXCL)
-    .union(OFlag::O_CLOEXEC);
-const NODE: OFlag = OFlag::O_PATH
-    .union(OFlag::O_NOFOLLOW)
     .union(OFlag::O_CLOEXEC);
 
 /// `mount(2)` takes only paths. With `/proc/self/fd` as the working directory, a descriptor's
@@ -55,9 +52,10 @@ impl Mounter {
             }
         }
 
-        fchdir(&self.own_descriptors).context("cannot enter /proc/self/fd")?;
         umask(Mode::from_bits_truncate(0o022));
+        self.enter_own_descriptors()?;
         show_nodes(layout, rootfs, node_directory)?;
+        self.enter_own_descriptors()?;
         let mut in_sys_class = Coverer::default();
         for (class, destination) in classes {
             let cover = in_sys_class.cover(destination)?;
@@ -69,7 +67,7 @@ impl Mounter {
 
     /// Empties the covers after a failure, as far as that still works.
     pub fn retract(&self, rootfs: &Rootfs) {
-        if fchdir(&self.own_descriptors).is_err() {
+        if self.enter_own_descriptors().is_err() {
             return;
         }
         let mut destinations = Vec::from(Class::ALL.map(|class| rootfs.class_directory(class)));
@@ -82,35 +80,30 @@ impl Mounter {
             }
         }
     }
+
+    fn enter_own_descriptors(&self) -> Result<()> {
+        fchdir(&self.own_descriptors).context("cannot enter /proc/self/fd")
+    }
 }
 
+/// Leaves the working directory in the cover.
 fn show_nodes(layout: &Layout, rootfs: &Rootfs, destination: Option<Destination>) -> Result<()> {
-    let Some(first) = layout.binds.first() else {
-        if let Some(destination) = destination {
-            Coverer::default().cover(destination)?;
-        }
-        return Ok(());
-    };
-    // A bind's source must be in this mount namespace. Until `pivot_root`, the host's files are.
-    let sources = match openat(AT_FDCWD, NODE_DIR, DIRECTORY, Mode::empty()) {
-        Err(Errno::ENOENT) => return Err(HostChanged::at(&first.name)),
-        other => other.with_context(|| format!("cannot open the host's {NODE_DIR}"))?,
-    };
-    let destination = match destination {
-        Some(destination) => destination,
+    let destination = match (destination, layout.binds.first()) {
+        (Some(destination), _) => destination,
+        (None, None) => return Ok(()),
         // If the container has the host's /dev, the directory was there a moment ago.
-        None => rootfs
+        (None, Some(first)) => rootfs
             .make_node_directory()?
             .ok_or_else(|| HostChanged::at(&first.name))?,
     };
     let cover = Coverer::default().cover(destination)?;
+    if layout.binds.is_empty() {
+        return Ok(());
+    }
+    // Nothing of the image's can be in the new cover, so from in there a plain name is safe.
+    fchdir(&cover).with_context(|| format!("cannot enter {NODE_DIR} in the container"))?;
     for pin in layout.binds {
-        let bound = match bind_node(&sources, &cover, pin) {
-            // A node that is removed meanwhile gives this at whichever step comes next.
-            Err(Errno::ENOENT) => Err(HostChanged::at(&pin.name)),
-            other => other.map_err(Into::into),
-        };
-        bound.with_context(|| format!("cannot bind {NODE_DIR}/{}", pin.name))?;
+        bind_node(pin).with_context(|| format!("cannot bind {NODE_DIR}/{}", pin.name))?;
     }
     restrict_nodes(&cover, layout.binds)
         .context("cannot make the nodes' mounts read-only and private")?;
@@ -118,30 +111,29 @@ fn show_nodes(layout: &Layout, rootfs: &Rootfs, destination: Option<Destination>
         .with_context(|| format!("cannot make udev's links in {NODE_DIR}"))
 }
 
-/// Gives `ENOENT` if the host no longer has such a node with that number.
-fn bind_node(sources: &OwnedFd, cover: &OwnedFd, pin: &Pin) -> nix::Result<()> {
+/// Binds the host's node into the working directory, and checks what has arrived there.
+fn bind_node(pin: &Pin) -> Result<()> {
     let name = pin.name.as_str();
-    let source = openat(sources, name, NODE, Mode::empty())?;
-    let node = fstat(&source)?;
-    if node.st_mode & S_IFMT != S_IFCHR || DeviceNumber::from_raw(node.st_rdev) != pin.number {
-        return Err(Errno::ENOENT);
+    mknod(name, SFlag::S_IFREG, Mode::empty(), 0)?;
+    // Until `pivot_root`, an absolute path leads to the host's file in this namespace too.
+    let source = [NODE_DIR, "/", name].concat();
+    match mount(Some(source.as_str()), name, NONE, MsFlags::MS_BIND, NONE) {
+        Err(Errno::ENOENT) => return Err(HostChanged::at(name)),
+        other => other?,
     }
-    let mount_point = openat(cover, name, NEW_FILE, Mode::empty())?;
-    mount(
-        Some(name_of(&source).as_str()),
-        name_of(&mount_point).as_str(),
-        NONE,
-        MsFlags::MS_BIND,
-        NONE,
-    )
+    let bound = lstat(name)?;
+    if bound.st_mode & S_IFMT != S_IFCHR || DeviceNumber::from_raw(bound.st_rdev) != pin.number {
+        return Err(HostChanged::at(name));
+    }
+    Ok(())
 }
 
 /// A read-only node still opens for writing, but the container's root cannot chmod the host's node
-/// through it.
+/// through it. The cover must be the working directory.
 fn restrict_nodes(cover: &OwnedFd, binds: &[Pin]) -> nix::Result<()> {
     // A bind of a shared mount is its peer, so a later mount on one of these nodes would appear on
     // the host.
-    change_mount(cover, MsFlags::MS_REC | MsFlags::MS_PRIVATE)?;
+    change_mount(".", MsFlags::MS_REC | MsFlags::MS_PRIVATE)?;
     let restrictions = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC;
     if sys::set_mount_flags_below(cover.as_fd(), restrictions).is_ok() {
         // The cover itself stays writable, for later hooks and mounts.
@@ -150,9 +142,8 @@ fn restrict_nodes(cover: &OwnedFd, binds: &[Pin]) -> nix::Result<()> {
     // That call is missing before Linux 5.12, and under a seccomp filter that is older.
     let restrictions = MsFlags::MS_RDONLY | MsFlags::MS_NOSUID | MsFlags::MS_NOEXEC;
     for pin in binds {
-        let bound = openat(cover, pin.name.as_str(), NODE, Mode::empty())?;
         change_mount(
-            &bound,
+            &pin.name,
             MsFlags::MS_REMOUNT | MsFlags::MS_BIND | restrictions,
         )?;
     }
@@ -238,7 +229,7 @@ impl Coverer {
     /// Makes the mount that holds `destination` a slave. Were it shared, a tmpfs on it would empty
     /// the host's directory too.
     fn stop_propagation(&mut self, destination: &Destination) -> nix::Result<()> {
-        match change_mount(&destination.directory, MsFlags::MS_SLAVE) {
+        match change_mount(&name_of(&destination.directory), MsFlags::MS_SLAVE) {
             // The directory is not the root of a mount, so it is on its parent's.
             Err(Errno::EINVAL) => {}
             other => return other,
@@ -257,7 +248,7 @@ fn make_holding_mount_a_slave(directory: BorrowedFd) -> nix::Result<()> {
     let mut ancestor: Option<OwnedFd> = None;
     for _ in 0..DEEPEST {
         let current = ancestor.as_ref().map_or(directory, AsFd::as_fd);
-        match change_mount(&current, MsFlags::MS_SLAVE) {
+        match change_mount(&name_of(&current), MsFlags::MS_SLAVE) {
             Err(Errno::EINVAL) => ancestor = Some(openat(current, "..", DIRECTORY, Mode::empty())?),
             other => return other,
         }
@@ -265,8 +256,8 @@ fn make_holding_mount_a_slave(directory: BorrowedFd) -> nix::Result<()> {
     Err(Errno::EINVAL)
 }
 
-fn change_mount(mount_root: &impl AsRawFd, flags: MsFlags) -> nix::Result<()> {
-    mount(NONE, name_of(mount_root).as_str(), NONE, flags, NONE)
+fn change_mount(path: &str, flags: MsFlags) -> nix::Result<()> {
+    mount(NONE, path, NONE, flags, NONE)
 }
 
 fn name_of(descriptor: &impl AsRawFd) -> String {

@@ -42,13 +42,14 @@ impl<'a> Layout<'a> {
 
         let mut linked_companions = HashSet::new();
         for &(device, node) in &view.listed {
-            layout.link(Class::of(node), device, &node.name);
+            layout.link(Class::of(&node.name), device, &node.name);
             let Some(ibdev) = node.ibdev.as_deref().filter(|_| !device.is_out_of_sight()) else {
                 continue;
             };
             // An RDMA device is listed once: with its verbs node, or else with its first node.
             let is_companion = device.name() != Some(ibdev);
-            if Class::of(node) == Class::Verbs || (is_companion && linked_companions.insert(ibdev))
+            if Class::of(&node.name) == Class::Verbs
+                || (is_companion && linked_companions.insert(ibdev))
             {
                 layout.link(Class::Devices, device, ibdev);
             }
@@ -58,7 +59,7 @@ impl<'a> Layout<'a> {
 
     fn link(&mut self, class: Class, device: &Device, name: &'a str) {
         if let Some(cover) = self.classes.iter_mut().find(|cover| cover.class == class) {
-            let target = ["/sys/", &class.entry(&device.function, name)].concat();
+            let target = class.absolute_entry(&device.function, name);
             cover.links.push(ClassLink { name, target });
         }
     }

@@ -19,9 +19,9 @@ impl Class {
         Self::ConnectionManager,
     ];
 
-    /// The class that lists one of a device's nodes.
-    pub fn of(node: &Node) -> Self {
-        if Node::is_verbs_name(&node.name) {
+    /// The class that lists a device's node of this name.
+    pub fn of(node_name: &str) -> Self {
+        if Node::is_verbs_name(node_name) {
             Self::Verbs
         } else {
             Self::Management
@@ -51,6 +51,35 @@ impl Class {
     pub fn entry(self, function: &Function, name: &str) -> String {
         ["devices/", function.path(), "/", self.name(), "/", name].concat()
     }
+
+    /// The same directory as a link's target in a container.
+    pub fn absolute_entry(self, function: &Function, name: &str) -> String {
+        [
+            "/sys/devices/",
+            function.path(),
+            "/",
+            self.name(),
+            "/",
+            name,
+        ]
+        .concat()
+    }
+}
+
+/// The path, below `/sys`, of an attribute of one of a function's nodes.
+pub fn node_attribute(function: &Function, node_name: &str, attribute: &str) -> String {
+    let class = Class::of(node_name).name();
+    [
+        "devices/",
+        function.path(),
+        "/",
+        class,
+        "/",
+        node_name,
+        "/",
+        attribute,
+    ]
+    .concat()
 }
 
 /// A class that the host has.

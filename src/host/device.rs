@@ -19,7 +19,7 @@ pub struct Device {
     pub function: Function,
     verbs_name: String,
     pub(super) name: OnceCell<Option<String>>,
-    pub(super) identity: OnceCell<Identity>,
+    pub(super) identity: OnceCell<Box<Identity>>,
     pub(super) management_nodes: OnceCell<Vec<Node>>,
     pub(super) interfaces: Lazy<Vec<String>>,
     host_interfaces: Lazy<Vec<String>>,
@@ -52,7 +52,7 @@ impl Device {
     pub fn name(&self) -> Option<&str> {
         let name = self
             .name
-            .get_or_init(|| self.source().owner_of(&self.verbs_entry()));
+            .get_or_init(|| self.source().owner_of(&self.function, &self.verbs_name));
         name.as_deref()
     }
 
@@ -157,19 +157,15 @@ impl Device {
     pub(super) fn identity(&self) -> &Identity {
         self.identity.get_or_init(|| {
             let ibdev = self.name().map(str::to_owned);
-            Identity {
-                verbs: Node::read(self.source(), &self.verbs_name, &self.verbs_entry(), ibdev),
+            Box::new(Identity {
+                verbs: Node::read(self.source(), &self.function, &self.verbs_name, ibdev),
                 listing: self.read_listing(),
-            }
+            })
         })
     }
 
     pub(super) fn source(&self) -> &Source {
         &self.function.source
-    }
-
-    fn verbs_entry(&self) -> String {
-        Class::Verbs.entry(&self.function, &self.verbs_name)
     }
 
     /// The RDMA device's own directory below `/sys`, if the container's network namespace has it.

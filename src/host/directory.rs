@@ -72,17 +72,23 @@ impl Directory {
 
     /// A directory's names, shorter ones first, which puts `umad2` before `umad10`.
     pub fn list(&self, path: &str) -> Result<Vec<String>> {
-        let directory = self.open_file(path, OFlag::O_RDONLY | OFlag::O_DIRECTORY)?;
         let mut names = Vec::new();
+        self.for_each_name(path, |name| names.push(name.to_owned()))?;
+        names.sort_unstable_by(|a, b| natural_order(a).cmp(&natural_order(b)));
+        Ok(names)
+    }
+
+    /// Like `list`, in no order and without keeping the names, for directories that can be large.
+    pub fn for_each_name(&self, path: &str, mut visit: impl FnMut(&str)) -> Result<()> {
+        let directory = self.open_file(path, OFlag::O_RDONLY | OFlag::O_DIRECTORY)?;
         for entry in Dir::from_fd(directory)? {
             if let Ok(name) = entry?.file_name().to_str()
                 && is_file_name(name)
             {
-                names.push(name.to_owned());
+                visit(name);
             }
         }
-        names.sort_unstable_by(|a, b| natural_order(a).cmp(&natural_order(b)));
-        Ok(names)
+        Ok(())
     }
 
     fn open_file(&self, path: &str, flags: OFlag) -> Result<OwnedFd> {

@@ -1,9 +1,11 @@
 //! The parent of an RDMA device: a PCI function, an auxiliary device below one, or nothing.
 
+use std::borrow::Cow;
 use std::rc::Rc;
 
 use super::directory::Directory;
 use super::fact::{Fact, Lazy};
+use super::pci_address::split_at_last;
 use super::{Link, PciAddress, Source};
 
 /// Indices count the devices of one family after the other, in this order.
@@ -45,8 +47,9 @@ pub struct Function {
     address_start: usize,
     /// The PCI function that this is, or that this is directly below, with the length of its path.
     pci: Option<(PciAddress, usize)>,
+    is_scalable: bool,
     family: Family,
-    pub(super) driver: Lazy<String>,
+    driver: Lazy<Cow<'static, str>>,
     pub(super) vendor: Lazy<u16>,
     pub(super) model: Lazy<u16>,
     pub(super) class: Lazy<u16>,
@@ -70,6 +73,7 @@ impl Function {
         Self {
             source: Rc::clone(source),
             address_start: path.len() - address.len(),
+            is_scalable: address.contains(".sf."),
             path,
             pci,
             family,
@@ -84,15 +88,13 @@ impl Function {
     }
 
     /// Records the driver, which decides a PCI function's place in the index order.
-    pub(super) fn set_driver(&mut self, driver: &str) {
-        if self.family == Family::Other {
-            match driver {
-                "mlx4_core" => self.family = Family::Mlx4,
-                "mlx5_core" => self.family = Family::Mlx5,
-                _ => {}
-            }
+    pub(super) fn set_driver(&mut self, driver: Cow<'static, str>) {
+        match (self.family, driver.as_ref()) {
+            (Family::Other, "mlx4_core") => self.family = Family::Mlx4,
+            (Family::Other, "mlx5_core") => self.family = Family::Mlx5,
+            _ => {}
         }
-        self.driver = Fact::Known(driver.to_owned()).into();
+        self.driver = Fact::Known(driver).into();
     }
 
     /// The directory, below `/sys/devices`.
@@ -118,7 +120,7 @@ impl Function {
 
     /// The address that selects this function: a scalable function does not answer to its PF's.
     pub fn own_pci(&self) -> Option<PciAddress> {
-        self.pci().filter(|_| !self.is_scalable())
+        self.pci().filter(|_| !self.is_scalable)
     }
 
     pub fn family(&self) -> Family {
@@ -131,8 +133,10 @@ impl Function {
     }
 
     pub fn driver(&self) -> Fact<&str> {
-        let driver = self.driver.get(|| self.read_linked_name("driver"));
-        driver.map(String::as_str)
+        let driver = self
+            .driver
+            .get(|| self.read_linked_name("driver").map(Cow::from));
+        driver.map(Cow::as_ref)
     }
 
     pub fn vendor(&self) -> Fact<u16> {
@@ -166,7 +170,7 @@ impl Function {
 
     /// The physical function that a VF or scalable function is carved from.
     pub fn carved_from(&self) -> Option<PciAddress> {
-        if self.is_scalable() {
+        if self.is_scalable {
             self.pci()
         } else {
             self.physfn().known()
@@ -177,7 +181,7 @@ impl Function {
         if self.pci.is_none() {
             return Fact::Known(Kind::Virtual);
         }
-        if self.is_scalable() {
+        if self.is_scalable {
             return Fact::Known(Kind::Sf);
         }
         match self.physfn() {
@@ -206,10 +210,6 @@ impl Function {
             return Fact::Absent;
         }
         Fact::from_read(sys.list(&format!("devices/{}/net", self.path)))
-    }
-
-    fn is_scalable(&self) -> bool {
-        self.address().contains(".sf.")
     }
 
     fn read_physfn(&self) -> Fact<PciAddress> {
@@ -245,5 +245,5 @@ impl Function {
 
 /// A path's directory and its last component.
 fn split_last(path: &str) -> (&str, &str) {
-    path.rsplit_once('/').unwrap_or(("", path))
+    split_at_last(b'/', path).unwrap_or(("", path))
 }

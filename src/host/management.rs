@@ -1,19 +1,19 @@
 //! Finding a device's umad and issm nodes. They are joined to it by `ibdev`, never by number.
 
+use super::class::node_attribute;
 use super::{Class, Device, Node};
 
 pub fn read_nodes(device: &Device) -> Vec<Node> {
-    let source = device.source();
-    let directory = Class::Management.directory_in(&device.function);
+    let (source, function) = (device.source(), &device.function);
+    let directory = Class::Management.directory_in(function);
     let mut nodes = Vec::new();
     for name in source.sys.list(&directory).unwrap_or_default() {
-        let entry = format!("{directory}/{name}");
         if Node::is_management_name(&name)
-            && let Some(ibdev) = source.owner_of(&entry)
+            && let Some(ibdev) = source.owner_of(function, &name)
             && (device.name() == Some(&ibdev) || is_companion(device, &ibdev))
         {
-            let mut node = Node::read(source, &name, &entry, Some(ibdev));
-            let port = source.sys.read(&format!("{entry}/port"));
+            let mut node = Node::read(source, function, &name, Some(ibdev));
+            let port = source.sys.read(&node_attribute(function, &name, "port"));
             node.port = port.ok().and_then(|port| port.parse().ok());
             nodes.push(node);
         }
@@ -54,7 +54,7 @@ fn is_companion(device: &Device, ibdev: &str) -> bool {
     }
     // A verbs node whose owner cannot be read might be this device's, so that counts against it.
     verbs_nodes.iter().all(|node| {
-        let owner = source.owner_of(&Class::Verbs.entry(function, node));
+        let owner = source.owner_of(function, node);
         owner.is_some_and(|owner| owner != ibdev)
     })
 }

@@ -6,7 +6,8 @@ use std::str::FromStr;
 use anyhow::Context;
 use nix::libc::{S_IFCHR, S_IFMT};
 
-use super::Source;
+use super::class::node_attribute;
+use super::{Function, Source};
 
 pub const NODE_DIR: &str = "/dev/infiniband";
 pub const RDMA_CM: &str = "rdma_cm";
@@ -84,9 +85,14 @@ pub struct Node {
 }
 
 impl Node {
-    /// Reads the node whose directory below `/sys` is `entry`.
-    pub(super) fn read(source: &Source, name: &str, entry: &str, ibdev: Option<String>) -> Self {
-        let number = source.sys.read(&[entry, "/dev"].concat());
+    /// Reads one of a function's nodes, which the caller has found to belong to `ibdev`.
+    pub(super) fn read(
+        source: &Source,
+        function: &Function,
+        name: &str,
+        ibdev: Option<String>,
+    ) -> Self {
+        let number = source.sys.read(&node_attribute(function, name, "dev"));
         Self {
             name: name.to_owned(),
             ibdev,
@@ -163,7 +169,12 @@ fn is_numbered(name: &str, prefix: &str) -> bool {
 
 /// Whether `name` is safe as one path component, and as part of one line in a file.
 pub fn is_file_name(name: &str) -> bool {
-    !matches!(name, "" | "." | "..")
-        && name.len() <= 255
-        && !name.chars().any(|c| c == '/' || c.is_control())
+    // A scan asks this of every component of every device's path, and bytes are quicker to check.
+    let has_odd_character = if name.is_ascii() {
+        name.bytes()
+            .any(|byte| byte == b'/' || byte.is_ascii_control())
+    } else {
+        name.chars().any(|c| c == '/' || c.is_control())
+    };
+    !has_odd_character && !matches!(name, "" | "." | "..") && name.len() <= 255
 }

@@ -16,9 +16,9 @@ pub struct PciAddress {
 impl PciAddress {
     /// Takes the kernel's form, lspci's (no domain) and nvidia-smi's (a domain of eight digits).
     pub fn parse(text: &str) -> Option<Self> {
-        let (rest, function) = text.rsplit_once('.')?;
-        let (rest, slot) = rest.rsplit_once(':')?;
-        let (domain, bus) = rest.rsplit_once(':').unwrap_or(("0", rest));
+        let (rest, function) = split_at_last(b'.', text)?;
+        let (rest, slot) = split_at_last(b':', rest)?;
+        let (domain, bus) = split_at_last(b':', rest).unwrap_or(("0", rest));
         let address = Self {
             domain: hexadecimal(domain)?,
             bus: hexadecimal(bus)?.try_into().ok()?,
@@ -27,6 +27,12 @@ impl PciAddress {
         };
         (address.slot < 32 && address.function < 8).then_some(address)
     }
+}
+
+/// On texts this short, `rsplit_once` spends most of its time setting up its search.
+pub(super) fn split_at_last(separator: u8, text: &str) -> Option<(&str, &str)> {
+    let position = text.bytes().rposition(|byte| byte == separator)?;
+    Some((text.get(..position)?, text.get(position + 1..)?))
 }
 
 fn hexadecimal(digits: &str) -> Option<u32> {

@@ -1,6 +1,6 @@
 //! Which devices there are, and in what order: one `readlink` for each.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -41,7 +41,7 @@ impl Host {
                 .own_pci()
                 .and_then(|address| drivers.get(&address))
             {
-                device.function.set_driver(driver);
+                device.function.set_driver((*driver).into());
             }
         }
         put_in_index_order(&mut host.devices);
@@ -147,33 +147,28 @@ impl Host {
 
 /// Sorts the devices as enroot's script counts them, with other vendors' last, and numbers them.
 pub(super) fn put_in_index_order(devices: &mut [Device]) {
-    devices.sort_unstable_by(|a, b| {
-        let by_function = place_of(&a.function).cmp(&place_of(&b.function));
-        by_function.then_with(|| place_on_function(a).cmp(&place_on_function(b)))
-    });
+    devices.sort_by_cached_key(family_and_pci);
+    for ties in devices.chunk_by_mut(|a, b| family_and_pci(a) == family_and_pci(b)) {
+        ties.sort_by(|a, b| tie_break(a).cmp(&tie_break(b)));
+    }
     for (index, device) in devices.iter_mut().enumerate() {
         device.index = index;
     }
 }
 
-fn place_of(function: &Function) -> impl Ord {
-    let pci = function.pci();
-    (
-        function.family(),
-        pci.is_none(),
-        pci,
-        natural_order(function.address()),
-    )
+fn family_and_pci(device: &Device) -> (Family, bool, Option<PciAddress>) {
+    let pci = device.function.pci();
+    (device.function.family(), pci.is_none(), pci)
 }
 
-fn place_on_function(device: &Device) -> impl Ord {
+fn tie_break(device: &Device) -> [(usize, &str); 3] {
     // Verbs numbers change when a device moves, so the name is steadier. Mellanox's devices keep
     // the order of enroot's script.
     let name = match device.function.family() {
         Family::Other => device.name().unwrap_or_default(),
         _ => "",
     };
-    (natural_order(name), natural_order(device.verbs_name()))
+    [device.function.address(), name, device.verbs_name()].map(natural_order)
 }
 
 pub(super) fn sort_without_verbs(list: &mut [WithoutVerbs]) {
@@ -195,15 +190,16 @@ fn read_classes(source: &Source) -> Result<Vec<ClassDirectory>> {
 
 /// Which of Mellanox's drivers each function is bound to. Two listings cost less than following
 /// every function's `driver` link.
-fn read_mellanox_drivers(source: &Source) -> Result<HashMap<PciAddress, &'static str>> {
-    let mut drivers = HashMap::new();
+fn read_mellanox_drivers(source: &Source) -> Result<BTreeMap<PciAddress, &'static str>> {
+    let mut drivers = BTreeMap::new();
     for driver in MELLANOX_DRIVERS {
         let path = ["bus/pci/drivers/", driver].concat();
-        let names = if_exists(source.sys.list(&path), &path)?.unwrap_or_default();
-        drivers.reserve(names.len());
-        for address in names.iter().filter_map(|name| PciAddress::parse(name)) {
-            drivers.insert(address, driver);
-        }
+        let listed = source.sys.for_each_name(&path, |name| {
+            if let Some(address) = PciAddress::parse(name) {
+                drivers.insert(address, driver);
+            }
+        });
+        if_exists(listed, &path)?;
     }
     Ok(drivers)
 }
@@ -215,7 +211,10 @@ fn read_devices(source: &Rc<Source>) -> Result<Vec<Device>> {
         .sys
         .below("class/infiniband_verbs")
         .context(CANNOT_LIST)?;
-    let names = class.list(".").context(CANNOT_LIST)?;
+    let mut names = Vec::new();
+    class
+        .for_each_name(".", |name| names.push(name.to_owned()))
+        .context(CANNOT_LIST)?;
     let mut devices = Vec::with_capacity(names.len());
     for name in names {
         if !Node::is_verbs_name(&name) {
@@ -244,12 +243,12 @@ fn if_exists<T>(result: nix::Result<T>, path: &str) -> Result<Option<T>> {
 
 /// The part of a link's target that lies below `/sys/devices`.
 fn below_devices(target: &str) -> Option<&str> {
-    let below_sys = target
-        .strip_prefix("/sys/")
-        .unwrap_or(target)
-        .trim_start_matches("../");
+    let mut below_sys = target.strip_prefix("/sys/").unwrap_or(target);
+    while let Some(rest) = below_sys.strip_prefix("../") {
+        below_sys = rest;
+    }
     let path = below_sys.strip_prefix("devices/")?;
-    path.split('/').all(is_file_name).then_some(path)
+    path.split(['/']).all(is_file_name).then_some(path)
 }
 
 /// The parent's path, from the target of a class's link: `../../devices/PARENT/CLASS/NAME`.

@@ -7,9 +7,10 @@ use nix::fcntl::AtFlags;
 use nix::sys::stat::{fstat, fstatat};
 use nix::sys::statfs::{SYSFS_MAGIC, fstatfs};
 
+use super::class::node_attribute;
 use super::directory::Directory;
-use super::is_file_name;
 use super::netns::{self, Network};
+use super::{Function, is_file_name};
 
 /// The directories are held open, so they stay the host's after the hook enters a container.
 /// The default has nothing to read, and stands behind a snapshot.
@@ -49,9 +50,13 @@ impl Source {
         self.use_container_sysfs(&netns::mount_sysfs(network)?)
     }
 
-    /// The RDMA device that the directory `entry` of `/sys` belongs to at this moment.
-    pub fn owner_of(&self, entry: &str) -> Option<String> {
-        let name = self.sys.read(&[entry, "/ibdev"].concat()).ok()?;
+    /// The RDMA device that a node of `function` belongs to at this moment. `None` if the function
+    /// has no such node.
+    pub fn owner_of(&self, function: &Function, node_name: &str) -> Option<String> {
+        let name = self
+            .sys
+            .read(&node_attribute(function, node_name, "ibdev"))
+            .ok()?;
         is_file_name(&name).then_some(name)
     }
 

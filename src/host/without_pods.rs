@@ -21,10 +21,10 @@ impl Host {
 fn as_if_not_held(device: &Device, pf: Option<&Device>) -> Device {
     let mut steady = device.clone();
     if device.identity().listing == Listing::NotListed {
-        steady.identity = Identity {
+        steady.identity = Box::new(Identity {
             verbs: device.verbs().clone(),
             listing: Listing::Listed,
-        }
+        })
         .into();
         steady.ports = Fact::Absent.into();
         steady.guid = Fact::Absent.into();

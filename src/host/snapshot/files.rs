@@ -121,7 +121,7 @@ impl Files {
         }
 
         for node in device.nodes() {
-            let class = Class::of(node);
+            let class = Class::of(&node.name);
             let entry = self.class_entry(class, function, &node.name);
             if listing != Listing::Unreadable {
                 self.fact(&entry, "ibdev", node.ibdev.as_ref().into());
@@ -146,7 +146,7 @@ impl Files {
     }
 
     fn class_entry(&mut self, class: Class, function: &Function, name: &str) -> String {
-        let entry = format!("/sys/{}", class.entry(function, name));
+        let entry = class.absolute_entry(function, name);
         self.directories.insert(entry.clone());
         self.link_in_sys(&format!("{}/{name}", class.path()), &entry);
         if !function.is_parentless() {

@@ -137,7 +137,7 @@ impl Reader {
         self.once("function", path)?;
         let mut function = Function::at(&self.host.source, path.to_owned());
         if let Some(driver) = fields.take("driver") {
-            function.set_driver(&file_name(driver)?);
+            function.set_driver(file_name(driver)?.into());
         }
         function.vendor = fields.fact("vendor", hexadecimal)?.into();
         function.model = fields.fact("model", hexadecimal)?.into();
@@ -376,10 +376,10 @@ impl DeviceRecord {
         management::sort(&mut self.management_nodes, self.name.as_deref());
         let mut device = Device::new(function.clone(), verbs.name.clone());
         device.name = self.name.into();
-        device.identity = Identity {
+        device.identity = Box::new(Identity {
             verbs,
             listing: self.listing,
-        }
+        })
         .into();
         device.management_nodes = self.management_nodes.into();
         device.interfaces = Fact::Known(self.interfaces).into();
