@@ -1,6 +1,6 @@
 //! `cdi`. The guest has podman use the spec.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::{Bundle, Host, View, changed, words};
 
@@ -108,5 +108,82 @@ fn a_stale_spec_is_refused_only_for_the_devices_that_changed() {
             .stage()
             .feed(&finish)
             .succeeds();
+    }
+}
+
+#[test]
+fn the_minimum_is_counted_when_no_other_route_serves_the_variable() {
+    let host = Host::named("dgx-h100");
+    let finish = finish_command(&host.sh("rdma-hook cdi").json());
+    let variables = ["RDMA_MIN_DEVICES=2", "MELLANOX_VISIBLE_DEVICES=all"];
+    let stage = Bundle::new(&host, &variables)
+        .passing("uverbs3 rdma_cm")
+        .stage();
+    stage
+        .feed(&finish)
+        .refuses(&["RDMA_MIN_DEVICES is 2", "1 usable device"]);
+}
+
+#[test]
+fn beside_prestart_the_minimum_counts_the_devices_of_both() {
+    let host = Host::named("dgx-h100");
+    let finish = finish_command(&host.sh("rdma-hook cdi").json());
+    let finish_hook =
+        json!({ "path": "/run/bin/rdma-hook", "args": Vec::from_iter(finish.split(' ')) });
+    let with_minimum = |minimum| {
+        let stage = Bundle::new(&host, &[minimum, "RDMA_VISIBLE_DEVICES=0"])
+            .passing("uverbs3")
+            .plus("hooks/createRuntime", finish_hook.clone())
+            .with_hook("createRuntime", "prestart")
+            .stage();
+        stage.feed(&finish).quietly().succeeds();
+        stage.prestart()
+    };
+    with_minimum("RDMA_MIN_DEVICES=2").quietly().succeeds();
+    with_minimum("RDMA_MIN_DEVICES=3").refuses(&["RDMA_MIN_DEVICES is 3", "2 usable devices"]);
+}
+
+#[test]
+fn a_management_node_that_is_passed_alone_does_not_make_the_spec_stale() {
+    let host = Host::named("dgx-h100");
+    host.set_policy("management = \"always\"");
+    let finish = finish_command(&host.sh("rdma-hook cdi").json());
+    let stage = Bundle::new(&host, &[])
+        .passing("uverbs0 umad0 issm0 rdma_cm umad1")
+        .stage();
+    stage.feed(&finish).quietly().succeeds();
+    assert_eq!(
+        stage.view(),
+        View::of("mlx5_0", "uverbs0 umad0 issm0 rdma_cm")
+    );
+}
+
+#[test]
+fn a_refusal_names_cdi_and_no_variable() {
+    let finish = finish_command(&Host::named("dgx-h100").sh("rdma-hook cdi").json());
+    let host = Host::replay(&changed(
+        "dgx-h100",
+        "device mlx5_3 ",
+        "device mlx5_3 held ",
+    ));
+    host.set_policy("on_unavailable = \"fail\"");
+    for (variable, nodes, cause) in [
+        (
+            "A=b",
+            "uverbs3",
+            "error: CDI: cannot give 1 RDMA device held",
+        ),
+        (
+            "RDMA_MIN_DEVICES=1",
+            "rdma_cm",
+            "passes the verbs node of no usable device",
+        ),
+    ] {
+        let ran = Bundle::new(&host, &[variable])
+            .passing(nodes)
+            .stage()
+            .feed(&finish);
+        assert!(!ran.stderr.contains("VISIBLE_DEVICES"), "{ran:?}");
+        ran.refuses(&[cause]);
     }
 }

@@ -105,6 +105,11 @@ fn faults_of_ports() {
             "state=init sm-lid=0",
             "warning no-subnet-manager 0000:41:00.0",
         ),
+        (
+            infiniband,
+            "state=?",
+            "warning port-unreadable 0000:41:00.0",
+        ),
         (roce, "(4X EDR)' gid=none", "warning roce-gid 0000:21:00.0"),
         (
             roce,
@@ -189,7 +194,11 @@ fn the_stock_script_stops_jobs_once_a_vf_is_held() {
         ("sriov-node", "error stock-script"),
     ] {
         let host = Host::named(name);
-        host.sh("cd /etc/enroot/hooks.d; echo 'ls /sys/bus/pci/drivers/*/*/infiniband_verbs/*' >50-site.sh").succeeds();
+        host.sh(
+            "cd /etc/enroot/hooks.d; echo 'ls /sys/bus/pci/drivers/*/*/infiniband_verbs/*' \
+            >50-site.sh",
+        )
+        .succeeds();
         assert!(
             !live(&host).join(" ").contains("stock-script"),
             "a file that is not executable is inert"
@@ -209,7 +218,8 @@ fn the_hook_installed_not_at_all_twice_or_in_another_build() {
     };
     assert_eq!(after("rm /etc/enroot/hooks.d/*"), ["warning not-installed"]);
     assert_eq!(after("rdma-hook install podman"), [""; 0]);
-    let by_hand = "mkdir /etc/containers/oci/hooks.d; cp /run/hooks/*-precreate.json /etc/containers/oci/hooks.d";
+    let by_hand = "mkdir /etc/containers/oci/hooks.d; cp /run/hooks/*-precreate.json \
+        /etc/containers/oci/hooks.d";
     assert_eq!(
         after(by_hand),
         ["error misplaced-precreate", "warning installed-twice"]

@@ -6,6 +6,7 @@
     reason = "a test fails by panicking"
 )]
 
+mod agreement;
 mod as_root;
 mod bad_input;
 mod cdi;
@@ -23,6 +24,7 @@ mod real_enroot;
 mod reports;
 mod selection;
 mod snapshot;
+mod stored;
 mod support;
 mod try_out;
 mod wrapper;

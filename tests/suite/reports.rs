@@ -1,6 +1,9 @@
-//! `list` and `plan`. Their JSON is a promise: a change to a stored snapshot here may only add fields.
+//! `list` and `plan`. Their JSON is a promise: a change to a stored snapshot here may only add
+//! fields.
 
-use crate::support::{HOOK, Host, assert_has, command, fixture, many_devices, on_snapshot, run};
+use crate::support::{
+    HOOK, Host, View, assert_has, command, fixture, many_devices, on_snapshot, run, words,
+};
 
 #[test]
 fn list_as_a_table() {
@@ -95,7 +98,7 @@ fn plan_says_what_chose_or_dropped_each_device() {
 fn plan_changes_nothing_and_names_the_mounts_that_the_hook_makes() {
     let host = Host::named("sriov-node");
     let before = host.state();
-    let planned = crate::support::words(
+    let planned = words(
         &host.sh("rdma-hook plan --json 0,3").json()["mounts"],
         "destination",
     );
@@ -132,5 +135,92 @@ fn the_administrators_commands_have_help_with_examples() {
                 .stdout,
             &["Example", &format!("  rdma-hook {verb}")],
         );
+    }
+}
+
+#[test]
+fn plan_prints_a_refusal_with_its_table_and_exits_1() {
+    let host = Host::named("sriov-node");
+    let ran = host.sh("RDMA_MIN_DEVICES=8 rdma-hook plan --json all");
+    let plan: serde_json::Value = serde_json::from_str(&ran.stdout).unwrap();
+    assert_has(
+        plan["refusal"].as_str().unwrap(),
+        &["RDMA_MIN_DEVICES is 8", "4 usable devices"],
+    );
+    assert_eq!(
+        words(&plan["devices"], "outcome"),
+        "given skipped given given skipped given"
+    );
+    assert_eq!(
+        (words(&plan["given"], ""), words(&plan["mounts"], "type")),
+        ("".into(), "".into())
+    );
+    assert!(!ran.stderr.contains("rdma-hook plan"), "{ran:?}");
+    ran.refuses(&["RDMA_MIN_DEVICES is 8"]);
+
+    for (policy, cause) in [
+        ("allow = '0'", "\"allow\""),
+        ("on_unavailable = 'fail'", "on_unavailable"),
+    ] {
+        host.set_policy(policy);
+        let ran = host.sh("rdma-hook plan 0,1");
+        assert_has(
+            &ran.stdout,
+            &["The container does not start: ", cause, "OUTCOME", "mlx5_2"],
+        );
+        ran.refuses(&[cause]);
+    }
+}
+
+#[test]
+fn plan_knows_that_enroot_has_other_vendors_nodes() {
+    let host = Host::named("aws-b200");
+    let plan = host
+        .sh("rdma-hook plan --json --enroot --mellanox 1")
+        .json();
+    let mounts = words(&plan["mounts"], "destination");
+    let binds: Vec<_> = mounts
+        .split(' ')
+        .filter_map(|path| path.strip_prefix("/dev/infiniband/"))
+        .collect();
+    assert_eq!(binds.len(), 10);
+    assert_eq!(
+        View::of("", &binds.join(" ")).dev,
+        host.enroot("MELLANOX_VISIBLE_DEVICES=1").view().dev
+    );
+}
+
+#[test]
+fn an_unreadable_attribute_costs_a_device_only_where_a_selection_needs_it() {
+    let host = Host::named("sriov-node");
+    host.sh("cd /sys/class/infiniband/mlx5_0/ports/1; rm sm_lid rate; mkdir sm_lid rate")
+        .succeeds();
+    host.sh("rdma-hook snapshot >snapshot.txt").succeeds();
+    assert_has(
+        &words(&host.sh("rdma-hook cdi").json()["devices"], "name"),
+        &["mlx5_0"],
+    );
+    assert_eq!(
+        host.enroot("RDMA_VISIBLE_DEVICES=0").quietly().view().names,
+        "mlx5_0"
+    );
+    for from in ["", "--snapshot snapshot.txt"] {
+        let list = host.sh(&format!("rdma-hook list --json {from}")).json();
+        assert_eq!(list["devices"][0]["status"], "usable");
+        assert_eq!(
+            words(
+                &host
+                    .sh(&format!("rdma-hook plan --json {from} 0"))
+                    .quietly()
+                    .json()["given"],
+                ""
+            ),
+            "mlx5_0"
+        );
+        for needs_the_rate in ["0+min-rate=100", "0,^min-rate=400"] {
+            let plan = host.sh(&format!("rdma-hook plan --json {from} {needs_the_rate}"));
+            let plan = plan.warns(&["(mlx5_0)", "cannot be read"]).json();
+            assert_eq!(words(&plan["given"], ""), "");
+        }
     }
 }

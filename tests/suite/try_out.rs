@@ -56,3 +56,12 @@ fn it_explains_itself_where_user_namespaces_are_forbidden() {
             "plan --snapshot",
         ]);
 }
+
+#[test]
+fn the_tests_own_view_shows_a_link_that_leads_nowhere() {
+    let host = Host::named("connectx3");
+    let view = host
+        .sh("ln -s /nowhere /sys/class/infiniband/gone; view")
+        .view();
+    assert_has(&view.names, &["gone(dangling)"]);
+}
