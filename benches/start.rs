@@ -1,8 +1,8 @@
 //! Times the hook, the floor and enroot's script in turn, on the host that it finds. `benches/run`
 //! supplies the hosts.
 //!
-//! `start HOOK FLOOR SCRIPT ROUNDS ROUTES SELECTION...`, as root. SCRIPT may be empty, and ROUTES has
-//! commas. The selection `void` is "no request", and `names` names every device.
+//! `start HOOK FLOOR SCRIPT ROUNDS ROUTES SELECTION...`, as root. SCRIPT may be empty, and ROUTES
+//! has commas. The selection `void` is "no request", and `names` names every device.
 
 use std::fs::{self, File};
 use std::io::{Read, Write};
@@ -36,9 +36,11 @@ fn main() -> Result<()> {
         script,
     };
     let bundle = tempfile::tempdir()?;
-    std::env::set_current_dir(&bundle)?;
     // The floor stands in for the runtime that the wrapper becomes.
-    fs::write("policy.toml", format!("runtime = {floor:?}"))?;
+    fs::write(
+        bundle.path().join("policy.toml"),
+        format!("runtime = {floor:?}"),
+    )?;
 
     for selection in selections {
         for route in routes.split(',') {
@@ -79,10 +81,11 @@ impl<'a> Case<'a> {
                 .map(String::from)
                 .into(),
             "finish" => {
-                fs::write("config.json", config.to_string())?;
+                let unedited = bundle.join("config.json");
+                fs::write(&unedited, config.to_string())?;
                 let edited = Command::new(hook)
                     .arg("precreate")
-                    .stdin(File::open("config.json")?)
+                    .stdin(File::open(unedited)?)
                     .output()?;
                 config = serde_json::from_slice(&edited.stdout)?;
                 let args = config
@@ -159,6 +162,7 @@ impl<'a> Case<'a> {
             setns(&host, CloneFlags::CLONE_NEWNS)?;
         }
 
+        // Entering a mount namespace resets the working directory.
         std::env::set_current_dir(self.bundle)?;
         let state = json!({ "status": "creating", "pid": container.id(), "bundle": self.bundle });
         fs::write("environment", format!("{}\n", self.request))?;
