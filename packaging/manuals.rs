@@ -1,4 +1,5 @@
-//! Writes the man pages and shell completions into the directory that it is given. `packaging/build` runs it.
+//! Writes the man pages and shell completions into the directory that it is given.
+//! `packaging/build` runs it.
 
 use std::fs;
 use std::path::PathBuf;

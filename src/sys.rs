@@ -1,4 +1,5 @@
-//! The system calls that nix does not wrap: `mount_setattr` and `bpf`. All of the crate's `unsafe` is here.
+//! The system calls that nix does not wrap: `mount_setattr` and `bpf`. All of the crate's `unsafe`
+//! is here.
 #![expect(
     unsafe_code,
     reason = "no safe wrapper of these calls is small enough to audit"
@@ -29,7 +30,8 @@ fn mount_setattr(mount: BorrowedFd, lookup: libc::c_int, set: u64, clear: u64) -
     };
     let flags = libc::AT_EMPTY_PATH | lookup;
     let (fd, size) = (mount.as_raw_fd(), size_of_val(&attributes));
-    // SAFETY: the path ends in NUL, the pointer and size describe `attributes`, and the kernel only reads them.
+    // SAFETY: the path ends in NUL, the pointer and size describe `attributes`, and the kernel only
+    // reads them.
     let result = unsafe {
         libc::syscall(
             libc::SYS_mount_setattr,
@@ -64,13 +66,14 @@ pub struct Instruction {
     pub immediate: i32,
 }
 
-/// The start of `union bpf_attr`, then zeros: newer kernels write results to fields that older ones lack.
+/// The start of `union bpf_attr`, then zeros: newer kernels write results to fields that older ones
+/// lack.
 #[repr(C)]
 struct Padded<T>(T, [u64; 16]);
 
 /// # Safety
-/// `attributes` must be laid out as the kernel expects for `command`, and each pointer in it must be valid for the
-/// length that it states.
+/// `attributes` must be laid out as the kernel expects for `command`, and each pointer in it must
+/// be valid for the length that it states.
 unsafe fn bpf<T>(command: u32, attributes: T) -> Result<(libc::c_long, T)> {
     let mut padded = Padded(attributes, [0; 16]);
     // SAFETY: the pointer and size describe `padded`; the caller vouches for its contents.
@@ -199,7 +202,8 @@ pub fn load_device_program(instructions: &[Instruction]) -> Result<OwnedFd> {
         log_and_flags: [0; 3],
         name: *b"rdma_hook\0\0\0\0\0\0\0",
     };
-    // SAFETY: `instructions` has `count` entries, the license ends in NUL, and both outlive the call.
+    // SAFETY: `instructions` has `count` entries, the license ends in NUL, and both outlive the
+    // call.
     let (fd, _) = unsafe { bpf(PROG_LOAD, load) }?;
     // SAFETY: the kernel has just opened this descriptor, and nothing else owns it.
     Ok(unsafe { OwnedFd::from_raw_fd(fd as RawFd) })

@@ -186,8 +186,8 @@ pub fn read_text(directory: &OwnedFd, name: &str) -> Result<String> {
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
-/// Field 22 of `/proc/PID/stat`. Field 2, the command's name, can hold anything, so the count starts
-/// from its end.
+/// Field 22 of `/proc/PID/stat`. Field 2, the command's name, can hold anything, so the count
+/// starts from its end.
 fn start_time(stat: &str) -> Result<u64> {
     let (_, after_name) = stat.rsplit_once(')').unwrap_or_default();
     let ticks = after_name.split_whitespace().nth(19).unwrap_or_default();

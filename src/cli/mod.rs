@@ -15,7 +15,8 @@ use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
     about = "Give a container exactly the RDMA devices it asked for",
     after_help = "\
 A container asks with RDMA_VISIBLE_DEVICES or MELLANOX_VISIBLE_DEVICES.
-With no command and a state on stdin this is `prestart`; under a name that ends in .sh it is `enroot`.
+With no command and a state on stdin this is `prestart`.
+Under a name that ends in .sh it is `enroot`.
 
 Examples:
   rdma-hook try 0,2
@@ -73,21 +74,25 @@ impl Cli {
 #[derive(Subcommand)]
 pub enum Command {
     /// Show the host's RDMA devices
-    #[command(
-        after_help = "Examples:\n  rdma-hook list\n  rdma-hook list --json --snapshot node17.txt"
-    )]
+    #[command(after_help = "\
+Examples:
+  rdma-hook list
+  rdma-hook list --json --snapshot node17.txt")]
     List(ReportArgs),
     /// Show what a selection would give a container, and why; change nothing
-    #[command(
-        after_help = "Examples:\n  rdma-hook plan 'link=ib,^mlx5_0'\n  rdma-hook plan --mellanox --privileged 0,1"
-    )]
+    #[command(after_help = "\
+Examples:
+  rdma-hook plan 'link=ib,^mlx5_0'
+  rdma-hook plan --mellanox --privileged 0,1")]
     Plan(PlanArgs),
     /// Find what would go wrong; exit 1 if something would stop a job
-    #[command(
-        after_help = "Examples:\n  rdma-hook doctor\n  rdma-hook doctor --json --snapshot node17.txt"
-    )]
+    #[command(after_help = "\
+Examples:
+  rdma-hook doctor
+  rdma-hook doctor --json --snapshot node17.txt")]
     Doctor(ReportArgs),
-    /// Run the hook for a throwaway container on a replayed host; needs neither root nor RDMA hardware
+    /// Run the hook for a throwaway container on a replayed host; needs neither root nor RDMA
+    /// hardware
     #[command(after_help = "\
 Examples:
   rdma-hook try
@@ -102,9 +107,9 @@ Examples:
         replace_guids: bool,
     },
     /// Write a Node Feature Discovery feature file
-    #[command(
-        after_help = "Example:\n  rdma-hook labels --output /etc/kubernetes/node-feature-discovery/features.d/rdma-hook"
-    )]
+    #[command(after_help = "\
+Example:
+  rdma-hook labels --output /etc/kubernetes/node-feature-discovery/features.d/rdma-hook")]
     Labels(OutputArgs),
     /// Write a CDI spec of kind rdma-hook.io/hca
     #[command(after_help = "Example:\n  rdma-hook cdi --output /var/run/cdi/rdma-hook.json")]
@@ -141,7 +146,8 @@ Examples:
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<OsString>,
     },
-    /// OCI hook that precreate, runtime and cdi put into a config: shows the nodes that the config passes
+    /// OCI hook that precreate, runtime and cdi put into a config: shows the nodes that the config
+    /// passes
     Finish(FinishArgs),
 }
 

@@ -1,4 +1,5 @@
-//! A view as the mounts, files and links that make it true. The hook makes them; `plan` prints them.
+//! A view as the mounts, files and links that make it true. The hook makes them; `plan` prints
+//! them.
 
 use std::collections::HashSet;
 

@@ -41,7 +41,8 @@ fn cards() -> impl Strategy<Value = Vec<Card>> {
         })
 }
 
-/// Bit N of `held` puts the card with serial N into a pod, which also gives it another verbs number.
+/// Bit N of `held` puts the card with serial N into a pod, which also gives it another verbs
+/// number.
 fn host(cards: &[Card], held: u16) -> Host {
     let mut text =
         "rdma-hook snapshot 1\nclass infiniband\nclass infiniband_verbs\nclass infiniband_mad\n"
@@ -145,11 +146,21 @@ fn labels(host: &Host) -> Vec<String> {
     host.devices().iter().map(Device::label).collect()
 }
 
+fn seeded() -> Config {
+    Config {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    }
+}
+
 proptest! {
-    #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(seeded())]
 
     #[test]
-    fn a_container_gets_all_of_a_devices_nodes_and_no_others(cards in cards(), held: u16, selection in terms()) {
+    fn a_container_gets_all_of_a_devices_nodes_and_no_others(
+        cards in cards(), held: u16, selection in terms()
+    ) {
         if let Some((nodes, given)) = serve(&host(&cards, held), &selection, "all") {
             let given = cards.iter().filter(|card| given.contains(&format!("dev{}", card.serial)));
             prop_assert_eq!(nodes, given.flat_map(nodes_of).collect());
@@ -162,16 +173,22 @@ proptest! {
     }
 
     #[test]
-    fn the_result_is_within_allow(cards in cards(), held: u16, selection in terms(), allow in terms()) {
+    fn the_result_is_within_allow(
+        cards in cards(), held: u16, selection in terms(), allow in terms()
+    ) {
         let (host, allow) = (host(&cards, held), allow.replace("allocated", "numa=0"));
-        if let Some(((_, given), (_, allowed))) = serve(&host, &selection, &allow).zip(serve(&host, &allow, "all")) {
+        if let Some((_, given)) = serve(&host, &selection, &allow)
+            && let Some((_, allowed)) = serve(&host, &allow, "all")
+        {
             let (_, uncapped) = serve(&host, &selection, "all").unwrap();
             prop_assert_eq!(given, &uncapped & &allowed);
         }
     }
 
     #[test]
-    fn an_exclusion_never_adds(cards in cards(), held: u16, selection in terms(), exclusion in terms()) {
+    fn an_exclusion_never_adds(
+        cards in cards(), held: u16, selection in terms(), exclusion in terms()
+    ) {
         let host = host(&cards, held);
         if let Some((_, without)) = serve(&host, &selection, "all") {
             let (_, with) = serve(&host, &format!("{selection},^{exclusion}"), "all").unwrap();
@@ -182,7 +199,9 @@ proptest! {
     #[test]
     fn indices_follow_the_glob_of_enroots_script(cards in cards()) {
         let mellanox = cards.iter().filter(|card| card.driver.starts_with("mlx"));
-        let globbed: BTreeSet<_> = mellanox.map(|card| (format!("{}/{}/", card.driver, card.address), card.serial)).collect();
+        let globbed: BTreeSet<_> = mellanox
+            .map(|card| (format!("{}/{}/", card.driver, card.address), card.serial))
+            .collect();
         for (index, (_, serial)) in globbed.into_iter().enumerate() {
             let (_, given) = serve(&host(&cards, 0), &index.to_string(), "all").unwrap();
             prop_assert_eq!(given, BTreeSet::from([format!("dev{serial}")]));

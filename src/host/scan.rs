@@ -222,7 +222,8 @@ fn read_devices(source: &Rc<Source>) -> Result<Vec<Device>> {
         }
         let target = match class.read_link(&name) {
             Err(Errno::ENOENT) => continue,
-            // Without its parent a device has no place in the order, and those after it would shift.
+            // Without its parent a device has no place in the order, and those after it would
+            // shift.
             other => other
                 .with_context(|| format!("cannot read the link {}/{name}", Class::Verbs.path()))?,
         };

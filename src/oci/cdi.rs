@@ -1,4 +1,5 @@
-//! A CDI spec: for each name that it offers, the edits that an engine makes to a container's config.
+//! A CDI spec: for each name that it offers, the edits that an engine makes to a container's
+//! config.
 
 use std::collections::HashSet;
 use std::path::Path;

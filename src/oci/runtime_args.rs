@@ -1,4 +1,5 @@
-//! Just enough of runc's and crun's command line to find the bundle of a `create` or `run`, and the log.
+//! Just enough of runc's and crun's command line to find the bundle of a `create` or `run`, and the
+//! log.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -29,7 +30,8 @@ const VERB_FLAGS_WITH_VALUE: [&str; 8] = [
 pub struct RuntimeArgs {
     /// The config of the container to be created; `None` for any other verb.
     pub config: Option<PathBuf>,
-    /// crun's `--config` names another file than the bundle's `config.json`, which is the one that hooks read.
+    /// crun's `--config` names another file than the bundle's `config.json`, which is the one that
+    /// hooks read.
     pub config_is_elsewhere: bool,
     pub id: Option<OsString>,
     pub log: Option<PathBuf>,
@@ -40,38 +42,46 @@ impl RuntimeArgs {
     pub fn parse(args: &[OsString]) -> Self {
         let mut parsed = Self::default();
         let mut words = args.iter().map(|arg| arg.as_bytes());
-        let verb = loop {
-            match next(&mut words, &GLOBAL_FLAGS_WITH_VALUE) {
-                Some(Word::Flag(b"log", path)) => parsed.log = log_path(path),
-                Some(Word::Flag(b"log-format", format)) => parsed.log_is_json = format == b"json",
-                Some(Word::Flag(b"help" | b"h" | b"version" | b"v" | b"V", _)) | None => {
-                    return parsed;
-                }
-                Some(Word::Flag(..)) => {}
-                Some(Word::Plain(verb)) => break verb,
-            }
-        };
-        if !matches!(verb, b"create" | b"run") {
-            return parsed;
+        if let Some(b"create" | b"run") = parsed.read_up_to_verb(&mut words) {
+            parsed.read_after_verb(&mut words);
         }
+        parsed
+    }
+
+    /// Returns the verb, unless the runtime is only to print its help or its version.
+    fn read_up_to_verb<'a>(
+        &mut self,
+        words: &mut impl Iterator<Item = &'a [u8]>,
+    ) -> Option<&'a [u8]> {
+        loop {
+            match next(words, &GLOBAL_FLAGS_WITH_VALUE)? {
+                Word::Flag(b"log", path) => self.log = log_path(path),
+                Word::Flag(b"log-format", format) => self.log_is_json = format == b"json",
+                Word::Flag(b"help" | b"h" | b"version" | b"v" | b"V", _) => return None,
+                Word::Flag(..) => {}
+                Word::Plain(verb) => return Some(verb),
+            }
+        }
+    }
+
+    fn read_after_verb<'a>(&mut self, words: &mut impl Iterator<Item = &'a [u8]>) {
         let (mut bundle, mut config) = (path(b"."), path(b"config.json"));
         // Both runtimes take flags after the container's id too.
-        while let Some(word) = next(&mut words, &VERB_FLAGS_WITH_VALUE) {
+        while let Some(word) = next(words, &VERB_FLAGS_WITH_VALUE) {
             match word {
                 Word::Flag(b"bundle" | b"b", value) => bundle = path(value),
                 Word::Flag(b"config" | b"f", value) => config = path(value),
-                Word::Flag(b"help" | b"h", _) => return parsed,
+                Word::Flag(b"help" | b"h", _) => return,
                 Word::Flag(..) => {}
-                Word::Plain(id) => parsed.id = Some(OsStr::from_bytes(id).to_owned()),
+                Word::Plain(id) => self.id = Some(OsStr::from_bytes(id).to_owned()),
             }
         }
-        parsed.config_is_elsewhere = config != path(b"config.json");
-        parsed.config = Some(if parsed.config_is_elsewhere {
-            config
+        self.config_is_elsewhere = config != path(b"config.json");
+        if self.config_is_elsewhere {
+            self.config = Some(config);
         } else {
-            bundle.join(config)
-        });
-        parsed
+            self.config = Some(bundle.join(config));
+        }
     }
 }
 

@@ -1,4 +1,5 @@
-//! What `prestart` and `finish` share: from the state on stdin into the container's mount namespace.
+//! What `prestart` and `finish` share: from the state on stdin into the container's mount
+//! namespace.
 
 use anyhow::{Context, Result};
 

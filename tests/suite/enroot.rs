@@ -54,7 +54,8 @@ fn the_rdma_variable_wins_and_its_none_hides_everything() {
 #[test]
 fn the_own_environment_beats_the_file_where_the_last_line_wins() {
     let host = Host::named("dgx-h100");
-    let start = "enroot-start --env MELLANOX_VISIBLE_DEVICES=1 --env '  MELLANOX_VISIBLE_DEVICES=\"2\"\r' /view";
+    let start = "enroot-start --env MELLANOX_VISIBLE_DEVICES=1 --env '  \
+        MELLANOX_VISIBLE_DEVICES=\"2\"\r' /view";
     assert_eq!(host.sh(start).view().names, "mlx5_2");
     assert_eq!(
         host.sh(&format!("MELLANOX_VISIBLE_DEVICES=3 {start}"))
@@ -91,14 +92,18 @@ fn an_environment_that_is_not_utf8_is_passed_over_unless_it_is_the_request() {
 #[test]
 fn the_container_is_told_what_it_was_given() {
     Host::named("sriov-node")
-        .sh("RDMA_VISIBLE_DEVICES=3,0,1 enroot-start --env RDMA_HOOK_DEVICES=forged printenv RDMA_HOOK_DEVICES")
+        .sh(
+            "RDMA_VISIBLE_DEVICES=3,0,1 enroot-start --env RDMA_HOOK_DEVICES=forged printenv \
+            RDMA_HOOK_DEVICES",
+        )
         .prints("mlx5_0,mlx5_1");
 }
 
 #[test]
 fn an_environment_file_without_a_last_newline_stays_whole() {
     let host = Host::named("sriov-node");
-    host.sh("mkdir rootfs; printf RDMA_VISIBLE_DEVICES=0 >env; ENROOT_ENVIRON=env ENROOT_ROOTFS=rootfs unshare -m rdma-hook enroot; cat env")
+    host.sh("mkdir rootfs; printf RDMA_VISIBLE_DEVICES=0 >env; \
+        ENROOT_ENVIRON=env ENROOT_ROOTFS=rootfs unshare -m rdma-hook enroot; cat env")
         .prints("RDMA_VISIBLE_DEVICES=0\nRDMA_HOOK_DEVICES=mlx5_0");
 }
 
@@ -128,8 +133,12 @@ fn the_host_is_unchanged_and_a_restricted_dev_gets_the_same() {
 #[test]
 fn class_entries_are_links_that_lead_to_the_function_and_abi_version_stays() {
     Host::named("sriov-node")
-        .sh("umask 077; MELLANOX_VISIBLE_DEVICES=2 enroot-start sh -c 'cd /sys/class; test -L infiniband/mlx5_3
-            realpath infiniband/mlx5_3/device; cat infiniband_*/abi_version; stat -c %a infiniband_verbs/abi_version'")
+        .sh(
+            "umask 077; MELLANOX_VISIBLE_DEVICES=2 enroot-start sh -c 'cd /sys/class; \
+            test -L infiniband/mlx5_3
+            realpath infiniband/mlx5_3/device; cat infiniband_*/abi_version; \
+            stat -c %a infiniband_verbs/abi_version'",
+        )
         .prints("/sys/devices/pci0000:3a/0000:3a:01.0/0000:3b:00.2\n5\n6\n444");
 }
 

@@ -13,7 +13,8 @@ const PATHS: [&str; 7] = [
     "sys/class/infiniband_verbs",
     "sys/class/infiniband_mad",
 ];
-const SKELETON: &str = "mkdir -p dev/infiniband sys/class/infiniband sys/class/infiniband_verbs sys/class/infiniband_mad";
+const SKELETON: &str = "mkdir -p dev/infiniband sys/class/infiniband sys/class/infiniband_verbs \
+    sys/class/infiniband_mad";
 
 /// A directory outside every container, laid out so that any link into it would lead somewhere.
 fn host_with_bait() -> Host {
@@ -54,7 +55,8 @@ fn a_symlink_or_a_file_in_any_component_is_refused_before_anything_is_touched() 
 #[test]
 fn a_forged_tree_is_no_source_of_facts_or_nodes() {
     let host = host_with_bait();
-    // It claims that index 0 is uverbs9, that mlx5_0 is not there, and that the container has an EFA node.
+    // It claims that index 0 is uverbs9, that mlx5_0 is not there, and that the container has an
+    // EFA node.
     let forge = "cp -a /sys/class /sys/devices sys/; rm -r sys/devices/*/*/0000:73:00.0/infiniband
         ln -sfn uverbs9 sys/class/infiniband_verbs/uverbs8
         mkdir dev/infiniband; ln -s /etc/passwd dev/infiniband/uverbs8

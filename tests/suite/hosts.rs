@@ -73,7 +73,10 @@ fn an_smi_device_comes_with_its_functions_management_nodes() {
 #[test]
 fn udev_links_stay_for_the_devices_given() {
     Host::named("gb300-infiniband")
-        .sh("MELLANOX_VISIBLE_DEVICES=0 enroot-start find /dev/infiniband -type l -printf '%P %l\\n' | sort")
+        .sh(
+            "MELLANOX_VISIBLE_DEVICES=0 enroot-start find /dev/infiniband -type l -printf '%P \
+            %l\\n' | sort",
+        )
         .prints("by-ibdev/uverbs-mlx5_0 ../uverbs0\nby-path/pci-0000:03:00.0 ../uverbs0");
 }
 
@@ -300,8 +303,11 @@ fn a_broken_device_is_skipped_with_its_reason_and_keeps_its_index() {
 #[test]
 fn an_entry_that_has_vanished_affects_its_device_alone() {
     let host = Host::named("connectx3");
-    host.sh("rm -r $(readlink -f /sys/class/infiniband_verbs/uverbs1) $(readlink -f /sys/class/infiniband_mad/umad3)")
-        .succeeds();
+    host.sh(
+        "rm -r $(readlink -f /sys/class/infiniband_verbs/uverbs1) $(readlink -f \
+        /sys/class/infiniband_mad/umad3)",
+    )
+    .succeeds();
     let ran = host
         .enroot_with_management("MELLANOX_VISIBLE_DEVICES=0,1")
         .warns(&["0000:81:00.0", "vanished"]);

@@ -6,7 +6,8 @@ const STOCK: &str = "/etc/enroot/hooks.d/99-mellanox.sh";
 
 fn host_with_stock_script() -> Host {
     let host = Host::named("sriov-node");
-    let script = "#!/bin/sh\n[ \"${MELLANOX_VISIBLE_DEVICES:-void}\" = void ] # unlike rdma-hook, it fails on this host\n";
+    let script = "#!/bin/sh\n[ \"${MELLANOX_VISIBLE_DEVICES:-void}\" = void ] # unlike \
+        rdma-hook, it fails on this host\n";
     host.sh(&format!("rm {STOCK}")).succeeds();
     host.write(STOCK, script);
     host.sh(&format!("chmod 750 {STOCK}; touch -d 2020-01-01 {STOCK}"))
@@ -15,9 +16,12 @@ fn host_with_stock_script() -> Host {
 }
 
 fn etc(host: &Host) -> String {
-    host.sh("find /etc/enroot /etc/containers $HOME -type f -printf '%p %m %T@ ' -exec cksum {} ';' 2>/dev/null | sort")
-        .ok()
-        .stdout
+    host.sh(
+        "find /etc/enroot /etc/containers $HOME -type f -printf '%p %m %T@ ' -exec cksum {} \
+        ';' 2>/dev/null | sort",
+    )
+    .ok()
+    .stdout
 }
 
 #[test]
@@ -52,8 +56,11 @@ fn enroots_script_is_replaced_and_comes_back_byte_for_byte() {
 fn after_an_upgrade_of_enroot_the_newer_script_comes_back_and_the_older_is_kept() {
     let host = host_with_stock_script();
     let upgrade = format!("rdma-hook install enroot; rm {STOCK}; echo newer >{STOCK}");
-    host.sh(&format!("{{ {upgrade}; rdma-hook install enroot; rdma-hook uninstall enroot; }} >/dev/null; cat {STOCK}; grep -c void {STOCK}.stock.1"))
-        .prints("newer\n1");
+    host.sh(&format!(
+        "{{ {upgrade}; rdma-hook install enroot; rdma-hook uninstall enroot; \
+        }} >/dev/null; cat {STOCK}; grep -c void {STOCK}.stock.1"
+    ))
+    .prints("newer\n1");
 }
 
 #[test]
@@ -63,7 +70,12 @@ fn a_user_installs_beside_the_stock_script_and_turns_that_off() {
         &host.sh("rdma-hook install enroot --user").ok().stdout,
         &["MELLANOX_VISIBLE_DEVICES=void"],
     );
-    let view = host.enroot("HOOKS_DIRS=\"/etc/enroot/hooks.d $HOME/.config/enroot/hooks.d\" MELLANOX_VISIBLE_DEVICES=void RDMA_VISIBLE_DEVICES=2").view();
+    let view = host
+        .enroot(
+            "HOOKS_DIRS=\"/etc/enroot/hooks.d $HOME/.config/enroot/hooks.d\" \
+        MELLANOX_VISIBLE_DEVICES=void RDMA_VISIBLE_DEVICES=2",
+        )
+        .view();
     assert_eq!(view, View::of("mlx5_3", "uverbs3 rdma_cm"));
     host.sh("rdma-hook uninstall enroot --user >/dev/null; ls -A $HOME/.config/enroot/hooks.d")
         .prints("");
@@ -87,7 +99,8 @@ fn podman_gets_one_file_for_one_stage_and_is_told_where_to_look() {
     let host = Host::named("sriov-node");
     let file = "/etc/containers/oci/hooks.d/rdma-hook.json";
     host.sh(&format!(
-        "mkdir -p /etc/containers/oci/hooks.d; sed s/RDMA_HOOK/EDITED/ /run/hooks/rdma-hook.json >{file}"
+        "mkdir -p /etc/containers/oci/hooks.d; sed s/RDMA_HOOK/EDITED/ /run/hooks/rdma-hook.json \
+         >{file}"
     ))
     .succeeds();
     let before = etc(&host);
@@ -143,8 +156,11 @@ fn podmans_own_hooks_dir_stays_in_the_list() {
 #[test]
 fn an_enroot_under_another_prefix_is_found_on_path() {
     let host = Host::named("sriov-node");
-    host.sh("rm -r /etc/enroot; [ ! -e /usr/local/etc ] || mount -t tmpfs tmpfs /usr/local/etc; mkdir /run/prefix")
-        .succeeds();
+    host.sh(
+        "rm -r /etc/enroot; [ ! -e /usr/local/etc ] || mount -t tmpfs tmpfs /usr/local/etc; \
+        mkdir /run/prefix",
+    )
+    .succeeds();
     host.write(
         "/run/bin/enroot",
         "config::export ENROOT_SYSCONF_PATH \"/run/prefix\"\n",

@@ -51,8 +51,11 @@ fn the_file_is_replaced_whole_or_not_at_all() {
     host.sh("rdma-hook labels --output features.d/rdma")
         .refuses(&["config.toml"]);
     host.set_policy(GROUPS);
-    host.sh("cmp first features.d/rdma; rdma-hook labels --output features.d/rdma; ls -A features.d; stat -c '%a %h' first features.d/rdma")
-        .prints("rdma\n644 1\n644 1");
+    host.sh(
+        "cmp first features.d/rdma; rdma-hook labels --output features.d/rdma; \
+        ls -A features.d; stat -c '%a %h' first features.d/rdma",
+    )
+    .prints("rdma\n644 1\n644 1");
     host.sh("rdma-hook labels --output /dev/null")
         .refuses(&["not a regular file"]);
 }

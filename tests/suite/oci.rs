@@ -1,4 +1,5 @@
-//! `prestart` and `finish`, run by hand on a container that is at the stage for them. `as_root` has them under runc.
+//! `prestart` and `finish`, run by hand on a container that is at the stage for them. `as_root` has
+//! them under runc.
 
 use serde_json::json;
 
@@ -60,12 +61,18 @@ fn without_a_request_nothing_can_fail() {
 fn what_a_strict_parser_would_refuse_is_taken() {
     let host = Host::named("sriov-node");
     let bundle = Bundle::new(&host, &["ODD=here", "RDMA_VISIBLE_DEVICES=0"])
-        .with("process/capabilities/bounding", json!(["CAP_FROM_THE_FUTURE"]))
+        .with(
+            "process/capabilities/bounding",
+            json!(["CAP_FROM_THE_FUTURE"]),
+        )
         .with("process/user", json!(null))
         .with("annotations", json!(null))
         .with(
             "linux/resources",
-            json!({ "pids": { "limit": null }, "devices": [{ "allow": false, "type": "", "major": -1 }] }),
+            json!({
+                "pids": { "limit": null },
+                "devices": [{ "allow": false, "type": "", "major": -1 }],
+            }),
         );
     let mut stage = bundle.stage();
     let (before, after) = stage
@@ -80,7 +87,9 @@ fn what_a_strict_parser_would_refuse_is_taken() {
         [before.as_bytes(), b"\xff\\ud800", after.as_bytes()].concat(),
     );
     // As crun 1.26 can leave it.
-    stage.state = json!({ "ociVersion": "1.0", "id": "x", "pid": stage.pid, "root": "rootfs", "status": "created" });
+    stage.state = json!({
+        "ociVersion": "1.0", "id": "x", "pid": stage.pid, "root": "rootfs", "status": "created",
+    });
     stage
         .feed(&format!("cd {}; rdma-hook", stage.bundle.directory))
         .quietly()
@@ -149,7 +158,8 @@ fn a_refused_request_has_touched_nothing() {
 #[test]
 fn the_hooks_own_environment_changes_nothing() {
     let host = Host::named("sriov-node");
-    let hostile = "RUST_LOG=trace LD_PRELOAD=/run/scratch/evil.so ENROOT_ALLOW_SUPERUSER=y ENROOT_ROOTFS=/ ENROOT_ENVIRON=/etc/passwd \
+    let hostile = "RUST_LOG=trace LD_PRELOAD=/run/scratch/evil.so ENROOT_ALLOW_SUPERUSER=y \
+        ENROOT_ROOTFS=/ ENROOT_ENVIRON=/etc/passwd \
                    RDMA_MIN_DEVICES=9 PCIDEVICE_X=0000:af:00.0 SYSFS_PATH=/nowhere";
     let variables: Vec<_> = hostile
         .split_whitespace()
@@ -205,7 +215,8 @@ fn kubernetes_is_told_by_annotations_that_podman_does_not_set() {
     let host = Host::named("sriov-node");
     let podman = json!({
         "io.container.manager": "libpod", "io.kubernetes.cri-o.ContainerType": "container",
-        "io.kubernetes.cri-o.SandboxID": "x", "io.kubernetes.cri-o.TTY": "false", "io.kubernetes.cri-o.Created": "x",
+        "io.kubernetes.cri-o.SandboxID": "x", "io.kubernetes.cri-o.TTY": "false",
+        "io.kubernetes.cri-o.Created": "x",
     });
     let posing_as_podman =
         json!({ "io.container.manager": "libpod", "io.kubernetes.cri-o.ContainerID": "x" });
@@ -252,7 +263,9 @@ fn passed_nodes_stay_only_for_a_selected_device_whatever_management_says() {
 #[test]
 fn a_capability_token_in_dev_infiniband_is_there_only_if_the_config_names_it() {
     let host = Host::named("sriov-node");
-    host.sh("cd /dev/infiniband; touch mlx5_perm_ctrl_local; mount --bind /dev/null mlx5_perm_ctrl_local").succeeds();
+    host.sh("cd /dev/infiniband; touch mlx5_perm_ctrl_local; \
+        mount --bind /dev/null mlx5_perm_ctrl_local")
+        .succeeds();
     let bundle = || Bundle::new(&host, &["RDMA_VISIBLE_DEVICES=0"]);
     let with_host_dev = bundle()
         .with_host_dev("rprivate")
@@ -308,7 +321,8 @@ fn finish_counts_the_passed_devices_against_the_minimum() {
 #[test]
 fn a_pods_host_path_that_its_cgroup_denies_is_no_device() {
     let host = Host::named("sriov-node");
-    let mount = json!({ "destination": "/dev/infiniband/uverbs0", "source": "/dev/infiniband/uverbs0", "type": "bind" });
+    let path = "/dev/infiniband/uverbs0";
+    let mount = json!({ "destination": path, "source": path, "type": "bind" });
     let pod = Bundle::new(&host, &["RDMA_VISIBLE_DEVICES=all", "RDMA_MIN_DEVICES=1"])
         .in_kubernetes()
         .plus("mounts", mount);

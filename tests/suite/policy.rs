@@ -15,7 +15,8 @@ fn given(policy: &str, selection: &str) -> String {
     words(&plan(policy, selection).json()["given"], "")
 }
 
-const GROUPS: &str = "allow = \"@compute\"\n[groups]\nstorage = \"mlx5_1,mlx5_2,mlx5_7,mlx5_8,mlx5_99\"\nCompute = \"^@storage\"\n";
+const GROUPS: &str = "allow = \"@compute\"\n[groups]\nstorage = \
+    \"mlx5_1,mlx5_2,mlx5_7,mlx5_8,mlx5_99\"\nCompute = \"^@storage\"\n";
 
 #[test]
 fn allow_cuts_sets_down_and_refuses_names() {

@@ -26,14 +26,19 @@ fn host_with_enroot() -> (Host, String) {
         "",
     )
     .succeeds();
-    host.sh("rdma-hook install enroot; touch /dev/log; echo '/usr /usr none rbind,ro' >/etc/enroot/mounts.d/50-usr.fstab
-        make-rootfs image; cd image/etc; touch environment fstab shadow gshadow; cd ../..; mksquashfs image image.sqsh -quiet -no-progress")
-        .succeeds();
+    host.sh(
+        "rdma-hook install enroot; touch /dev/log; echo '/usr /usr none rbind,ro' \
+        >/etc/enroot/mounts.d/50-usr.fstab
+        make-rootfs image; cd image/etc; touch environment fstab shadow gshadow; cd ../..; \
+        mksquashfs image image.sqsh -quiet -no-progress",
+    )
+    .succeeds();
     let bin = enroot.parent().unwrap().display();
     (
         host,
         format!(
-            "export PATH=$PATH:{bin} ENROOT_SYSCONF_PATH=/etc/enroot ENROOT_LOGIN_SHELL=n XDG_RUNTIME_DIR=$HOME/run; mkdir -p $HOME; cd $HOME"
+            "export PATH=$PATH:{bin} ENROOT_SYSCONF_PATH=/etc/enroot ENROOT_LOGIN_SHELL=n \
+             XDG_RUNTIME_DIR=$HOME/run; mkdir -p $HOME; cd $HOME"
         ),
     )
 }
@@ -54,7 +59,9 @@ fn as_root_and_as_a_user_with_and_without_a_restricted_dev() {
     ] {
         for settings in ["", "ENROOT_RESTRICT_DEV=y"] {
             let start = format!(
-                "{setup}; enroot create -f -n c /run/scratch/image.sqsh >/dev/null 2>&1; enroot start -e MELLANOX_VISIBLE_DEVICES=1,2 c sh -c \"/view; printenv RDMA_HOOK_DEVICES\""
+                "{setup}; enroot create -f -n c /run/scratch/image.sqsh >/dev/null 2>&1; \
+                 enroot start -e MELLANOX_VISIBLE_DEVICES=1,2 c sh -c \"/view; \
+                 printenv RDMA_HOOK_DEVICES\""
             );
             let ran = host
                 .sh(&format!("{settings} {who} sh -ec '{start}'"))
@@ -70,7 +77,11 @@ fn as_root_and_as_a_user_with_and_without_a_restricted_dev() {
 #[ignore = "needs root, and enroot on PATH"]
 fn the_installed_hook_travels_with_a_bundle() {
     let (host, setup) = host_with_enroot();
-    host.sh(&format!("{setup}; enroot bundle -o /run/scratch/job.run /run/scratch/image.sqsh; rm -r /etc/enroot; umount /run/bin/rdma-hook")).succeeds();
+    host.sh(&format!(
+        "{setup}; enroot bundle -o /run/scratch/job.run /run/scratch/image.sqsh; \
+        rm -r /etc/enroot; umount /run/bin/rdma-hook"
+    ))
+    .succeeds();
     let view = host
         .sh("mkdir -p $HOME; MELLANOX_VISIBLE_DEVICES=2 ENROOT_LOGIN_SHELL=n ./job.run /view")
         .view();
@@ -81,7 +92,11 @@ fn the_installed_hook_travels_with_a_bundle() {
 #[ignore = "needs root, and enroot on PATH"]
 fn a_user_gets_past_the_stock_script_with_their_own_hooks_directory() {
     let (host, setup) = host_with_enroot();
-    host.sh(&format!("rdma-hook uninstall enroot; {setup}; enroot create -n c /run/scratch/image.sqsh; rdma-hook install enroot --user")).succeeds();
+    host.sh(&format!(
+        "rdma-hook uninstall enroot; {setup}; \
+        enroot create -n c /run/scratch/image.sqsh; rdma-hook install enroot --user"
+    ))
+    .succeeds();
     let stock = host.sh(&format!(
         "{setup}; MELLANOX_VISIBLE_DEVICES=all enroot start c /view"
     ));

@@ -275,7 +275,8 @@ fn allocated_is_what_the_device_plugin_gave() {
     let intel = "PCIDEVICE_INTEL_COM_INTEL_SRIOV_NETDEVICE";
     let intel_info = (
         &*format!("{intel}_INFO"),
-        r#"{"0000:5e:01.1":{"extra":{"pf":"0000:5e:00.0"},"rdma":{"uverbs":"/dev/infiniband/uverbs3"}}}"#,
+        r#"{"0000:5e:01.1":{"extra":{"pf":"0000:5e:00.0"},
+            "rdma":{"uverbs":"/dev/infiniband/uverbs3"}}}"#,
     );
     let several_pools = [
         ("PCIDEVICE_A-B", "0000:c3:00.2,0000:c3:00.5"),

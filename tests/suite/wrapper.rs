@@ -1,4 +1,5 @@
-//! `runtime`, around a program that prints its arguments. `as_root` and the guest have it around real runtimes.
+//! `runtime`, around a program that prints its arguments. `as_root` and the guest have it around
+//! real runtimes.
 
 use crate::support::{Bundle, Host, assert_has};
 
@@ -8,7 +9,8 @@ fn host_with_printing_runtime() -> Host {
         "/run/bin/runc",
         "#!/bin/sh\nprintf '%s|' \"${0##*/}\" \"$@\"; exit ${STATUS:-0}",
     );
-    host.sh("chmod +x /run/bin/runc; cp /run/bin/runc /run/bin/other; ln -s rdma-hook /run/bin/rdma-hook-runtime")
+    host.sh("chmod +x /run/bin/runc; cp /run/bin/runc /run/bin/other; \
+        ln -s rdma-hook /run/bin/rdma-hook-runtime")
         .succeeds();
     host
 }
@@ -100,7 +102,8 @@ fn a_broken_policy_still_names_the_runtime_for_a_container_that_asks_for_nothing
 #[test]
 fn the_wrapper_never_runs_itself() {
     let host = host_with_printing_runtime();
-    host.sh("mkdir first; ln -s /run/bin/rdma-hook first/runc; PATH=$PWD/first:$PATH rdma-hook-runtime list")
+    host.sh("mkdir first; ln -s /run/bin/rdma-hook first/runc; \
+        PATH=$PWD/first:$PATH rdma-hook-runtime list")
         .prints("runc|list|");
 }
 

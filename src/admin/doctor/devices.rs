@@ -135,7 +135,8 @@ fn no_verbs(hardware: &WithoutVerbs) -> Finding {
     let finding = severity.finding(
         "no-verbs",
         "the function has no verbs device, and so no index",
-        "if it should have RDMA, load mlx5_ib or mlx4_ib, check that RoCE is enabled, and see dmesg",
+        "if it should have RDMA, load mlx5_ib or mlx4_ib, check that RoCE is enabled, and see \
+         dmesg",
     );
     finding.about(&hardware.function, hardware.name.as_deref())
 }

@@ -1,4 +1,4 @@
-//! The findings as text and as JSON. `docs/commands.md` documents the JSON; its fields are a promise.
+//! The findings as text and as JSON, whose fields are a promise: see `docs/commands.md`.
 
 use serde::Serialize;
 

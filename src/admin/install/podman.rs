@@ -147,7 +147,8 @@ fn hook_file(stage: Stage, call: &OwnCall) -> Result<Value> {
     Ok(file)
 }
 
-/// Whether `install` could have written this. A file that someone has edited is theirs, and is kept.
+/// Whether `install` could have written this. A file that someone has edited is theirs, and is
+/// kept.
 fn is_unedited_hook_file(content: &[u8]) -> bool {
     let file: Value = serde_json::from_slice(content).unwrap_or_default();
     let call = OwnCall {

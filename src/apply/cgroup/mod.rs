@@ -20,7 +20,8 @@ use super::target::read_text;
 use crate::host::DeviceNumber;
 pub use locate::OwnScope;
 
-const REMEDY: &str = "cannot let the container open its RDMA nodes (the precreate, runtime and cdi routes need no such change)";
+const REMEDY: &str = "cannot let the container open its RDMA nodes (the precreate, runtime and \
+                      cdi routes need no such change)";
 
 struct Cgroup {
     directory: OwnedFd,

@@ -1,6 +1,8 @@
-//! Device programs as data: writing the part that allows our nodes, and working out what a program would answer.
+//! Device programs as data: writing the part that allows our nodes, and working out what a program
+//! would answer.
 //!
-//! A program gets three words in register 1: `access << 16 | type`, major and minor. It returns 1 to allow.
+//! A program gets three words in register 1: `access << 16 | type`, major and minor. It returns 1
+//! to allow.
 
 use anyhow::{Result, bail};
 
@@ -38,8 +40,8 @@ const ACCESS_AND_TYPE: i16 = 0;
 const MAJOR: i16 = 1;
 const MINOR: i16 = 2;
 
-/// Instructions that allow reading and writing `numbers`, which must be sorted. For any other access
-/// they run on into what follows them, with register 1 intact.
+/// Instructions that allow reading and writing `numbers`, which must be sorted. For any other
+/// access they run on into what follows them, with register 1 intact.
 pub fn allowing(numbers: &[DeviceNumber]) -> Result<Vec<Instruction>> {
     let mut blocks = Vec::new();
     for run in numbers.chunk_by(are_consecutive) {
@@ -81,8 +83,8 @@ fn skip_if(condition: u8, value: u32, count: i16) -> Instruction {
     instruction(JUMP | condition, 2, 0, count, value)
 }
 
-/// Whether the program lets `number` be opened for reading and writing. `None` if it uses instructions that those of
-/// runc, crun and systemd do not.
+/// Whether the program lets `number` be opened for reading and writing. `None` if it uses
+/// instructions that those of runc, crun and systemd do not.
 pub fn allows(program: &[Instruction], number: DeviceNumber) -> Option<bool> {
     run(
         program,
@@ -90,43 +92,24 @@ pub fn allows(program: &[Instruction], number: DeviceNumber) -> Option<bool> {
     )
 }
 
+/// A small interpreter. It follows only forward jumps, so it always ends.
 fn run(program: &[Instruction], context: [u32; 3]) -> Option<bool> {
     let mut registers = [0_u64; 16];
     let mut context_is_intact = true;
     let mut next = 0;
     loop {
-        let &Instruction {
-            code,
-            registers: fields,
-            offset,
-            immediate,
-        } = program.get(next)?;
+        let instruction = program.get(next)?;
         next += 1;
-        let (low, high) = (usize::from(fields & 0xf), usize::from(fields >> 4));
-        let (destination, source) = if cfg!(target_endian = "little") {
-            (low, high)
-        } else {
-            (high, low)
-        };
-        let width = if matches!(code & CLASS, ALU32 | JUMP32) {
-            u64::from(u32::MAX)
-        } else {
-            u64::MAX
-        };
-        let left = registers.get(destination)? & width;
-        let right = if code & FROM_REGISTER == 0 {
-            i64::from(immediate) as u64
-        } else {
-            *registers.get(source)?
-        } & width;
+        let (code, offset) = (instruction.code, instruction.offset);
+        let (destination, source) = destination_and_source(instruction);
+        let (left, right) = operands(instruction, &registers)?;
         let result = match code & CLASS {
             _ if code == EXIT => return Some(registers.first()? & 1 == 1),
             _ if code == LOAD_WORD && source == 1 && context_is_intact && offset % 4 == 0 => {
                 u64::from(*context.get(usize::try_from(offset / 4).ok()?)?)
             }
-            ALU32 | ALU64 if offset == 0 => calculate(code & OPERATION, left, right)? & width,
+            ALU32 | ALU64 if offset == 0 => calculate(code & OPERATION, left, right)? & mask(code),
             JUMP | JUMP32 if code != JUMP32 | ALWAYS => {
-                // Only forward jumps are followed, so this loop ends.
                 if holds(code & OPERATION, left, right)? {
                     next += usize::try_from(offset).ok()?;
                 }
@@ -134,8 +117,40 @@ fn run(program: &[Instruction], context: [u32; 3]) -> Option<bool> {
             }
             _ => return None,
         };
-        context_is_intact &= destination != 1;
+        if destination == 1 {
+            context_is_intact = false;
+        }
         *registers.get_mut(destination)? = result;
+    }
+}
+
+fn destination_and_source(instruction: &Instruction) -> (usize, usize) {
+    let low = usize::from(instruction.registers & 0xf);
+    let high = usize::from(instruction.registers >> 4);
+    if cfg!(target_endian = "little") {
+        (low, high)
+    } else {
+        (high, low)
+    }
+}
+
+fn operands(instruction: &Instruction, registers: &[u64]) -> Option<(u64, u64)> {
+    let (destination, source) = destination_and_source(instruction);
+    let left = *registers.get(destination)?;
+    let right = if instruction.code & FROM_REGISTER == 0 {
+        i64::from(instruction.immediate) as u64
+    } else {
+        *registers.get(source)?
+    };
+    let mask = mask(instruction.code);
+    Some((left & mask, right & mask))
+}
+
+/// The bits of a register that an instruction works on.
+fn mask(code: u8) -> u64 {
+    match code & CLASS {
+        ALU32 | JUMP32 => u64::from(u32::MAX),
+        _ => u64::MAX,
     }
 }
 

@@ -4,7 +4,8 @@ use serde_json::json;
 
 use crate::support::{Bundle, Host, View, fixture};
 
-/// `strace` arguments for each call of these kinds that `trace` shows, once killing the hook and once failing the call.
+/// `strace` arguments for each call of these kinds that `trace` shows, once killing the hook and
+/// once failing the call.
 fn injections(trace: &str, calls: &str) -> Vec<String> {
     let mut injections = Vec::new();
     for call in calls.split(' ') {
@@ -46,7 +47,8 @@ fn a_container_starts_with_no_more_than_it_asked_for_or_not_at_all() {
     assert_eq!(start("-o /run/scratch/trace").view(), asked_for);
     let before = host.state();
 
-    let calls = "openat read newfstatat fstat fstatfs getdents64 readlinkat setns fchdir mount mount_setattr symlinkat write bpf";
+    let calls = "openat read newfstatat fstat fstatfs getdents64 readlinkat setns fchdir mount \
+        mount_setattr symlinkat write bpf";
     let injections = injections(&host.read("/run/scratch/trace"), calls);
     let mut refused = 0;
     for injection in &injections {

@@ -1,13 +1,18 @@
-//! The device cgroup: under the machine's own hierarchy, and under v2. The guest has v1, and the finer points of v2.
+//! The device cgroup: under the machine's own hierarchy, and under v2. The guest has v1, and the
+//! finer points of v2.
 
 use serde_json::json;
 
 use crate::support::{Bundle, Host, assert_has, fixture, many_devices};
 
-/// A hybrid machine keeps its unified hierarchy aside; runc takes it for the only one if it is on top.
+/// A hybrid machine keeps its unified hierarchy aside; runc takes it for the only one if it is on
+/// top.
 fn use_cgroup_v2(host: &Host) {
-    host.sh("cd /sys/fs; if [ -d cgroup/unified ]; then mount --bind cgroup/unified cgroup; fi; stat -fc %T cgroup")
-        .prints("cgroup2fs");
+    host.sh(
+        "cd /sys/fs; if [ -d cgroup/unified ]; then mount --bind cgroup/unified cgroup; fi; \
+        stat -fc %T cgroup",
+    )
+    .prints("cgroup2fs");
 }
 
 fn in_both_hierarchies(snapshot: &str, check: impl Fn(&Host)) {
@@ -20,8 +25,10 @@ fn in_both_hierarchies(snapshot: &str, check: impl Fn(&Host)) {
 #[test]
 #[ignore = "needs root and runc"]
 fn exactly_the_chosen_nodes_open_even_after_mknod() {
-    let script = "cd /dev; mknod chosen c 231 195; mknod other c 231 192; mknod umad c 231 3; mknod block b 231 195
-        /access infiniband/uverbs3 infiniband/rdma_cm chosen null other umad; head -c 1 block 2>&1 | grep -o 'not permitted'";
+    let script = "cd /dev; mknod chosen c 231 195; mknod other c 231 192; mknod umad c 231 3; \
+        mknod block b 231 195
+        /access infiniband/uverbs3 infiniband/rdma_cm chosen null other umad; \
+        head -c 1 block 2>&1 | grep -o 'not permitted'";
     in_both_hierarchies(&fixture("sriov-node"), |host| {
         let bundle = Bundle::new(host, &["RDMA_VISIBLE_DEVICES=2"]).running(script);
         let expected = "allowed\nallowed\nallowed\nallowed\ndenied\ndenied\nnot permitted";
@@ -62,7 +69,8 @@ fn a_cgroup_that_another_process_shares_is_not_widened() {
         let bundle = Bundle::new(host, &["RDMA_VISIBLE_DEVICES=2"]);
         let join = format!(
             "sleep 20 >/dev/null 2>&1 & echo $! >/run/scratch/stranger
-            for procs in /sys/fs/cgroup/devices/{0}/cgroup.procs /sys/fs/cgroup/{0}/cgroup.procs; do [ ! -e $procs ] || echo $! >$procs; done
+            for procs in /sys/fs/cgroup/devices/{0}/cgroup.procs \
+            /sys/fs/cgroup/{0}/cgroup.procs; do [ ! -e $procs ] || echo $! >$procs; done
             /run/bin/rdma-hook; status=$?; kill $!; wait; exit $status",
             bundle.id
         );
@@ -96,8 +104,10 @@ fn a_thousand_devices_under_cgroup_v2_with_a_thousand_open_files() {
         .map(|index| format!("{index},"))
         .collect();
     for (selection, count) in [("all", 1025), (&every_other, 513)] {
-        let bundle = Bundle::new(&host, &[&format!("RDMA_VISIBLE_DEVICES={selection}")])
-            .running("mknod /dev/other c 400 992; /access /dev/infiniband/* /dev/other | uniq -c | tr -s ' '");
+        let bundle = Bundle::new(&host, &[&format!("RDMA_VISIBLE_DEVICES={selection}")]).running(
+            "mknod /dev/other c 400 992; /access /dev/infiniband/* /dev/other | \
+                uniq -c | tr -s ' '",
+        );
         let expected = format!(" {count} allowed\n 1 denied");
         bundle
             .run_with("ulimit -n 1024; rdma-hook runtime")

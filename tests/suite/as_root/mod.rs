@@ -1,4 +1,5 @@
-//! Real device numbers, real cgroups and the real runc, on replayed hosts. `tests/run` turns these on.
+//! Real device numbers, real cgroups and the real runc, on replayed hosts. `tests/run` turns these
+//! on.
 
 mod faults;
 mod grants;

@@ -1,5 +1,6 @@
 //! OCI bundles on a replayed host, for runc or for running a hook by hand.
 
+use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde_json::{Value, json};
@@ -15,7 +16,8 @@ pub struct Bundle<'a> {
 }
 
 impl<'a> Bundle<'a> {
-    /// A container that runs `/view` with these variables, under a rule that denies every device. It has no hook yet.
+    /// A container that runs `/view` with these variables, under a rule that denies every device.
+    /// It has no hook yet.
     pub fn new(host: &'a Host, variables: &[&str]) -> Self {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
         let id = format!(
@@ -33,13 +35,18 @@ impl<'a> Bundle<'a> {
             "process": {
                 "args": ["/view"], "cwd": "/", "user": { "uid": 0, "gid": 0 },
                 "env": ([&["PATH=/usr/sbin:/usr/bin"], variables].concat()),
-                "capabilities": { "bounding": capabilities, "effective": capabilities, "permitted": capabilities },
+                "capabilities": {
+                    "bounding": capabilities, "effective": capabilities, "permitted": capabilities,
+                },
             },
             "mounts": [
                 { "destination": "/proc", "type": "proc", "source": "proc" },
-                { "destination": "/dev", "type": "tmpfs", "source": "tmpfs", "options": ["nosuid", "mode=755"] },
-                { "destination": "/sys", "type": "bind", "source": "/sys", "options": ["rbind", "ro"] },
-                { "destination": "/usr", "type": "bind", "source": "/usr", "options": ["rbind", "ro"] },
+                {
+                    "destination": "/dev", "type": "tmpfs", "source": "tmpfs",
+                    "options": ["nosuid", "mode=755"],
+                },
+                from_host("/sys", "ro"),
+                from_host("/usr", "ro"),
             ],
             "linux": {
                 "cgroupsPath": format!("/{id}"),
@@ -82,16 +89,20 @@ impl<'a> Bundle<'a> {
     }
 
     /// As a device plugin or `--device` does it: the node, and a rule for it.
-    pub fn passing(self, nodes: &str) -> Self {
-        nodes.split(' ').fold(self, |bundle, node| {
+    pub fn passing(mut self, nodes: &str) -> Self {
+        for node in nodes.split(' ') {
             let path = format!("/dev/infiniband/{node}");
-            let rdev = std::os::unix::fs::MetadataExt::rdev(&std::fs::metadata(bundle.host.path(&path)).unwrap());
+            let rdev = std::fs::metadata(self.host.path(&path)).unwrap().rdev();
             let (major, minor) = (nix::libc::major(rdev), nix::libc::minor(rdev));
-            bundle.plus("linux/devices", json!({ "path": path, "type": "c", "major": major, "minor": minor })).plus(
-                "linux/resources/devices",
-                json!({ "allow": true, "type": "c", "major": major, "minor": minor, "access": "rw" }),
-            )
-        })
+            let device = json!({ "path": path, "type": "c", "major": major, "minor": minor });
+            let rule = json!({
+                "allow": true, "type": "c", "major": major, "minor": minor, "access": "rw",
+            });
+            self = self
+                .plus("linux/devices", device)
+                .plus("linux/resources/devices", rule);
+        }
+        self
     }
 
     pub fn in_kubernetes(self) -> Self {
@@ -102,10 +113,7 @@ impl<'a> Bundle<'a> {
     }
 
     pub fn with_host_dev(self, propagation: &str) -> Self {
-        self.with(
-            "mounts/1",
-            json!({ "destination": "/dev", "type": "bind", "source": "/dev", "options": ["rbind", propagation] }),
-        )
+        self.with("mounts/1", from_host("/dev", propagation))
     }
 
     pub fn running(self, script: &str) -> Self {
@@ -150,7 +158,10 @@ impl<'a> Bundle<'a> {
             .shell(&format!("exec stage {}/rootfs \"$SCRIPT\"", self.directory));
         let (process, pid) = Process::start(stage.env("SCRIPT", script));
         let pid: i32 = pid.parse().unwrap();
-        let state = json!({ "ociVersion": "1.0.2", "id": self.id, "status": "creating", "pid": pid, "bundle": self.directory });
+        let state = json!({
+            "ociVersion": "1.0.2", "id": self.id, "status": "creating", "pid": pid,
+            "bundle": self.directory,
+        });
         Stage {
             bundle: self,
             pid,
@@ -166,6 +177,10 @@ impl<'a> Bundle<'a> {
                 Err(_) => &mut value[key],
             })
     }
+}
+
+fn from_host(path: &str, option: &str) -> Value {
+    json!({ "destination": path, "type": "bind", "source": path, "options": ["rbind", option] })
 }
 
 /// A container at the moment when its hooks run.

@@ -11,11 +11,15 @@ const FURNISH: &str = r#"
     mkdir bin etc enroot cdi && mkdir -m 1777 scratch
     cp "$CHECKOUT"/tests/bin/* bin/ && cp -r "$CHECKOUT"/hooks . && chmod -R a+rX bin hooks
     touch bin/rdma-hook && mount --bind "$HOOK" bin/rdma-hook
-    for name in passwd group nsswitch.conf ld.so.cache; do if [ -e /etc/$name ]; then cp /etc/$name etc/; fi; done
+    for name in passwd group nsswitch.conf ld.so.cache; do
+        if [ -e /etc/$name ]; then cp /etc/$name etc/; fi
+    done
     if [ -d /etc/alternatives ]; then cp -dr /etc/alternatives etc/; fi
     touch etc/hosts etc/hostname etc/resolv.conf
-    mkdir -p etc/rdma-hook etc/enroot/hooks.d && ln -s /run/bin/rdma-hook etc/enroot/hooks.d/99-mellanox.sh
-    cd / && mount --rbind /dev/.run /run && mount --bind /run/etc /etc && umount -l /dev/.run && rmdir /dev/.run
+    mkdir -p etc/rdma-hook etc/enroot/hooks.d
+    ln -s /run/bin/rdma-hook etc/enroot/hooks.d/99-mellanox.sh
+    cd / && mount --rbind /dev/.run /run && mount --bind /run/etc /etc
+    umount -l /dev/.run && rmdir /dev/.run
     echo ready && exec cat
 "#;
 
@@ -38,7 +42,8 @@ impl Host {
         )
     }
 
-    /// Needs root. The nodes have their real numbers and no driver, and the machine's cgroups are there.
+    /// Needs root. The nodes have their real numbers and no driver, and the machine's cgroups are
+    /// there.
     pub fn with_real_nodes(snapshot: &str) -> Self {
         assert!(nix::unistd::geteuid().is_root(), "this test needs root");
         Self::start(
@@ -84,7 +89,8 @@ impl Host {
         self.sh(&format!("{variables} enroot-start /view"))
     }
 
-    /// The same with umad and issm, as the superuser gets them. An ordinary user's test must ask through the policy.
+    /// The same with umad and issm, as the superuser gets them. An ordinary user's test must ask
+    /// through the policy.
     pub fn enroot_with_management(&self, variables: &str) -> Ran {
         self.set_policy("management = \"always\"");
         self.enroot(variables)
@@ -109,9 +115,12 @@ impl Host {
 
     /// Its mounts and the files of its `/dev` and `/sys/class`: what no container start may change.
     pub fn state(&self) -> String {
-        self.sh("cat /proc/self/mountinfo; find /dev /sys/class -path /dev/pts -prune -o -path /dev/shm -prune -o -printf '%p %y %m %l\\n' | sort")
-            .ok()
-            .stdout
+        self.sh(
+            "cat /proc/self/mountinfo; find /dev /sys/class -path /dev/pts -prune -o -path \
+            /dev/shm -prune -o -printf '%p %y %m %l\\n' | sort",
+        )
+        .ok()
+        .stdout
     }
 }
 
