@@ -66,18 +66,26 @@ pub fn snapshot(data: &[u8]) {
     paths.extend(files.nodes.keys());
     paths.extend(files.links.keys());
     for path in paths {
-        assert!(path.starts_with("/sys/") || path.starts_with("/dev/infiniband"), "{path}");
+        assert!(
+            path.starts_with("/sys/") || path.starts_with("/dev/infiniband"),
+            "{path}"
+        );
         assert!(!path.split('/').any(|name| name == ".."), "{path}");
     }
     POLICY.with(|policy| serve(&host, policy, &asking(b"all")));
     let written = snapshot::write(&host, &GuidReplacements::default());
-    assert_eq!(snapshot::parse(&written).unwrap().devices().len(), host.devices().len());
+    assert_eq!(
+        snapshot::parse(&written).unwrap().devices().len(),
+        host.devices().len()
+    );
 }
 
 /// A config is edited only if one of the words is a verb that creates a container.
 pub fn arguments(data: &[u8]) {
     let words = data.split(|&byte| byte == b' ');
-    let args: Vec<_> = words.map(|word| OsString::from_vec(word.to_vec())).collect();
+    let args: Vec<_> = words
+        .map(|word| OsString::from_vec(word.to_vec()))
+        .collect();
     if RuntimeArgs::parse(&args).config.is_some() {
         assert!(args.iter().any(|arg| arg == "create" || arg == "run"));
     }
