@@ -4,7 +4,7 @@
 //! This library exists for the project's own programs, tests and fuzzers. **Its API is not among
 //! the project's promises,** and can change in any release.
 
-// A module imports only from those below it in this list.
+// A module imports only from the groups below its own. The last group is plumbing for all.
 
 pub mod program;
 

@@ -35,26 +35,26 @@ pub fn run(args: Vec<OsString>) -> ExitCode {
     }
 }
 
-fn dispatch(command: Command, config: Option<&Path>, log: &mut Log) -> Result<ExitCode> {
+fn dispatch(command: Command, policy_path: Option<&Path>, log: &mut Log) -> Result<ExitCode> {
     match command {
-        Command::Enroot => routes::enroot::run(config, log)?,
-        Command::Prestart => routes::prestart::run(config, log)?,
-        Command::Precreate => routes::precreate::run(config, log)?,
-        Command::Finish(args) => routes::finish::run(&args, config, log)?,
-        Command::Runtime { args } => routes::wrapper::run(&args, config, log)?,
-        Command::Cdi(args) => routes::cdi::run(args.output.as_deref(), config)?,
+        Command::Enroot => routes::enroot::run(policy_path, log)?,
+        Command::Prestart => routes::prestart::run(policy_path, log)?,
+        Command::Precreate => routes::precreate::run(policy_path, log)?,
+        Command::Finish(args) => routes::finish::run(&args, policy_path, log)?,
+        Command::Runtime { args } => routes::wrapper::run(&args, policy_path, log)?,
+        Command::Cdi(args) => routes::cdi::run(args.output.as_deref(), policy_path)?,
 
         Command::List(args) => admin::list::run(&args)?,
-        Command::Plan(args) => admin::plan::run(&args, config)?,
-        Command::Doctor(args) => return admin::doctor::run(&args, config),
-        Command::Try(args) => admin::try_out::run(&args, config)?,
+        Command::Plan(args) => admin::plan::run(&args, policy_path)?,
+        Command::Doctor(args) => return admin::doctor::run(&args, policy_path),
+        Command::Try(args) => admin::try_out::run(&args, policy_path)?,
         Command::Snapshot { replace_guids } => admin::snapshot::run(replace_guids)?,
-        Command::Labels(args) => admin::labels::run(args.output.as_deref(), config)?,
+        Command::Labels(args) => admin::labels::run(args.output.as_deref(), policy_path)?,
         Command::Install {
             place,
             stage,
             refresh,
-        } => admin::install::install(&place, stage, refresh, config)?,
+        } => admin::install::install(&place, stage, refresh, policy_path)?,
         Command::Uninstall(place) => admin::install::uninstall(&place)?,
     }
     Ok(ExitCode::SUCCESS)

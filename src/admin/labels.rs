@@ -13,8 +13,8 @@ use crate::{output, policy_file};
 const NAMESPACE: &str = "feature.node.kubernetes.io";
 const LONGEST_NAME: usize = 63;
 
-pub fn run(destination: Option<&Path>, config: Option<&Path>) -> Result<()> {
-    let (text, warnings) = feature_file(&Host::this_machine()?, &policy_file::load(config)?)?;
+pub fn run(destination: Option<&Path>, policy_path: Option<&Path>) -> Result<()> {
+    let (text, warnings) = feature_file(&Host::this_machine()?, &policy_file::load(policy_path)?)?;
     for warning in warnings {
         log::warn!("{warning}");
     }

@@ -15,7 +15,7 @@ use crate::host::{Host, NODE_DIR};
 use crate::phrase::counted;
 use crate::{output, policy_file};
 
-pub fn run(args: &PlanArgs, config: Option<&Path>) -> Result<()> {
+pub fn run(args: &PlanArgs, policy_path: Option<&Path>) -> Result<()> {
     let host = super::host_in(args.report.snapshot.as_deref())?;
     let runtime = if args.enroot {
         Runtime::Enroot
@@ -24,7 +24,12 @@ pub fn run(args: &PlanArgs, config: Option<&Path>) -> Result<()> {
     };
     let container = Container::new(runtime, args.asking.privileged);
     let plan = match super::imagined_request(&args.selection, &args.asking)? {
-        Some(request) => Plan::of(&host, &container, &request, &policy_file::load(config)?)?,
+        Some(request) => Plan::of(
+            &host,
+            &container,
+            &request,
+            &policy_file::load(policy_path)?,
+        )?,
         None => Plan::default(),
     };
 

@@ -22,7 +22,7 @@ use crate::{output, policy_file};
 
 const BUILT_IN_HOST: &str = include_str!("../../testdata/sriov-node.txt");
 
-pub fn run(args: &TryArgs, config: Option<&Path>) -> Result<()> {
+pub fn run(args: &TryArgs, policy_path: Option<&Path>) -> Result<()> {
     let (recorded, host_name) = match &args.snapshot {
         Some(path) => (snapshot::load(path)?, path.display().to_string()),
         None => (
@@ -32,7 +32,7 @@ pub fn run(args: &TryArgs, config: Option<&Path>) -> Result<()> {
     };
     // These are read first, because the replay hides the real /dev and /sys.
     let request_and_policy = match request(args)? {
-        Some(request) => Some((request, policy_file::load(config)?)),
+        Some(request) => Some((request, policy_file::load(policy_path)?)),
         None => None,
     };
     let working_directory = std::env::current_dir().unwrap_or_default();

@@ -38,18 +38,18 @@ impl Inside {
         )
     }
 
-    /// Enters the mount namespace of `target`, for good. With a `scope`, the cgroups in it may be
+    /// Enters the mount namespace of `target`, for good. With `own_cgroups`, those may be
     /// opened for the container's nodes.
     pub fn enter(
         target: Target,
         rootfs: &Path,
         system_mounts: &[&str],
-        scope: Option<OwnScope>,
+        own_cgroups: Option<OwnScope>,
     ) -> Result<Self> {
         // All that must be the host's is opened first.
         let (source, mounter) = (Source::open()?, Mounter::new()?);
         let target = Rc::new(target);
-        let cgroup = scope.map(|scope| DeviceCgroup::of(Rc::clone(&target), &scope));
+        let cgroup = own_cgroups.map(|own| DeviceCgroup::of(Rc::clone(&target), &own));
         let rootfs = target.enter(rootfs, system_mounts)?;
         Self::new(source, mounter, rootfs, cgroup)
     }

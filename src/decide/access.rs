@@ -1,4 +1,7 @@
 //! What may be added to a container, and what it has already.
+//!
+//! The hook can run more than once in one start, as when a container asks through CDI and with a
+//! variable. `docs/architecture.md` has a table of what each run keeps of the one before.
 
 use std::collections::BTreeMap;
 
@@ -68,7 +71,7 @@ impl<'a> Access<'a> {
             may_add,
             adds_management: may_add && gets_management,
             has_device_cgroup: container.runtime != Runtime::Enroot,
-            ..Self::having(passed, found, |name, number| {
+            ..Self::adding_nothing(passed, found, |name, number| {
                 passed.passes_as(name, Some(number))
             })
         }
@@ -76,7 +79,7 @@ impl<'a> Access<'a> {
 
     /// For `finish`, which adds nothing, and keeps all that an earlier run gave.
     pub fn for_finish(passed: &'a Passed, found: &FoundNodes) -> Self {
-        Self::having(passed, found, |_, _| true)
+        Self::adding_nothing(passed, found, |_, _| true)
     }
 
     /// For a CDI spec, which any container may use, privileged or not.
@@ -88,7 +91,7 @@ impl<'a> Access<'a> {
         }
     }
 
-    fn having(
+    fn adding_nothing(
         passed: &'a Passed,
         found: &FoundNodes,
         stays: impl Fn(&str, DeviceNumber) -> bool,
@@ -115,7 +118,7 @@ impl<'a> Access<'a> {
     }
 
     /// Whether the hook may add the device, or the runtime passes it.
-    pub fn may_have(&self, device: &Device) -> bool {
+    pub fn can_get(&self, device: &Device) -> bool {
         self.may_add
             || (self.passed.may_pass(device.verbs_name()) && self.passed.passes(device.verbs()))
     }
@@ -123,21 +126,22 @@ impl<'a> Access<'a> {
     /// Whether an earlier run gave the container this device, and it stays.
     pub fn keeps_device(&self, device: &Device) -> bool {
         self.existing.contains_key(device.verbs_name())
-            && self.keeps(device.verbs())
+            && self.keeps_node(device.verbs())
             && device.is_usable()
     }
 
-    pub fn keeps(&self, node: &Node) -> bool {
+    /// Whether an earlier run gave the container this node, and it stays.
+    pub fn keeps_node(&self, node: &Node) -> bool {
         self.existing
             .get(&node.name)
             .is_some_and(|existing| existing.stays)
-            && self.has(node)
+            && self.had_before(node)
     }
 
     /// Whether the container would have this node without the hook.
-    pub fn has(&self, node: &Node) -> bool {
+    pub fn had_before(&self, node: &Node) -> bool {
         let existing = self.existing.get(&node.name);
-        self.passed.names(node)
+        self.passed.lists(node)
             || existing.is_some_and(|existing| Some(existing.number) == node.number)
     }
 

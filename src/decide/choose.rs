@@ -33,7 +33,7 @@ pub fn decide<'a>(
     let can_be_given = |device: &Device| {
         allowed.has(device) == Match::Yes
             && request.scope.includes(device)
-            && access.may_have(device)
+            && access.can_get(device)
             && device.is_usable()
     };
     let mut evaluator = Evaluator::new(host, &policy.groups, &can_be_given);
@@ -167,7 +167,7 @@ impl Limits<'_> {
         if allowed == Match::No && !cannot_be_judged {
             return Outcome::NotAllowed;
         }
-        if !self.access.may_have(device) {
+        if !self.access.can_get(device) {
             return Outcome::NotPassed;
         }
         given_or_skipped(device, choice.selected.and(allowed))

@@ -7,7 +7,7 @@ use crate::host::{DeviceNumber, Node};
 #[derive(Clone, Debug)]
 pub struct Container {
     pub runtime: Runtime,
-    /// Real root on the host, as the policy's `management = "privileged"` means it.
+    /// Under enroot, the host's root. Under OCI, a holder of `CAP_SYS_ADMIN` outside a user namespace.
     pub is_privileged: bool,
     pub passed: Passed,
 }
@@ -82,7 +82,7 @@ impl Passed {
         self.whole_directory || self.named.contains_key(name)
     }
 
-    /// Whether the container gets this node, and its device rules let it open.
+    /// Whether the config lists this node as a device, or mounts it and lets it open.
     pub fn passes(&self, node: &Node) -> bool {
         self.passes_as(&node.name, node.number)
     }
@@ -100,7 +100,7 @@ impl Passed {
     }
 
     /// Whether the config lists this very node, whatever its rules say.
-    pub fn names(&self, node: &Node) -> bool {
+    pub fn lists(&self, node: &Node) -> bool {
         match self.named.get(&node.name) {
             Some(Some(number)) => Some(*number) == node.number,
             Some(None) => true,

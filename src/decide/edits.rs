@@ -68,7 +68,7 @@ pub struct FinishCall {
 }
 
 impl FinishCall {
-    /// Shows `view` and nothing else, whatever more the config passes.
+    /// Shows `view`, and of what else the config passes only what CDI's `finish` has shown.
     pub fn showing_only(own: &OwnCall, view: &View, scope: Scope) -> Self {
         match scope {
             Scope::Mellanox => Self::new(own, &["--only", "--mellanox"], view),

@@ -44,7 +44,7 @@ impl StoredPin {
                 "{name} was {was} and is now {}",
                 owner.unwrap_or_default()
             );
-            ensure!(passed.names(&node), "{name} has another device number now");
+            ensure!(passed.lists(&node), "{name} has another device number now");
         }
         Ok(())
     }

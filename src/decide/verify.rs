@@ -29,7 +29,7 @@ pub fn verify<'host>(
     for device in host.devices() {
         let outcome = if !finish.scope.includes(device) {
             Outcome::LeftAlone
-        } else if access.may_have(device) {
+        } else if access.can_get(device) {
             given_or_skipped(device, Match::Yes)
         } else if access.keeps_device(device) {
             Outcome::Kept

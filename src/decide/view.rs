@@ -47,7 +47,7 @@ impl<'host> View<'host> {
         }
         for name in access.passed.named.keys() {
             if let Some(node) = host.other_node(name)
-                && access.passed.names(&node)
+                && access.passed.lists(&node)
             {
                 view.pin(&node, None, false);
             }
@@ -71,7 +71,7 @@ impl<'host> View<'host> {
         }
         let adds_management = is_added && access.adds_management;
         for node in device.management_nodes() {
-            if adds_management || access.passed.passes(node) || access.keeps(node) {
+            if adds_management || access.passed.passes(node) || access.keeps_node(node) {
                 self.show(
                     node,
                     Some(device),
@@ -86,7 +86,8 @@ impl<'host> View<'host> {
         let had_a_device = rows
             .iter()
             .any(|row| matches!(row.outcome, Outcome::LeftAlone | Outcome::Kept));
-        if is_added || access.passed.passes(rdma_cm) || (had_a_device && access.has(rdma_cm)) {
+        if is_added || access.passed.passes(rdma_cm) || (had_a_device && access.had_before(rdma_cm))
+        {
             self.show(rdma_cm, None, is_added && access.needs_rule(rdma_cm));
         }
     }
@@ -95,7 +96,7 @@ impl<'host> View<'host> {
     /// it is put back.
     fn leave_alone(&mut self, device: &'host Device, access: &Access) {
         for node in device.nodes() {
-            if access.has(node) {
+            if access.had_before(node) {
                 self.pin(node, Some((device, node)), false);
             }
             self.listed.push((device, node));

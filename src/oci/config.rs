@@ -300,8 +300,8 @@ impl Mount {
 
 impl Hook {
     fn is_ours(&self) -> bool {
-        let mut words = std::iter::once(&self.path).chain(&self.args);
-        words.any(|word| String::from_utf8_lossy(&word.0).contains("rdma-hook"))
+        let mut names = std::iter::once(&self.path).chain(self.args.first());
+        names.any(|name| name.0.ends_with(b"rdma-hook"))
     }
 
     fn is_finish(&self) -> bool {

@@ -1,7 +1,7 @@
 //! The formats of the container world: a hook's state, a config, a CDI spec, a runtime's arguments.
 //!
-//! A config is never parsed whole. One unknown capability would fail that, and writing it back
-//! would lose the fields that we do not know.
+//! A config is never parsed into types as a whole. One unknown capability would fail that, and
+//! writing it back would lose the fields that we do not know.
 
 pub mod cdi;
 mod config;

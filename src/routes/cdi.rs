@@ -11,15 +11,15 @@ use crate::oci::cdi::Spec;
 use crate::process::OwnCall;
 use crate::{output, policy_file};
 
-pub fn run(destination: Option<&Path>, config: Option<&Path>) -> Result<()> {
+pub fn run(destination: Option<&Path>, policy_path: Option<&Path>) -> Result<()> {
     let host = Host::this_machine()?;
-    let policy = policy_file::load(config)?;
+    let policy = policy_file::load(policy_path)?;
     let offers = Offers::of(&host, &policy)?;
     if let Some(warning) = offers.everything.warning() {
         log::warn!("{warning}");
     }
 
-    let (spec, warnings) = Spec::of(&offers, &OwnCall::new(config)?);
+    let (spec, warnings) = Spec::of(&offers, &OwnCall::new(policy_path)?);
     for warning in warnings {
         log::warn!("{warning}");
     }

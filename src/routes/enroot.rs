@@ -1,5 +1,6 @@
 //! enroot runs its hooks inside the container's namespaces, before it changes the root. It tells
 //! them the rest through their environment. stdin is the user's own, and is never read.
+//! enroot gives a hook no verb, so `cli` also leads here under any program name that ends in `.sh`.
 #![expect(
     clippy::disallowed_methods,
     reason = "enroot speaks to its hooks through their environment"
@@ -17,13 +18,13 @@ use crate::decide::{Container, GIVEN_DEVICES, Runtime, Variables};
 use crate::logging::Log;
 use crate::{limits, process};
 
-pub fn run(config: Option<&Path>, log: &mut Log) -> Result<()> {
+pub fn run(policy_path: Option<&Path>, log: &mut Log) -> Result<()> {
     let environment_file = EnvironmentFile::read()?;
     let mut variables = Variables::from_enroot_file(&environment_file.content);
     // The hook's own environment beats the file, even with an empty value, as it does for enroot's
     // script.
     variables.extend(process::environment());
-    let Some((request, policy)) = super::request_and_policy(&variables, config, log)? else {
+    let Some((request, policy)) = super::request_and_policy(&variables, policy_path, log)? else {
         return Ok(());
     };
 

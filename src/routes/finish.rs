@@ -15,7 +15,7 @@ use crate::logging::Log;
 use crate::oci::Config;
 use crate::selection::Scope;
 
-pub fn run(args: &cli::FinishArgs, config: Option<&Path>, log: &mut Log) -> Result<()> {
+pub fn run(args: &cli::FinishArgs, policy_path: Option<&Path>, log: &mut Log) -> Result<()> {
     let pins = args
         .pins
         .iter()
@@ -23,7 +23,7 @@ pub fn run(args: &cli::FinishArgs, config: Option<&Path>, log: &mut Log) -> Resu
         .collect::<Result<Vec<StoredPin>>>()?;
     let invocation = Invocation::from_stdin(log)?;
     let variables = invocation.variables()?;
-    let policy = super::load_policy(config, log)?;
+    let policy = super::load_policy(policy_path, log)?;
     let oci_config = invocation.config()?;
 
     // Precreate and the wrapper say `--only`, and serve a variable. A CDI spec does not.
@@ -49,7 +49,7 @@ pub fn run(args: &cli::FinishArgs, config: Option<&Path>, log: &mut Log) -> Resu
         on_unavailable: policy.on_unavailable,
     };
 
-    let inside = invocation.enter(&oci_config, false)?;
+    let inside = invocation.enter(&oci_config)?;
     retry_while_host_changes(|| {
         let host = Host::scan(inside.source())?;
         let access = Access::for_finish(&passed, inside.nodes_on_arrival(&host, scope)?);

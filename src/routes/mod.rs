@@ -17,8 +17,8 @@ use crate::logging::Log;
 use crate::policy_file;
 
 /// From here on, the policy's `log_file` gets what is logged.
-fn load_policy(config: Option<&Path>, log: &mut Log) -> Result<Policy> {
-    let policy = policy_file::load(config)?;
+fn load_policy(policy_path: Option<&Path>, log: &mut Log) -> Result<Policy> {
+    let policy = policy_file::load(policy_path)?;
     log.file.clone_from(&policy.log_file);
     Ok(policy)
 }
@@ -27,13 +27,13 @@ fn load_policy(config: Option<&Path>, log: &mut Log) -> Result<Policy> {
 /// cannot stop it.
 fn request_and_policy(
     variables: &Variables,
-    config: Option<&Path>,
+    policy_path: Option<&Path>,
     log: &mut Log,
 ) -> Result<Option<(Request, Policy)>> {
     let Some(request) = variables.request().transpose() else {
         return Ok(None);
     };
     // The policy comes first, so that the error for a bad request reaches its log file.
-    let policy = load_policy(config, log)?;
+    let policy = load_policy(policy_path, log)?;
     Ok(Some((request?, policy)))
 }

@@ -34,14 +34,28 @@ impl Invocation {
         Config::parse(&self.config_file).with_context(|| self.bad_config())
     }
 
-    /// With `may_grant`, the container's device cgroup is opened too.
-    pub fn enter(&self, config: &Config, may_grant: bool) -> Result<Inside> {
+    /// Enters the container, and leaves its device cgroup alone.
+    pub fn enter(&self, config: &Config) -> Result<Inside> {
+        self.enter_with(config, None)
+    }
+
+    /// Enters the container, ready to open its device cgroup for the nodes that are added.
+    pub fn enter_with_cgroup(&self, config: &Config) -> Result<Inside> {
+        let own_cgroups = OwnScope::new(config.cgroups_path(), &self.state.id);
+        self.enter_with(config, Some(own_cgroups))
+    }
+
+    fn enter_with(&self, config: &Config, own_cgroups: Option<OwnScope>) -> Result<Inside> {
         let pid = self.state.pid()?;
         let rootfs = config
             .rootfs(&self.state.bundle)
             .with_context(|| self.bad_config())?;
-        let scope = may_grant.then(|| OwnScope::new(config.cgroups_path(), &self.state.id));
-        Inside::enter(Target::open(pid)?, &rootfs, &config.system_mounts(), scope)
+        Inside::enter(
+            Target::open(pid)?,
+            &rootfs,
+            &config.system_mounts(),
+            own_cgroups,
+        )
     }
 
     fn bad_config(&self) -> String {

@@ -13,10 +13,10 @@ use crate::oci::{self, Config};
 use crate::process::{self, OwnCall};
 use crate::{limits, output};
 
-pub fn run(config: Option<&Path>, log: &mut Log) -> Result<()> {
+pub fn run(policy_path: Option<&Path>, log: &mut Log) -> Result<()> {
     let what = "the OCI config on stdin";
     let original = limits::read(std::io::stdin().lock(), limits::OCI_CONFIG, what)?;
-    let edited = edit(&original, what, config, log)?;
+    let edited = edit(&original, what, policy_path, log)?;
     output::print(edited.unwrap_or(original))
 }
 
@@ -24,7 +24,7 @@ pub fn run(config: Option<&Path>, log: &mut Log) -> Result<()> {
 pub fn edit(
     original: &[u8],
     what: &str,
-    config: Option<&Path>,
+    policy_path: Option<&Path>,
     log: &mut Log,
 ) -> Result<Option<Vec<u8>>> {
     let invalid = format!("{what} is not valid");
@@ -33,7 +33,7 @@ pub fn edit(
     let original = restored.as_deref().unwrap_or(original);
 
     let variables = oci::variables(original).context(invalid.clone())?;
-    let Some((request, policy)) = super::request_and_policy(&variables, config, log)? else {
+    let Some((request, policy)) = super::request_and_policy(&variables, policy_path, log)? else {
         return Ok(restored);
     };
     let oci_config = Config::parse(original).context(invalid.clone())?;
@@ -55,7 +55,7 @@ pub fn edit(
     }
     edits.announce_given(&decision.given());
     edits.finish = Some(FinishCall::showing_only(
-        &OwnCall::new(config)?,
+        &OwnCall::new(policy_path)?,
         &decision.view,
         request.scope,
     ));

@@ -9,10 +9,10 @@ use super::oci_hook::Invocation;
 use crate::logging::Log;
 use crate::process;
 
-pub fn run(config: Option<&Path>, log: &mut Log) -> Result<()> {
+pub fn run(policy_path: Option<&Path>, log: &mut Log) -> Result<()> {
     let invocation = Invocation::from_stdin(log)?;
     let variables = invocation.variables()?;
-    let Some((request, policy)) = super::request_and_policy(&variables, config, log)? else {
+    let Some((request, policy)) = super::request_and_policy(&variables, policy_path, log)? else {
         return Ok(());
     };
 
@@ -20,9 +20,11 @@ pub fn run(config: Option<&Path>, log: &mut Log) -> Result<()> {
     let is_root = process::is_real_root();
     let container = oci_config.container(is_root);
     // A rootless runtime cannot have set a device filter, and its hook cannot change one.
-    let may_grant = is_root && policy.may_add(container.runtime);
-
-    let inside = invocation.enter(&oci_config, may_grant)?;
+    let inside = if is_root && policy.may_add(container.runtime) {
+        invocation.enter_with_cgroup(&oci_config)?
+    } else {
+        invocation.enter(&oci_config)?
+    };
     inside.serve(&container, &request, &policy, log)?;
     Ok(())
 }

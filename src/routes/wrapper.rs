@@ -1,5 +1,6 @@
 //! `runtime`: Docker and containerd have no hook directory, so this stands in for their runtime. It
-//! edits the bundle's config as `precreate` would, and then becomes runc or crun.
+//! edits the bundle's config as `precreate` would, and then becomes runc or crun. An engine can
+//! give its runtime no verb, so `cli` also leads here under the program name `rdma-hook-runtime`.
 
 use std::ffi::OsString;
 use std::fs::Metadata;
@@ -25,14 +26,14 @@ const USUAL_DIRECTORIES: [&str; 6] = [
     "/bin",
 ];
 
-pub fn run(args: &[OsString], config: Option<&Path>, log: &mut Log) -> Result<()> {
+pub fn run(args: &[OsString], policy_path: Option<&Path>, log: &mut Log) -> Result<()> {
     let parsed = RuntimeArgs::parse(args);
     log.container_id = parsed.id.map(|id| id.to_string_lossy().into_owned());
     log.runtime_log = parsed.log.map(|path| RuntimeLog {
         path,
         is_json: parsed.log_is_json,
     });
-    let runtime = match policy_file::runtime(config) {
+    let runtime = match policy_file::runtime(policy_path) {
         Some(name) => find_runtime(&[&name])?,
         None => find_runtime(&USUAL_RUNTIMES)?,
     };
@@ -40,7 +41,8 @@ pub fn run(args: &[OsString], config: Option<&Path>, log: &mut Log) -> Result<()
     // A config that is missing is the real runtime's to report.
     if let Some(path) = parsed.config
         && let Some(original) = limits::read_optional_file(&path, limits::OCI_CONFIG)?
-        && let Some(edited) = precreate::edit(&original, &path.display().to_string(), config, log)?
+        && let Some(edited) =
+            precreate::edit(&original, &path.display().to_string(), policy_path, log)?
     {
         ensure!(
             !parsed.config_is_elsewhere,

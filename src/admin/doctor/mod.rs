@@ -17,7 +17,7 @@ use crate::{output, policy_file};
 use finding::{Finding, Severity};
 use report::Diagnosis;
 
-pub fn run(args: &ReportArgs, config: Option<&Path>) -> Result<ExitCode> {
+pub fn run(args: &ReportArgs, policy_path: Option<&Path>) -> Result<ExitCode> {
     let host = super::host_in(args.snapshot.as_deref())?;
     let is_live = args.snapshot.is_none();
     let mut findings = Vec::new();
@@ -25,8 +25,8 @@ pub fn run(args: &ReportArgs, config: Option<&Path>) -> Result<ExitCode> {
 
     let mut policy = Policy::default();
     // This machine's policy says nothing about the host that a snapshot came from.
-    if is_live || config.is_some() {
-        match policy_file::load(config) {
+    if is_live || policy_path.is_some() {
+        match policy_file::load(policy_path) {
             Ok(loaded) => policy = loaded,
             Err(error) => findings.push(broken_policy(&error)),
         }

@@ -18,7 +18,7 @@ pub fn install(
     place: &Place,
     stage: Option<Stage>,
     refresh: bool,
-    config: Option<&Path>,
+    policy_path: Option<&Path>,
 ) -> Result<()> {
     let report = match place.engine {
         Engine::Enroot => {
@@ -28,7 +28,9 @@ pub fn install(
             }
             install_for_enroot(directory, place.user)?
         }
-        Engine::Podman => install_for_podman(place, stage.unwrap_or(Stage::Precreate), config)?,
+        Engine::Podman => {
+            install_for_podman(place, stage.unwrap_or(Stage::Precreate), policy_path)?
+        }
     };
     if !cfg!(target_feature = "crt-static") {
         log::warn!(
@@ -72,12 +74,12 @@ fn install_for_enroot(directory: Option<PathBuf>, for_user: bool) -> Result<Stri
     Ok(report)
 }
 
-fn install_for_podman(place: &Place, stage: Stage, config: Option<&Path>) -> Result<String> {
+fn install_for_podman(place: &Place, stage: Stage, policy_path: Option<&Path>) -> Result<String> {
     // A hook that names a broken policy would stop containers.
-    if config.is_some() {
-        policy_file::load(config)?;
+    if policy_path.is_some() {
+        policy_file::load(policy_path)?;
     }
-    let call = OwnCall::new(config)?;
+    let call = OwnCall::new(policy_path)?;
     match &place.hooks_dir {
         Some(directory) => podman::install_in(existing(directory)?, stage, &call),
         None => podman::install(place.user, stage, &call),

@@ -1,4 +1,4 @@
-//! Letting a container open its nodes, which is called a grant. A bind mount alone gives EPERM.
+//! The half of a grant that lets a container open its nodes. A bind mount alone gives EPERM.
 
 mod locate;
 mod program;
