@@ -4,7 +4,9 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
 
-use rdma_hook::decide::{Access, Container, FoundNodes, Policy, Runtime, Variables, decide};
+use rdma_hook::decide::{
+    Access, Container, FoundNodes, Policy, Request, Runtime, Variables, decide,
+};
 use rdma_hook::host::Host;
 use rdma_hook::host::snapshot::{self, Files, GuidReplacements};
 use rdma_hook::oci::RuntimeArgs;
@@ -22,7 +24,7 @@ thread_local! {
 fn serve(host: &Host, policy: &Policy, variables: &Variables) {
     let container = Container::new(Runtime::Enroot, true);
     let access = Access::for_request(&container, policy, &FoundNodes::default());
-    let given = variables.request().and_then(|request| {
+    let given = Request::of(variables, policy, &container).and_then(|request| {
         let Some(request) = request else {
             return Ok(Vec::new());
         };

@@ -22,6 +22,7 @@ pub mod decide;
 pub mod selection;
 
 pub mod host;
+pub mod image;
 
 pub mod limits;
 pub mod logging;

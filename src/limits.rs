@@ -17,6 +17,12 @@ pub const POLICY: usize = MIB;
 pub const INSTALLED_FILE: usize = 256 * MIB;
 /// A file of procfs or of a cgroup. A busy Kubernetes node has a mount table of some megabytes.
 pub const PROC_FILE: usize = 256 * MIB;
+/// An image's `/etc/ld.so.cache`. One with every library of a distribution has about 1 MiB.
+pub const LOADER_CACHE: usize = 16 * MIB;
+/// Directories in a variable such as `LD_LIBRARY_PATH`.
+pub const SEARCH_PATH: usize = 1024;
+/// Names that are looked at in an image, in all, to find its libraries.
+pub const LIBRARY_SEARCH_STEPS: usize = 200_000;
 pub const GROUP_DEPTH: usize = 16;
 pub const SELECTION: usize = 64 * KIB;
 pub const SELECTION_TERMS: usize = 4096;

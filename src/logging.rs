@@ -1,4 +1,4 @@
-//! Where warnings and errors go. pyxis and runc drop a hook's stderr on success, and crun always
+//! Where a hook's messages go. pyxis and runc drop a hook's stderr on success, and crun always
 //! does, so a hook copies them to other places.
 
 use std::fs::OpenOptions;
@@ -8,9 +8,13 @@ use std::os::unix::net::UnixDatagram;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use log::{Level, LevelFilter};
+pub use log::Level;
+use log::LevelFilter;
 
-use crate::phrase::{printable, quote};
+use crate::phrase::{printable, quote, quote_up_to};
+
+/// Kubernetes takes names of up to 253 characters.
+const LONGEST_NAME: usize = 256;
 
 /// Prints the `log` crate's records to stderr. A program calls this once; a `Log` works without it.
 /// `RUST_LOG` is not read, because a hook's environment can be the container's or the job's.
@@ -30,14 +34,19 @@ pub fn print_to_stderr() {
 }
 
 /// The logs of one container's start. A route fills it in as it learns more, and a daemon makes one
-/// for each container. The default writes to stderr only.
-#[derive(Clone, Debug, Default)]
+/// for each container. The default writes warnings and errors to stderr only.
+#[derive(Clone, Debug)]
 pub struct Log {
+    pub level: Level,
     pub to_syslog: bool,
     /// The policy's `log_file`.
     pub file: Option<PathBuf>,
     pub runtime_log: Option<RuntimeLog>,
+    /// The OCI runtime's id for the container.
     pub container_id: Option<String>,
+    /// What else names the container, such as Slurm's job or Kubernetes's pod. Each is a label, and
+    /// a text that the container can set.
+    pub names: Vec<(&'static str, String)>,
 }
 
 /// The file of runc's `--log`, from which Docker and containerd take the error that they show.
@@ -47,7 +56,32 @@ pub struct RuntimeLog {
     pub is_json: bool,
 }
 
+impl Default for Log {
+    fn default() -> Self {
+        Self {
+            level: Level::Warn,
+            to_syslog: false,
+            file: None,
+            runtime_log: None,
+            container_id: None,
+            names: Vec::new(),
+        }
+    }
+}
+
 impl Log {
+    pub fn takes(&self, level: Level) -> bool {
+        level <= self.level
+    }
+
+    pub fn debug(&self, message: &str) {
+        self.write(Level::Debug, message);
+    }
+
+    pub fn info(&self, message: &str) {
+        self.write(Level::Info, message);
+    }
+
     pub fn warn(&self, message: &str) {
         self.write(Level::Warn, message);
     }
@@ -58,28 +92,44 @@ impl Log {
 
     /// Failures are ignored: a log that is missing, full or slow never holds up a container.
     fn write(&self, level: Level, message: &str) {
+        if !self.takes(level) {
+            return;
+        }
         let time = humantime::format_rfc3339_seconds(SystemTime::now().max(SystemTime::UNIX_EPOCH))
             .to_string();
         let escaped = printable(message);
-        let container = match &self.container_id {
-            Some(id) => format!("container {}: ", quote(id)),
-            None => String::new(),
-        };
-        let line = format!(
-            "rdma-hook[{}]: {}: {container}{escaped}",
-            std::process::id(),
-            severity(level)
-        );
+        let (pid, named) = (std::process::id(), self.with_names(&escaped));
+        let line = format!("rdma-hook[{pid}]: {}: {named}", severity(level));
         if self.to_syslog {
             let _ = send_to_syslog(level, &line);
         }
         if let Some(path) = &self.file {
             let _ = append_line(path, format!("{time} {line}"));
         }
+        // stderr is the job's own, so the administrator's record stays out of it.
+        if level > Level::Warn {
+            return;
+        }
         if let Some(log) = &self.runtime_log {
             let _ = append_line(&log.path, log.entry(&time, level, &escaped));
         }
         log::log!(level, "{message}");
+    }
+
+    /// `container "4f1c": MESSAGE [job "7" step "0" user "alice"]`.
+    fn with_names(&self, message: &str) -> String {
+        let mut line = match &self.container_id {
+            Some(id) => format!("container {}: {message}", quote(id)),
+            None => message.to_owned(),
+        };
+        let mut names = Vec::new();
+        for (label, text) in &self.names {
+            names.push(format!("{label} {}", quote_up_to(text, LONGEST_NAME)));
+        }
+        if !names.is_empty() {
+            line += &format!(" [{}]", names.join(" "));
+        }
+        line
     }
 }
 
@@ -97,13 +147,20 @@ impl RuntimeLog {
 fn severity(level: Level) -> &'static str {
     match level {
         Level::Error => "error",
-        _ => "warning",
+        Level::Warn => "warning",
+        Level::Info => "info",
+        Level::Debug | Level::Trace => "debug",
     }
 }
 
 fn send_to_syslog(level: Level, line: &str) -> io::Result<()> {
-    // These stand for the facility "user", with the priority "err" or "warning".
-    let priority = if level == Level::Error { 11 } else { 12 };
+    // These stand for the facility "user", with the priorities err, warning, info and debug.
+    let priority = match level {
+        Level::Error => 11,
+        Level::Warn => 12,
+        Level::Info => 14,
+        Level::Debug | Level::Trace => 15,
+    };
     let socket = UnixDatagram::unbound()?;
     socket.set_nonblocking(true)?;
     socket.send_to(format!("<{priority}>{line}").as_bytes(), "/dev/log")?;

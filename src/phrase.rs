@@ -6,8 +6,11 @@ use crate::limits;
 
 /// Quotes text that came from outside, cut to a readable length.
 pub fn quote(text: &str) -> String {
-    const LONGEST: usize = 80;
-    let shown: String = text.chars().take(LONGEST).collect();
+    quote_up_to(text, 80)
+}
+
+pub fn quote_up_to(text: &str, longest: usize) -> String {
+    let shown: String = text.chars().take(longest).collect();
     let ellipsis = if shown.len() < text.len() { "..." } else { "" };
     format!("{shown:?}{ellipsis}")
 }

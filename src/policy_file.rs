@@ -8,14 +8,48 @@ use toml::de::DeTable;
 use crate::decide::Policy;
 use crate::limits;
 
-const DEFAULT_PATH: &str = "/etc/rdma-hook/config.toml";
+pub const DEFAULT_PATH: &str = "/etc/rdma-hook/config.toml";
 
-/// Reads `--config`, which must exist, or else the default file, which need not.
-pub fn load(path: Option<&Path>) -> Result<Policy> {
-    match read(path)? {
-        Some((path, bytes)) => Policy::parse(limits::text(&bytes, path)?, path),
-        None => Ok(Policy::default()),
+/// The file as a hook takes it, where a fault must stop only the containers that it concerns.
+pub struct Reading {
+    /// With a fault, no more than could be salvaged.
+    pub policy: Policy,
+    pub fault: Option<Fault>,
+}
+
+pub enum Fault {
+    Unreadable(anyhow::Error),
+    Invalid(anyhow::Error),
+}
+
+impl Reading {
+    /// Reads `--config`, which must exist, or else the default file, which need not.
+    pub fn of(path: Option<&Path>) -> Self {
+        let (policy, fault) = match read(path) {
+            Ok(None) => (Policy::default(), None),
+            Ok(Some((path, bytes))) => match parse(&bytes, path) {
+                Ok(policy) => (policy, None),
+                Err(error) => {
+                    let text = String::from_utf8_lossy(limits::without_bom(&bytes));
+                    (Policy::salvage(&text), Some(Fault::Invalid(error)))
+                }
+            },
+            Err(error) => (Policy::default(), Some(Fault::Unreadable(error))),
+        };
+        Self { policy, fault }
     }
+
+    /// The policy, unless the file has a fault.
+    pub fn whole(self) -> Result<Policy> {
+        match self.fault {
+            None => Ok(self.policy),
+            Some(Fault::Unreadable(error) | Fault::Invalid(error)) => Err(error),
+        }
+    }
+}
+
+pub fn load(path: Option<&Path>) -> Result<Policy> {
+    Reading::of(path).whole()
 }
 
 /// The key `runtime`, even from a file with errors: the wrapper must go on serving containers that
@@ -26,6 +60,10 @@ pub fn runtime(path: Option<&Path>) -> Option<String> {
     let (table, _errors) = DeTable::parse_recoverable(&text);
     let name = table.get_ref().get("runtime")?.get_ref().as_str()?;
     (!name.is_empty()).then(|| name.to_owned())
+}
+
+fn parse(bytes: &[u8], path: &Path) -> Result<Policy> {
+    Policy::parse(limits::text(bytes, path)?, path)
 }
 
 fn read(path: Option<&Path>) -> Result<Option<(&Path, Vec<u8>)>> {

@@ -11,7 +11,7 @@ use crate::host::{Device, Fact, Host, Kind, Link, Node, Port, Status};
 use crate::output;
 use crate::phrase::joined;
 
-const HEADINGS: [&str; 11] = [
+const HEADINGS: [&str; 12] = [
     "INDEX",
     "NAME",
     "ADDRESS",
@@ -19,6 +19,7 @@ const HEADINGS: [&str; 11] = [
     "LINK",
     "GB/S",
     "STATE",
+    "GID",
     "NUMA",
     "INTERFACE",
     "NODES",
@@ -50,7 +51,7 @@ fn table(host: &Host) -> Table {
     for (device, pf) in rows {
         let indent = if pf.is_some() { "  " } else { "" };
         let (status, colour) = status_cell(device);
-        let cells: [&str; 11] = [
+        let cells: [&str; 12] = [
             &device.index.to_string(),
             &format!("{indent}{}", device.name().unwrap_or_default()),
             device.function.address(),
@@ -58,6 +59,7 @@ fn table(host: &Host) -> Table {
             &ports_cell(device, |port| port.link().map(Link::name)),
             &ports_cell(device, Port::gigabits),
             &ports_cell(device, Port::state),
+            &ports_cell(device, |port| port.gid_index().into()),
             &joined(device.function.numa().known(), ""),
             &abridged(device.interfaces().or_empty(), 2),
             &abridged(device.nodes().map(|node| &node.name), 5),
@@ -65,6 +67,7 @@ fn table(host: &Host) -> Table {
         ];
         table.row(&cells, colour);
     }
+    table.drop_if_empty("GID");
     table
 }
 
@@ -72,7 +75,7 @@ pub fn status_cell(device: &Device) -> (String, Colour) {
     let status = device.status();
     match status {
         Status::Usable => (status.name().to_owned(), Colour::Green),
-        Status::Held => (status.name().to_owned(), Colour::Yellow),
+        Status::Held | Status::Denied => (status.name().to_owned(), Colour::Yellow),
         Status::Broken(_) => (status.to_string(), Colour::Red),
     }
 }
@@ -147,6 +150,7 @@ struct PortFacts<'a> {
     link: Option<&'static str>,
     rate: Option<f64>,
     state: Option<&'a str>,
+    gid_index: Option<u32>,
 }
 
 impl<'a> DeviceJson<'a> {
@@ -190,6 +194,7 @@ impl<'a> PortFacts<'a> {
             link: port.link().known().map(Link::name),
             rate: port.gigabits().known(),
             state: port.state().known(),
+            gid_index: port.gid_index(),
         }
     }
 }

@@ -15,16 +15,16 @@ use std::path::Path;
 use anyhow::Result;
 
 use crate::cli::Asking;
-use crate::decide::{Request, Variables};
+use crate::decide::Variables;
 use crate::host::{self, Host};
 use crate::process;
 use crate::selection::Scope;
 
-/// The host that `--snapshot` names, or else this one.
+/// The host that `--snapshot` names, or else this one, as the job that runs the command finds it.
 fn host_in(snapshot: Option<&Path>) -> Result<Host> {
     match snapshot {
         Some(path) => host::snapshot::load(path),
-        None => Host::this_machine(),
+        None => Host::within_this_job(),
     }
 }
 
@@ -35,9 +35,8 @@ fn own_variables() -> Variables {
     variables
 }
 
-/// The request of a container that has the person's variables, with `selection` in the place of
-/// their own.
-fn imagined_request(selection: &str, asking: &Asking) -> Result<Option<Request>> {
+/// The person's variables, with `selection` in the place of their own.
+fn imagined_variables(selection: &str, asking: &Asking) -> Variables {
     let (asked, other) = if asking.mellanox {
         (Scope::Mellanox, Scope::AllVendors)
     } else {
@@ -46,5 +45,5 @@ fn imagined_request(selection: &str, asking: &Asking) -> Result<Option<Request>>
     let mut variables = own_variables();
     variables.set(asked.variable().as_bytes(), selection.as_bytes());
     variables.set(other.variable().as_bytes(), b"");
-    variables.request()
+    variables
 }

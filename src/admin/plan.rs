@@ -9,11 +9,13 @@ use serde::Serialize;
 use super::table::{Colour, Table};
 use crate::cli::PlanArgs;
 use crate::decide::{
-    Access, Container, Decision, FoundNodes, Layout, Policy, Request, Row, Runtime, decide,
+    Access, Container, Decision, FoundNodes, InSight, Layout, Origin, Outcome, Policy, Request,
+    Requirement, Row, Runtime, decide,
 };
-use crate::host::{Host, NODE_DIR};
-use crate::phrase::counted;
-use crate::{output, policy_file};
+use crate::host::{Host, NODE_DIR, Status};
+use crate::output;
+use crate::phrase::{counted, printable};
+use crate::policy_file::Reading;
 
 pub fn run(args: &PlanArgs, policy_path: Option<&Path>) -> Result<()> {
     let host = super::host_in(args.report.snapshot.as_deref())?;
@@ -23,13 +25,10 @@ pub fn run(args: &PlanArgs, policy_path: Option<&Path>) -> Result<()> {
         Runtime::Oci
     };
     let container = Container::new(runtime, args.asking.privileged);
-    let plan = match super::imagined_request(&args.selection, &args.asking)? {
-        Some(request) => Plan::of(
-            &host,
-            &container,
-            &request,
-            &policy_file::load(policy_path)?,
-        )?,
+    let variables = super::imagined_variables(&args.selection, &args.asking);
+    let reading = Reading::of(policy_path);
+    let plan = match Request::of(&variables, &reading.policy, &container)? {
+        Some(request) => Plan::of(&host, &container, &request, &reading.whole()?)?,
         None => Plan::default(),
     };
 
@@ -60,6 +59,14 @@ pub struct Plan {
     warnings: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     refusal: Option<String>,
+    /// The policy's `default`, if that stands in for the request.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    default: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    gid_index: Option<u32>,
+    /// The requirements that only a real container can be checked for.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    not_checked: Vec<&'static str>,
 }
 
 #[derive(Serialize)]
@@ -67,6 +74,7 @@ struct DeviceLine {
     index: usize,
     name: String,
     address: String,
+    status: &'static str,
     outcome: &'static str,
     term: Option<String>,
     policy_key: Option<&'static str>,
@@ -103,21 +111,34 @@ impl Plan {
         } else {
             FoundNodes::default()
         };
-        let decision = decide(
+        let mut decision = decide(
             host,
             request,
             policy,
             &Access::for_request(container, policy, &found),
         )?;
 
+        let in_sight = InSight {
+            has_network: true,
+            root: None,
+            memlock: None,
+        };
+        decision.check_readiness(&request.needs, &in_sight)?;
+
         let mut plan = Self {
             requested: true,
+            default: (request.origin == Origin::SiteDefault).then(|| request.selection.to_string()),
             devices: decision.rows.iter().map(DeviceLine::of).collect(),
             ..Self::default()
         };
+        for requirement in [Requirement::Library, Requirement::Memlock] {
+            if request.needs.includes(requirement) {
+                plan.not_checked.push(requirement.name());
+            }
+        }
         match decision.refusal() {
             // A hook that refuses gives nothing and changes nothing.
-            Some(refusal) => plan.refusal = Some(refusal.message.clone()),
+            Some(refusal) => plan.refusal = Some(refusal.message),
             None => plan.add_effects(host, &decision),
         }
         Ok(plan)
@@ -125,6 +146,7 @@ impl Plan {
 
     fn add_effects(&mut self, host: &Host, decision: &Decision) {
         self.given = decision.given();
+        self.gid_index = decision.gid_index;
         self.warnings.extend(decision.warning());
         for number in decision.view.numbers_to_grant() {
             self.cgroup_rules.push(format!("c {number} rw"));
@@ -187,7 +209,7 @@ impl Plan {
             .iter()
             .map(|link| format!("{} -> {}", link.path, link.target));
         [
-            self.headline() + "\n\n",
+            self.headline() + "\n" + &self.remarks() + "\n",
             table.render(in_colour),
             section("Mounts", mounts),
             section("Files, copied from the host", self.files.iter().cloned()),
@@ -198,6 +220,24 @@ impl Plan {
             ),
         ]
         .concat()
+    }
+
+    fn remarks(&self) -> String {
+        let mut lines = String::new();
+        if let Some(default) = &self.default {
+            lines += &format!(
+                "The request is the policy's default: {}\n",
+                printable(default)
+            );
+        }
+        if let Some(index) = self.gid_index {
+            lines += &format!("Its RoCE devices agree on the GID index {index}\n");
+        }
+        if !self.not_checked.is_empty() {
+            let words = self.not_checked.join(", ");
+            lines += &format!("Not checked, as that takes a real container: {words}\n");
+        }
+        lines
     }
 
     fn headline(&self) -> String {
@@ -220,14 +260,23 @@ impl DeviceLine {
         } else {
             Colour::Plain
         };
+        // In a job, it is worth knowing which devices no selection could get.
+        let (outcome, reason) = match (row.outcome, row.device.status()) {
+            (Outcome::NotSelected, Status::Denied) => (
+                Outcome::Denied,
+                format!("{row}, and it is {}", Status::Denied),
+            ),
+            (outcome, _) => (outcome, row.to_string()),
+        };
         Self {
             index: row.device.index,
             name: row.device.name().unwrap_or_default().to_owned(),
             address: row.device.function.address().to_owned(),
-            outcome: row.outcome.name(),
+            status: row.device.status().name(),
+            outcome: outcome.name(),
             term: row.term_text().map(str::to_owned),
             policy_key,
-            reason: row.to_string(),
+            reason,
             colour,
         }
     }

@@ -2,6 +2,8 @@
 
 use std::io::IsTerminal;
 
+const EMPTY: &str = "-";
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Colour {
     Plain,
@@ -51,11 +53,26 @@ impl Table {
     pub fn row(&mut self, cells: &[&str], colour: Colour) {
         let mut row = Vec::new();
         for (&cell, width) in cells.iter().zip(&mut self.widths) {
-            let cell = if cell.is_empty() { "-" } else { cell };
+            let cell = if cell.is_empty() { EMPTY } else { cell };
             *width = cell.chars().count().max(*width);
             row.push(cell.to_owned());
         }
         self.rows.push((row, colour));
+    }
+
+    /// Removes a column that has nothing in it, for one that most hosts have no use for.
+    pub fn drop_if_empty(&mut self, heading: &str) {
+        let mut rows = self.rows.iter().map(|(cells, _)| cells);
+        let mut headings = rows.next().into_iter().flatten();
+        let Some(column) = headings.position(|cell| cell == heading) else {
+            return;
+        };
+        if rows.all(|cells| cells.get(column).is_some_and(|cell| cell == EMPTY)) {
+            self.widths.remove(column);
+            for (cells, _) in &mut self.rows {
+                cells.remove(column);
+            }
+        }
     }
 
     pub fn render(&self, in_colour: bool) -> String {

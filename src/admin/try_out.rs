@@ -13,12 +13,13 @@ use super::replay;
 use super::table::{Colour, Table};
 use crate::apply::Inside;
 use crate::cli::TryArgs;
-use crate::decide::{Container, GIVEN_DEVICES, Request, Runtime};
+use crate::decide::{Container, Policy, Request, Runtime, Variables};
 use crate::host::snapshot::{self, Files};
 use crate::host::{Class, Host, NODE_DIR};
 use crate::logging::Log;
+use crate::output;
 use crate::phrase::joined;
-use crate::{output, policy_file};
+use crate::policy_file::Reading;
 
 const BUILT_IN_HOST: &str = include_str!("../../testdata/sriov-node.txt");
 
@@ -31,8 +32,11 @@ pub fn run(args: &TryArgs, policy_path: Option<&Path>) -> Result<()> {
         ),
     };
     // These are read first, because the replay hides the real /dev and /sys.
-    let request_and_policy = match request(args)? {
-        Some(request) => Some((request, policy_file::load(policy_path)?)),
+    let reading = Reading::of(policy_path);
+    let container = Container::new(Runtime::Enroot, args.asking.privileged);
+    let variables = variables_for(args, &reading.policy);
+    let request_and_policy = match Request::of(&variables, &reading.policy, &container)? {
+        Some(request) => Some((request, reading.whole()?)),
         None => None,
     };
     let working_directory = std::env::current_dir().unwrap_or_default();
@@ -48,12 +52,9 @@ pub fn run(args: &TryArgs, policy_path: Option<&Path>) -> Result<()> {
     }
 
     let rootfs = replay::make_container()?;
-    let mut variables = Vec::new();
+    let mut answers = Vec::new();
     if let Some((request, policy)) = request_and_policy {
-        let container = Container::new(Runtime::Enroot, args.asking.privileged);
-        let given =
-            Inside::already(rootfs)?.serve(&container, &request, &policy, &Log::default())?;
-        variables.push((GIVEN_DEVICES, given.join(",")));
+        answers = Inside::already(rootfs)?.serve(&container, &request, &policy, &Log::default())?;
     }
     replay::enter_container()?;
 
@@ -62,17 +63,17 @@ pub fn run(args: &TryArgs, policy_path: Option<&Path>) -> Result<()> {
     };
     // The directory may have been below /sys or /dev. The root will do then.
     let _ = std::env::set_current_dir(working_directory);
-    let error = Command::new(program).args(arguments).envs(variables).exec();
+    let error = Command::new(program).args(arguments).envs(answers).exec();
     Err(error).with_context(|| format!("cannot run {}", program.display()))
 }
 
-fn request(args: &TryArgs) -> Result<Option<Request>> {
-    if args.selection.is_none()
-        && let Some(request) = super::own_variables().request()?
-    {
-        return Ok(Some(request));
+fn variables_for(args: &TryArgs, policy: &Policy) -> Variables {
+    let own = super::own_variables();
+    match &args.selection {
+        Some(selection) => super::imagined_variables(selection, &args.asking),
+        None if own.has_selection() || policy.default.is_some() => own,
+        None => super::imagined_variables("all", &args.asking),
     }
-    super::imagined_request(args.selection.as_deref().unwrap_or("all"), &args.asking)
 }
 
 /// The host's devices beside what this process, now in the container, finds of them.

@@ -1,18 +1,21 @@
 //! A hook that is in its container's mount namespace, and what it does there.
 
 use std::cell::OnceCell;
+use std::os::fd::AsFd;
 use std::path::Path;
 use std::rc::Rc;
 
 use anyhow::Result;
 
 use super::cgroup::{DeviceCgroup, PreparedGrant};
+use super::mirror::Mirror;
 use super::mounts::Mounter;
 use super::retry::{HostChanged, retry_while_host_changes};
 use super::rootfs::Rootfs;
 use super::{OwnScope, Target};
 use crate::decide::{
-    Access, Container, Decision, FoundNodes, Layout, Policy, Request, View, decide, scan_for,
+    Access, Container, Decision, FoundNodes, InSight, Layout, Memlock, Needs, Policy, Request,
+    Requirement, View, decide, scan_for,
 };
 use crate::host::{Host, Source};
 use crate::logging::Log;
@@ -22,24 +25,29 @@ pub struct Inside {
     source: Rc<Source>,
     mounter: Mounter,
     rootfs: Rootfs,
+    /// The container's process, under OCI.
+    target: Option<Rc<Target>>,
     /// `None` where the hook is to grant nothing.
     cgroup: Option<DeviceCgroup>,
+    /// Under enroot.
+    mirror: Option<Mirror>,
     nodes_on_arrival: OnceCell<FoundNodes>,
 }
 
 impl Inside {
-    /// For a hook that was started in the container's namespaces, as enroot's are.
+    /// For a hook that was started in the container's namespaces and cgroup, as enroot's are.
     pub fn already(rootfs: &Path) -> Result<Self> {
-        Self::new(
-            Source::open()?,
-            Mounter::new()?,
-            Rootfs::open(rootfs)?,
-            None,
-        )
+        let mirror = Mirror::for_this_namespace()?;
+        let mounter = Mounter::new(mirror.as_ref().map(|mirror| mirror.blocks))?;
+        if let Some(mirror) = &mirror {
+            mirror.remove_earlier()?;
+        }
+        let inside = Self::new(Source::in_own_cgroup()?, mounter, Rootfs::open(rootfs)?)?;
+        Ok(Self { mirror, ..inside })
     }
 
-    /// Enters the mount namespace of `target`, for good. With `own_cgroups`, those may be
-    /// opened for the container's nodes.
+    /// Enters the mount namespace of `target`, for good. With `own_cgroups`, those may be opened
+    /// for the container's nodes.
     pub fn enter(
         target: Target,
         rootfs: &Path,
@@ -47,19 +55,19 @@ impl Inside {
         own_cgroups: Option<OwnScope>,
     ) -> Result<Self> {
         // All that must be the host's is opened first.
-        let (source, mounter) = (Source::open()?, Mounter::new()?);
+        let (mut source, mounter) = (Source::open()?, Mounter::new(None)?);
+        source.set_network(target.network());
         let target = Rc::new(target);
         let cgroup = own_cgroups.map(|own| DeviceCgroup::of(Rc::clone(&target), &own));
-        let rootfs = target.enter(rootfs, system_mounts)?;
-        Self::new(source, mounter, rootfs, cgroup)
+        let inside = Self::new(source, mounter, target.enter(rootfs, system_mounts)?)?;
+        Ok(Self {
+            target: Some(target),
+            cgroup,
+            ..inside
+        })
     }
 
-    fn new(
-        mut source: Source,
-        mounter: Mounter,
-        rootfs: Rootfs,
-        cgroup: Option<DeviceCgroup>,
-    ) -> Result<Self> {
+    fn new(mut source: Source, mounter: Mounter, rootfs: Rootfs) -> Result<Self> {
         if let Some(sys) = rootfs.sys()? {
             source.use_container_sysfs(sys)?;
         }
@@ -67,7 +75,9 @@ impl Inside {
             source: Rc::new(source),
             mounter,
             rootfs,
-            cgroup,
+            target: None,
+            cgroup: None,
+            mirror: None,
             nodes_on_arrival: OnceCell::new(),
         })
     }
@@ -77,21 +87,23 @@ impl Inside {
         &self.source
     }
 
-    /// Decides on a request and carries that out. Returns the names of the devices given.
+    /// Decides on a request and carries that out. Returns the variables to tell the container.
     pub fn serve(
         &self,
         container: &Container,
         request: &Request,
         policy: &Policy,
         log: &Log,
-    ) -> Result<Vec<String>> {
+    ) -> Result<Vec<(&'static str, String)>> {
         retry_while_host_changes(|| {
             let host = scan_for(&self.source, request, policy)?;
             let found = self.nodes_on_arrival(&host, request.scope)?;
             let access = Access::for_request(container, policy, found);
-            let decision = decide(&host, request, policy, &access)?;
+            let mut decision = decide(&host, request, policy, &access)?;
+            self.check_readiness(&mut decision, &request.needs, container)?;
             self.carry_out(&host, &decision, log)?;
-            Ok(decision.given())
+            decision.log_start(request.origin, Some(&request.selection), log);
+            Ok(decision.variables())
         })
     }
 
@@ -106,8 +118,31 @@ impl Inside {
         Ok(self.nodes_on_arrival.get_or_init(|| found))
     }
 
+    /// From in here, all that a requirement can depend on is in sight.
+    pub fn check_readiness(
+        &self,
+        decision: &mut Decision,
+        needs: &Needs,
+        container: &Container,
+    ) -> Result<()> {
+        let memlock = match (container.memlock, &self.target) {
+            (Memlock::Bytes(bytes), _) => Some(bytes),
+            (Memlock::Inherited, Some(target)) if needs.includes(Requirement::Memlock) => {
+                Some(target.memlock_limit()?)
+            }
+            _ => None,
+        };
+        let in_sight = InSight {
+            has_network: true,
+            root: Some(self.rootfs.root().as_fd()),
+            memlock,
+        };
+        decision.check_readiness(needs, &in_sight)
+    }
+
     /// Stops with the decision's refusal, or makes its view true and logs its warning.
     pub fn carry_out(&self, host: &Host, decision: &Decision, log: &Log) -> Result<()> {
+        decision.log_rows(log);
         decision.ensure_accepted()?;
         let grant = match &self.cgroup {
             Some(cgroup) => cgroup.prepare(&decision.view.numbers_to_grant())?,
@@ -124,8 +159,11 @@ impl Inside {
     }
 
     fn show_and_grant(&self, host: &Host, view: &View, grant: PreparedGrant) -> Result<()> {
-        self.mounter.show(&Layout::of(host, view), &self.rootfs)?;
+        let covers = self.mounter.show(&Layout::of(host, view), &self.rootfs)?;
         self.confirm_owners(view)?;
+        if let Some(mirror) = &self.mirror {
+            mirror.show(&covers)?;
+        }
         // The grant comes last, as the one step that cannot be taken back.
         grant.commit()
     }

@@ -2,6 +2,7 @@
 
 mod cgroup;
 mod inside;
+mod mirror;
 mod mounts;
 mod retry;
 mod rootfs;

@@ -28,21 +28,30 @@ const NEW_FILE: OFlag = OFlag::O_WRONLY
 /// number is one.
 pub struct Mounter {
     own_descriptors: OwnedFd,
+    /// The size to give a cover, where that serves as a mark.
+    cover_blocks: Option<u64>,
 }
+
+/// The covers that were mounted, each with its path in the container.
+pub type Covers = Vec<(String, OwnedFd)>;
 
 impl Mounter {
     /// Call this before entering the container, while `/proc` is surely the host's.
-    pub fn new() -> Result<Self> {
+    pub fn new(cover_blocks: Option<u64>) -> Result<Self> {
         let own_descriptors = openat(AT_FDCWD, "/proc/self/fd", DIRECTORY, Mode::empty())
             .context("cannot open /proc/self/fd")?;
         ensure!(
             fstatfs(&own_descriptors)?.filesystem_type() == PROC_SUPER_MAGIC,
             "/proc is no procfs; mount one there"
         );
-        Ok(Self { own_descriptors })
+        Ok(Self {
+            own_descriptors,
+            cover_blocks,
+        })
     }
 
-    pub fn show(&self, layout: &Layout, rootfs: &Rootfs) -> Result<()> {
+    /// Leaves the working directory in `/proc/self/fd`.
+    pub fn show(&self, layout: &Layout, rootfs: &Rootfs) -> Result<Covers> {
         // Every destination is opened first, so that the refusal of one has touched nothing.
         let node_directory = rootfs.node_directory()?;
         let mut classes = Vec::new();
@@ -54,15 +63,19 @@ impl Mounter {
 
         umask(Mode::from_bits_truncate(0o022));
         self.enter_own_descriptors()?;
-        show_nodes(layout, rootfs, node_directory)?;
-        self.enter_own_descriptors()?;
-        let mut in_sys_class = Coverer::default();
-        for (class, destination) in classes {
-            let cover = in_sys_class.cover(destination)?;
-            fill_class(&cover, class)
-                .with_context(|| format!("cannot fill {} in the container", class.class.path()))?;
+        let mut covers = Covers::new();
+        if let Some(cover) = show_nodes(layout, rootfs, node_directory, self.coverer())? {
+            covers.push((NODE_DIR.to_owned(), cover));
         }
-        Ok(())
+        self.enter_own_descriptors()?;
+        let mut in_sys_class = self.coverer();
+        for (class, destination) in classes {
+            let (path, cover) = (class.class.path(), in_sys_class.cover(destination)?);
+            fill_class(&cover, class)
+                .with_context(|| format!("cannot fill {path} in the container"))?;
+            covers.push((path, cover));
+        }
+        Ok(covers)
     }
 
     /// Empties the covers after a failure, as far as that still works.
@@ -76,8 +89,15 @@ impl Mounter {
             if let Ok(Some(destination)) = destination
                 && destination.is_cover().unwrap_or(false)
             {
-                let _ = Coverer::default().cover(destination);
+                let _ = self.coverer().cover(destination);
             }
+        }
+    }
+
+    fn coverer(&self) -> Coverer {
+        Coverer {
+            blocks: self.cover_blocks,
+            parent_is_slave: false,
         }
     }
 
@@ -86,19 +106,24 @@ impl Mounter {
     }
 }
 
-/// Leaves the working directory in the cover.
-fn show_nodes(layout: &Layout, rootfs: &Rootfs, destination: Option<Destination>) -> Result<()> {
+/// Returns the cover, if one was needed, and may leave the working directory in it.
+fn show_nodes(
+    layout: &Layout,
+    rootfs: &Rootfs,
+    destination: Option<Destination>,
+    mut coverer: Coverer,
+) -> Result<Option<OwnedFd>> {
     let destination = match (destination, layout.binds.first()) {
         (Some(destination), _) => destination,
-        (None, None) => return Ok(()),
+        (None, None) => return Ok(None),
         // If the container has the host's /dev, the directory was there a moment ago.
         (None, Some(first)) => rootfs
             .make_node_directory()?
             .ok_or_else(|| HostChanged::at(&first.name))?,
     };
-    let cover = Coverer::default().cover(destination)?;
+    let cover = coverer.cover(destination)?;
     if layout.binds.is_empty() {
-        return Ok(());
+        return Ok(Some(cover));
     }
     // Nothing of the image's can be in the new cover, so from in there a plain name is safe.
     fchdir(&cover).with_context(|| format!("cannot enter {NODE_DIR} in the container"))?;
@@ -108,7 +133,8 @@ fn show_nodes(layout: &Layout, rootfs: &Rootfs, destination: Option<Destination>
     restrict_nodes(&cover, layout.binds)
         .context("cannot make the nodes' mounts read-only and private")?;
     make_udev_links(&cover, &layout.udev_links)
-        .with_context(|| format!("cannot make udev's links in {NODE_DIR}"))
+        .with_context(|| format!("cannot make udev's links in {NODE_DIR}"))?;
+    Ok(Some(cover))
 }
 
 /// Binds the host's node into the working directory, and checks what has arrived there.
@@ -179,8 +205,8 @@ fn fill_class(cover: &OwnedFd, class: &ClassCover) -> nix::Result<()> {
 }
 
 /// Covers directories that have one parent.
-#[derive(Default)]
 struct Coverer {
+    blocks: Option<u64>,
     parent_is_slave: bool,
 }
 
@@ -202,16 +228,8 @@ impl Coverer {
         } = &destination;
         self.stop_propagation(&destination)
             .with_context(|| format!("cannot keep a mount on {path} from reaching the host"))?;
-        let flags = MsFlags::MS_NOSUID | MsFlags::MS_NODEV | MsFlags::MS_NOEXEC;
-        let options = format!("mode=755,nr_inodes={COVER_INODES}");
-        mount(
-            Some("rdma-hook"),
-            name_of(directory).as_str(),
-            Some("tmpfs"),
-            flags,
-            Some(options.as_str()),
-        )
-        .with_context(|| format!("cannot mount a tmpfs on {path} in the container"))?;
+        mount_tmpfs(&name_of(directory), self.blocks)
+            .with_context(|| format!("cannot mount a tmpfs on {path} in the container"))?;
 
         // The old descriptor stays below the mount, and the name may have been swapped since.
         let below = fstat(directory)?.st_dev;
@@ -256,10 +274,25 @@ fn make_holding_mount_a_slave(directory: BorrowedFd) -> nix::Result<()> {
     Err(Errno::EINVAL)
 }
 
-fn change_mount(path: &str, flags: MsFlags) -> nix::Result<()> {
+pub(super) fn mount_tmpfs(path: &str, blocks: Option<u64>) -> nix::Result<()> {
+    let flags = MsFlags::MS_NOSUID | MsFlags::MS_NODEV | MsFlags::MS_NOEXEC;
+    let mut options = format!("mode=755,nr_inodes={COVER_INODES}");
+    if let Some(blocks) = blocks {
+        options += &format!(",nr_blocks={blocks}");
+    }
+    mount(
+        Some("rdma-hook"),
+        path,
+        Some("tmpfs"),
+        flags,
+        Some(options.as_str()),
+    )
+}
+
+pub(super) fn change_mount(path: &str, flags: MsFlags) -> nix::Result<()> {
     mount(NONE, path, NONE, flags, NONE)
 }
 
-fn name_of(descriptor: &impl AsRawFd) -> String {
+pub(super) fn name_of(descriptor: &impl AsRawFd) -> String {
     descriptor.as_raw_fd().to_string()
 }

@@ -12,6 +12,7 @@ use nix::sched::{CloneFlags, setns};
 use nix::sys::stat::{FileStat, Mode, fstat, fstatat, stat};
 
 use super::rootfs::{DIRECTORY, Rootfs, is_same_file};
+use crate::host::Network;
 use crate::limits;
 use crate::oci::STAGES;
 
@@ -93,6 +94,23 @@ impl Target {
     pub fn read(&self, name: &str) -> Result<String> {
         read_text(&self.process, name)
             .with_context(|| format!("cannot read /proc/{}/{name}", self.pid))
+    }
+
+    pub fn network(&self) -> Network {
+        Network::Existing(format!("/proc/{}/ns/net", self.pid).into())
+    }
+
+    /// The soft limit, in bytes. The hook's own can differ: runc raises that to load its filter.
+    pub fn memlock_limit(&self) -> Result<u64> {
+        let limits = self.read("limits")?;
+        let mut lines = limits.lines();
+        let values = lines.find_map(|line| line.strip_prefix("Max locked memory"));
+        match values.and_then(|values| values.split_whitespace().next()) {
+            Some("unlimited") => Ok(u64::MAX),
+            bytes => bytes
+                .and_then(|bytes| bytes.parse().ok())
+                .context("cannot tell the memlock limit of the container's process"),
+        }
     }
 
     /// Whether the process `pid` lives and is no part of this container.

@@ -89,8 +89,9 @@ Examples:
     #[command(after_help = "\
 Examples:
   rdma-hook doctor
+  srun rdma-hook doctor --strict
   rdma-hook doctor --json --snapshot node17.txt")]
-    Doctor(ReportArgs),
+    Doctor(DoctorArgs),
     /// Run the hook for a throwaway container on a replayed host; needs neither root nor RDMA
     /// hardware
     #[command(after_help = "\
@@ -175,6 +176,15 @@ pub struct ReportArgs {
     pub snapshot: Option<PathBuf>,
 }
 
+#[derive(Args)]
+pub struct DoctorArgs {
+    #[command(flatten)]
+    pub report: ReportArgs,
+    /// Exit 1 on warnings too
+    #[arg(long)]
+    pub strict: bool,
+}
+
 /// How an imagined container asks.
 #[derive(Args)]
 pub struct Asking {
@@ -188,7 +198,8 @@ pub struct Asking {
 
 #[derive(Args)]
 pub struct PlanArgs {
-    /// The value of RDMA_VISIBLE_DEVICES, such as all, 0-3 or link=ib+numa=0
+    /// The value of RDMA_VISIBLE_DEVICES, such as all or link=ib+numa=0; void for the policy's
+    /// default
     pub selection: String,
     #[command(flatten)]
     pub report: ReportArgs,
@@ -201,7 +212,7 @@ pub struct PlanArgs {
 
 #[derive(Args)]
 pub struct TryArgs {
-    /// The value of RDMA_VISIBLE_DEVICES [default: what your environment asks for, else all]
+    /// The value of RDMA_VISIBLE_DEVICES [default: your environment's, else the policy's, else all]
     pub selection: Option<String>,
     /// Replay this snapshot instead of the built-in host
     #[arg(long, value_name = "FILE")]

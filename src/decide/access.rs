@@ -49,8 +49,8 @@ pub struct Access<'a> {
     /// Whether it adds umad and issm too.
     pub adds_management: bool,
     pub passed: &'a Passed,
-    /// Whether a node that is added needs a rule in the container's device cgroup.
-    has_device_cgroup: bool,
+    /// Under OCI a config passes nodes, and a node that is added needs a cgroup rule.
+    pub is_oci: bool,
     /// Whether a umad or issm node could be passed or stay. If not, none needs to be read.
     may_have_management: bool,
     existing: BTreeMap<String, Existing>,
@@ -70,7 +70,7 @@ impl<'a> Access<'a> {
         Self {
             may_add,
             adds_management: may_add && gets_management,
-            has_device_cgroup: container.runtime != Runtime::Enroot,
+            is_oci: container.runtime != Runtime::Enroot,
             ..Self::adding_nothing(passed, found, |name, number| {
                 passed.passes_as(name, Some(number))
             })
@@ -111,7 +111,7 @@ impl<'a> Access<'a> {
             may_add: false,
             adds_management: false,
             passed,
-            has_device_cgroup: false,
+            is_oci: false,
             may_have_management,
             existing,
         }
@@ -119,8 +119,11 @@ impl<'a> Access<'a> {
 
     /// Whether the hook may add the device, or the runtime passes it.
     pub fn can_get(&self, device: &Device) -> bool {
-        self.may_add
-            || (self.passed.may_pass(device.verbs_name()) && self.passed.passes(device.verbs()))
+        self.may_add || self.is_passed(device)
+    }
+
+    pub fn is_passed(&self, device: &Device) -> bool {
+        self.passed.may_pass(device.verbs_name()) && self.passed.passes(device.verbs())
     }
 
     /// Whether an earlier run gave the container this device, and it stays.
@@ -151,6 +154,6 @@ impl<'a> Access<'a> {
 
     /// Whether the container's device cgroup must be opened for a node that the hook adds.
     pub fn needs_rule(&self, node: &Node) -> bool {
-        self.has_device_cgroup && !self.passed.rules_allow(node.number)
+        self.is_oci && !self.passed.rules_allow(node.number)
     }
 }

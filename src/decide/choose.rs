@@ -4,8 +4,9 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result};
 
+use super::allocation::Allocation;
 use super::shortfall::{self, Demand};
-use super::{Access, Decision, Outcome, Policy, ProblemKind, Request, Row, View};
+use super::{Access, Decision, Origin, Outcome, Policy, ProblemKind, Request, Row, View};
 use crate::host::{Device, Fault, Host, Source, Status};
 use crate::phrase::quote;
 use crate::selection::{Author, Evaluator, Hit, Match, Members, Part, Term};
@@ -36,13 +37,16 @@ pub fn decide<'a>(
             && access.can_get(device)
             && device.is_usable()
     };
+    let allocation = Allocation::of(request, access);
+    let is_allocated = |device: &Device| allocation.has(device);
     let mut evaluator = Evaluator::new(host, &policy.groups, &can_be_given);
-    evaluator.set_allocated(&request.allocated);
+    evaluator.is_allocated = &is_allocated;
     let choices = choose(host, request, &mut evaluator).context(request.origin)?;
 
     let limits = Limits {
         allowed: &allowed,
         allow_needs_sight: evaluator.needs_sight(&policy.allow),
+        policy,
         access,
     };
     let mut rows = Vec::with_capacity(choices.len());
@@ -72,11 +76,7 @@ pub fn decide<'a>(
         &view,
         &Demand::of_request(request, policy),
     ));
-    Ok(Decision {
-        rows,
-        view,
-        problems,
-    })
+    Ok(Decision::new(rows, view, problems))
 }
 
 /// What the request alone says of one device.
@@ -121,9 +121,16 @@ fn choose<'a>(
             term: None,
         });
     }
+    let author = match request.origin {
+        Origin::SiteDefault => Author::Administrator,
+        _ => Author::Container,
+    };
     for term in &request.selection.include {
-        evaluator.check_exists(term, request.scope)?;
-        for Hit { device, matched } in evaluator.hits(term, Author::Container)? {
+        // One policy serves a fleet, so a name in it may be missing on this host.
+        if author == Author::Container {
+            evaluator.check_exists(term, request.scope)?;
+        }
+        for Hit { device, matched } in evaluator.hits(term, author)? {
             if let Some(choice) = choices.get_mut(device.index)
                 && request.scope.includes(device)
             {
@@ -132,7 +139,7 @@ fn choose<'a>(
         }
     }
     for term in &request.selection.exclude {
-        for Hit { device, matched } in evaluator.hits(term, Author::Container)? {
+        for Hit { device, matched } in evaluator.hits(term, author)? {
             if let Some(choice) = choices.get_mut(device.index) {
                 choice.exclude(term, matched);
             }
@@ -145,6 +152,7 @@ fn choose<'a>(
 struct Limits<'a> {
     allowed: &'a Members,
     allow_needs_sight: bool,
+    policy: &'a Policy,
     access: &'a Access<'a>,
 }
 
@@ -152,7 +160,7 @@ impl Limits<'_> {
     fn outcome(&self, choice: &Choice, request: &Request) -> Outcome {
         let device = choice.device;
         if !request.scope.includes(device) {
-            return Outcome::LeftAlone;
+            return self.policy.outcome_out_of_scope(self.allowed.has(device));
         }
         let Some(term) = choice.term else {
             return Outcome::NotSelected;
@@ -179,6 +187,7 @@ pub(super) fn given_or_skipped(device: &Device, wanted: Match) -> Outcome {
     match device.status() {
         Status::Usable if wanted == Match::Yes => Outcome::Given,
         Status::Usable => Outcome::Skipped(Status::Broken(Fault::Unreadable)),
+        Status::Denied => Outcome::Denied,
         status => Outcome::Skipped(status),
     }
 }

@@ -7,9 +7,25 @@ use crate::host::{DeviceNumber, Node};
 #[derive(Clone, Debug)]
 pub struct Container {
     pub runtime: Runtime,
-    /// Under enroot, the host's root. Under OCI, a holder of `CAP_SYS_ADMIN` outside a user namespace.
+    /// Under enroot, the host's root. Under OCI, a holder of `CAP_SYS_ADMIN` outside a user
+    /// namespace.
     pub is_privileged: bool,
+    /// The container that only holds a pod's namespaces.
+    pub is_sandbox: bool,
+    /// Whether it asks for devices through our CDI spec.
+    pub uses_cdi: bool,
+    pub memlock: Memlock,
     pub passed: Passed,
+}
+
+/// How much memory a container's process will be able to lock.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Memlock {
+    Bytes(u64),
+    /// As much as the runtime's process can.
+    Inherited,
+    /// Slurm sets a task's limit after enroot's hooks have run.
+    Unknown,
 }
 
 impl Container {
@@ -18,6 +34,9 @@ impl Container {
         Self {
             runtime,
             is_privileged,
+            is_sandbox: false,
+            uses_cdi: false,
+            memlock: Memlock::Unknown,
             passed: Passed::default(),
         }
     }
@@ -75,6 +94,20 @@ pub struct Passed {
 impl Passed {
     pub fn is_empty(&self) -> bool {
         self.named.is_empty() && !self.whole_directory
+    }
+
+    /// Whether the container gets some verbs node that it may open.
+    pub fn has_verbs_node(&self) -> bool {
+        // A mount states no number, so its rules are tried on those of the first 32 verbs nodes.
+        let mut usual_numbers = (192..224).map(|minor| DeviceNumber { major: 231, minor });
+        let mount_opens =
+            self.rules.is_empty() || usual_numbers.any(|number| self.rules_allow(Some(number)));
+        let mut verbs_nodes = self
+            .named
+            .iter()
+            .filter(|(name, _)| Node::is_verbs_name(name));
+        (self.whole_directory && mount_opens)
+            || verbs_nodes.any(|(_, number)| number.is_some() || mount_opens)
     }
 
     /// Whether a node of this name could be passed. Unlike `passes`, it needs nothing read.

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{GIVEN_DEVICES, Passed, StoredPin, View};
+use super::{Passed, StoredPin, View};
 use crate::host::{DeviceNumber, NODE_DIR};
 use crate::process::OwnCall;
 use crate::selection::Scope;
@@ -37,10 +37,6 @@ impl Edits {
             }
         }
         edits
-    }
-
-    pub fn announce_given(&mut self, names: &[String]) {
-        self.variables.push((GIVEN_DEVICES, names.join(",")));
     }
 }
 

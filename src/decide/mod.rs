@@ -7,6 +7,7 @@
 //! ```
 
 mod access;
+mod allocation;
 mod choose;
 mod container;
 mod decision;
@@ -17,7 +18,11 @@ mod policy;
 mod problem;
 #[cfg(test)]
 mod properties;
+mod provider;
+mod readiness;
+mod record;
 mod request;
+mod requirement;
 mod row;
 mod shortfall;
 mod stored_pin;
@@ -27,16 +32,18 @@ mod view;
 
 pub use access::{Access, FoundNodes};
 pub use choose::{decide, scan_for};
-pub use container::{Container, DeviceRule, Passed, Runtime};
+pub use container::{Container, DeviceRule, Memlock, Passed, Runtime};
 pub use decision::Decision;
 pub use edits::{Edits, FinishCall, NewNode};
 pub use layout::{ClassCover, ClassLink, Layout};
 pub use offer::{Offer, Offers};
-pub use policy::{Grant, Management, OnUnavailable, Policy};
+pub use policy::{Expectation, Grant, Management, OnUnavailable, Policy};
 pub use problem::{Problem, ProblemKind};
+pub use readiness::{ENOUGH_MEMLOCK, InSight};
 pub use request::{Origin, Request};
+pub use requirement::{Needs, Requirement};
 pub use row::{Outcome, Row};
 pub use stored_pin::StoredPin;
-pub use variables::{GIVEN_DEVICES, MIN_DEVICES, Variables};
+pub use variables::{GID_INDEX, GIVEN_DEVICES, MIN_DEVICES, REQUIRE, Variables};
 pub use verify::{Finish, verify};
 pub use view::{Pin, View};

@@ -88,9 +88,5 @@ fn everything_allowed<'a>(
     let mut problems =
         Vec::from_iter(shortfall.map(|message| ProblemKind::Shortfall.saying(message)));
     problems.extend(shortfall::faulty_nodes(&view));
-    Ok(Decision {
-        rows,
-        view,
-        problems,
-    })
+    Ok(Decision::new(rows, view, problems))
 }

@@ -13,18 +13,25 @@ pub enum ProblemKind {
     NotAllowed,
     /// A device is held or broken, and the policy's `on_unavailable` does not let that pass.
     Unavailable,
-    /// There are fewer devices than `RDMA_MIN_DEVICES`.
+    /// There are fewer devices than `RDMA_MIN_DEVICES`, or none where `device` is required.
     TooFew,
+    /// A word of `RDMA_REQUIRE`, or of the policy's `require`, does not hold.
+    NotReady,
     /// The container starts without some of what it selected, or with nothing.
     Shortfall,
     /// A node that a device can do without is missing on the host.
     FaultyNode,
+    /// A GID that carries only some kinds of traffic.
+    WeakGid,
 }
 
 impl ProblemKind {
     /// Whether the container must not start. Any other problem is a warning.
     pub fn is_refusal(self) -> bool {
-        matches!(self, Self::NotAllowed | Self::Unavailable | Self::TooFew)
+        matches!(
+            self,
+            Self::NotAllowed | Self::Unavailable | Self::TooFew | Self::NotReady
+        )
     }
 
     pub fn saying(self, message: String) -> Problem {

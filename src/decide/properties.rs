@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use super::{Access, Container, FoundNodes, Management, Policy, Runtime, Variables, decide};
+use super::{
+    Access, Container, FoundNodes, Management, Policy, Request, Runtime, Variables, decide,
+};
 use crate::host::snapshot::{self, GuidReplacements};
 use crate::host::{Device, Host};
 use crate::selection::Selection;
@@ -111,13 +113,15 @@ fn serve(host: &Host, selection: &str, allow: &str) -> Option<(Nodes, BTreeSet<S
         host.devices()[0].function.address().as_bytes(),
     );
     variables.set(b"RDMA_VISIBLE_DEVICES", selection.as_bytes());
-    let request = variables.request().unwrap().unwrap();
     let policy = Policy {
         allow: Selection::parse(allow).unwrap().unwrap(),
         management: Management::Always,
         ..Policy::default()
     };
     let container = Container::new(Runtime::Enroot, false);
+    let request = Request::of(&variables, &policy, &container)
+        .unwrap()
+        .unwrap();
     let access = Access::for_request(&container, &policy, &FoundNodes::default());
     let decision = decide(host, &request, &policy, &access).ok()?;
     decision.ensure_accepted().ok()?;

@@ -25,6 +25,8 @@ pub enum Outcome {
     Excluded,
     NotAllowed,
     NotPassed,
+    /// Selected, but the scheduler has not allocated it to this job.
+    Denied,
     /// Selected, but held or broken.
     Skipped(Status),
 }
@@ -43,6 +45,7 @@ impl Outcome {
             Self::Excluded => "excluded",
             Self::NotAllowed => "not-allowed",
             Self::NotPassed => "not-passed",
+            Self::Denied => "denied",
             Self::Skipped(_) => "skipped",
         }
     }
@@ -90,6 +93,9 @@ impl fmt::Display for Row<'_> {
             }
             Outcome::NotSelected => write!(f, "no term matches it"),
             Outcome::Excluded => write!(f, "excluded by {term}"),
+            Outcome::NotAllowed if self.term.is_none() => {
+                write!(f, "the policy's \"allow\" leaves it out")
+            }
             Outcome::NotAllowed => write!(
                 f,
                 "matches {term}, but the policy's \"allow\" leaves it out"
@@ -98,6 +104,7 @@ impl fmt::Display for Row<'_> {
                 f,
                 "matches {term}, but the runtime does not pass it and \"grant\" is off"
             ),
+            Outcome::Denied => write!(f, "matches {term}, but is {}", Status::Denied),
             Outcome::Skipped(status) => write!(f, "matches {term}, but is {status}"),
         }
     }

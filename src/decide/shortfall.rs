@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::{
-    MIN_DEVICES, OnUnavailable, Origin, Outcome, Policy, Problem, ProblemKind, Request, Row, View,
+    MIN_DEVICES, Needs, OnUnavailable, Origin, Outcome, Policy, Problem, ProblemKind, Request,
+    Requirement, Row, View,
 };
 use crate::host::{Class, Device, Host, Status};
 use crate::phrase::{counted, first_few, joined};
@@ -12,11 +13,12 @@ use crate::selection::Part;
 const ADDRESSES_SHOWN: usize = 4;
 const NOT_PASSED: &str =
     "not passed by the runtime, while the policy's \"grant\" is off (the default in Kubernetes)";
+const ASK_SLURM: &str = "ask the scheduler for them, as with --gres=nic:1";
 
 /// What the result is measured against.
 pub struct Demand<'a> {
     pub origin: Origin,
-    pub min_devices: usize,
+    pub needs: &'a Needs,
     pub on_unavailable: OnUnavailable,
     pub wanted: Wanted<'a>,
 }
@@ -32,7 +34,7 @@ impl<'a> Demand<'a> {
     pub fn of_request(request: &'a Request, policy: &Policy) -> Self {
         Self {
             origin: request.origin,
-            min_devices: request.min_devices,
+            needs: &request.needs,
             on_unavailable: policy.on_unavailable,
             wanted: Wanted::Requested(request),
         }
@@ -41,28 +43,18 @@ impl<'a> Demand<'a> {
 
 pub fn problems(host: &Host, rows: &[Row], view: &View, demand: &Demand) -> Vec<Problem> {
     let given = rows.iter().filter(|row| row.outcome.is_given()).count();
-    let skipped = skipped(rows);
     let mut problems = Vec::from_iter(unavailable(rows, demand));
-    if given < demand.min_devices {
-        let cause = match &skipped {
-            Some(skipped) => format!(": {skipped}"),
-            None if given == 0 => format!(": {}", why_none(host, rows, demand)),
-            None => String::new(),
-        };
-        problems.push(ProblemKind::TooFew.saying(format!(
-            "{MIN_DEVICES} is {}, but the container would get {}{cause}",
-            demand.min_devices,
-            counted(given, "usable device")
-        )));
-    }
+    problems.extend(too_few(host, rows, demand, given));
     // A refusal has said it all.
     if !problems.is_empty() {
         return problems;
     }
 
-    if given == 0 && !expects_no_device(host, &demand.wanted) {
-        problems.push(no_device(host, rows, demand, skipped));
-    } else if let Some(skipped) = skipped {
+    if given == 0 && !expects_no_device(host, rows, &demand.wanted) {
+        let cause = cause_of_no_device(host, rows, demand);
+        let message = format!("the container gets no RDMA device: {cause}");
+        problems.push(ProblemKind::Shortfall.saying(message));
+    } else if let Some(skipped) = skipped(rows) {
         problems.push(ProblemKind::Shortfall.saying(skipped));
     }
     problems.extend(faulty_nodes(view));
@@ -100,27 +92,61 @@ fn unavailable(rows: &[Row], demand: &Demand) -> Option<Problem> {
     )))
 }
 
-/// `all` on a host without RDMA is no problem, so that one value fits a whole fleet.
-fn expects_no_device(host: &Host, wanted: &Wanted) -> bool {
-    match wanted {
-        Wanted::Nothing => true,
-        Wanted::Passed => !host.has_rdma_hardware(),
-        Wanted::Requested(Request { selection, .. }) => {
-            selection.is_none() || (selection.is_all() && !host.has_rdma_hardware())
-        }
+fn too_few(host: &Host, rows: &[Row], demand: &Demand, given: usize) -> Option<Problem> {
+    let minimum = demand.needs.min_devices;
+    if given < minimum {
+        let denied = count(rows, Outcome::Denied);
+        let cause = match skipped(rows) {
+            Some(skipped) => format!(": {skipped}"),
+            None if given == 0 => format!(": {}", why_none(host, rows, demand)),
+            None if denied > 0 => format!(": {denied} more would be {}", Status::Denied),
+            None => String::new(),
+        };
+        return Some(ProblemKind::TooFew.saying(format!(
+            "{MIN_DEVICES} is {minimum}, but the container would get {}{cause}",
+            counted(given, "usable device")
+        )));
     }
+    let required = demand.needs.demand(Requirement::Device, given)?;
+    (given == 0).then(|| {
+        let cause = cause_of_no_device(host, rows, demand);
+        ProblemKind::TooFew.saying(format!(
+            "{required}, but the container would get no RDMA device: {cause}"
+        ))
+    })
 }
 
-fn no_device(host: &Host, rows: &[Row], demand: &Demand, skipped: Option<String>) -> Problem {
-    let cause = match skipped {
+fn count(rows: &[Row], outcome: Outcome) -> usize {
+    rows.iter().filter(|row| row.outcome == outcome).count()
+}
+
+/// `all` on a host without RDMA is no problem, so that one value fits a whole fleet.
+fn expects_no_device(host: &Host, rows: &[Row], wanted: &Wanted) -> bool {
+    let request = match wanted {
+        Wanted::Nothing => return true,
+        Wanted::Passed => return !host.has_rdma_hardware(),
+        Wanted::Requested(request) => request,
+    };
+    let selection = &request.selection;
+    if request.origin != Origin::SiteDefault {
+        return selection.is_none() || (selection.is_all() && !host.has_rdma_hardware());
+    }
+    // A job that asked neither the scheduler nor the hook for a NIC misses none.
+    let was_allocated_none = selection.uses_allocated() || count(rows, Outcome::Denied) > 0;
+    selection.is_none()
+        || !host.has_rdma_hardware()
+        || (was_allocated_none && skipped(rows).is_none())
+}
+
+fn cause_of_no_device(host: &Host, rows: &[Row], demand: &Demand) -> String {
+    match skipped(rows) {
         Some(skipped) if is_because_of_held_devices(host, rows, &demand.wanted) => format!(
             "{skipped}; in exclusive namespace mode (`rdma system`) a device works in one network \
              namespace only, so use the host's network or move a VF into the container's"
         ),
         Some(skipped) => format!("{}; {skipped}", why_none(host, rows, demand)),
         None => why_none(host, rows, demand),
-    };
-    ProblemKind::Shortfall.saying(format!("the container gets no RDMA device: {cause}"))
+    }
 }
 
 fn is_because_of_held_devices(host: &Host, rows: &[Row], wanted: &Wanted) -> bool {
@@ -146,6 +172,7 @@ fn sum_up<'a>(rows: impl Iterator<Item = &'a Row<'a>>) -> Option<String> {
     for row in rows {
         let reason = match row.outcome {
             Outcome::Skipped(status) => status.to_string(),
+            Outcome::Denied if row.is_named() => Status::Denied.to_string(),
             Outcome::NotPassed if row.is_named() => NOT_PASSED.to_owned(),
             _ => continue,
         };
@@ -173,20 +200,33 @@ fn why_none(host: &Host, rows: &[Row], demand: &Demand) -> String {
         return "its config passes the verbs node of no usable device".to_owned();
     };
     let origin = request.origin;
-    if rows.iter().any(|row| row.outcome == Outcome::NotPassed) {
+    if request.selection.is_none() {
+        format!("{origin} is \"none\"")
+    } else if count(rows, Outcome::Denied) > 0 {
+        format!("those that it selects are {}; {ASK_SLURM}", Status::Denied)
+    } else if count(rows, Outcome::NotPassed) > 0 {
         format!("those that it selects are {NOT_PASSED}")
-    } else if rows.iter().any(|row| row.outcome == Outcome::NotAllowed) {
+    } else if count(rows, Outcome::NotAllowed) > 0 {
         "the policy's \"allow\" leaves out those that it selects".to_owned()
-    } else if rows.iter().all(|row| row.outcome == Outcome::LeftAlone) {
+    } else if count(rows, Outcome::LeftAlone) == rows.len() {
         format!("{origin} selects among Mellanox devices, and this host has none")
-    } else if request.allocated.is_empty()
-        && request
-            .selection
-            .parts()
-            .any(|part| *part == Part::Allocated)
-    {
-        "it selects \"allocated\", but no device plugin has set a PCIDEVICE_* variable".to_owned()
+    } else if request.selection.uses_allocated() && request.allocated.is_empty() {
+        why_none_is_allocated(host, origin)
     } else {
         format!("{origin} matches no usable device (`rdma-hook list` shows them)")
     }
+}
+
+fn why_none_is_allocated(host: &Host, origin: Origin) -> String {
+    let mut devices = host.devices().iter();
+    if devices.any(|device| device.status() == Status::Denied) {
+        return format!(
+            "{origin} selects \"allocated\", but the devices are {}; {ASK_SLURM}",
+            Status::Denied
+        );
+    }
+    format!(
+        "{origin} selects \"allocated\", but no device plugin has set a PCIDEVICE_* variable, and \
+         the runtime passes no device that matches"
+    )
 }

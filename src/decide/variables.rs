@@ -1,22 +1,34 @@
-//! The few variables of an environment that concern the hook, and the request that they make.
+//! The few variables of an environment that concern the hook.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 
 use anyhow::{Context, Result};
 
-use super::{Origin, Request};
+use super::Requirement;
+use crate::image::SearchPath;
 use crate::limits;
 use crate::phrase::quote;
 use crate::selection::{Scope, Selection, is_quote};
 
 /// Tells the container the names of the devices that it was given.
 pub const GIVEN_DEVICES: &str = "RDMA_HOOK_DEVICES";
+/// Tells the container which GID to send from.
+pub const GID_INDEX: &str = "RDMA_HOOK_GID_INDEX";
 pub const MIN_DEVICES: &str = "RDMA_MIN_DEVICES";
-const NAMES: [&str; 3] = [
+pub const REQUIRE: &str = "RDMA_REQUIRE";
+const OUR_NAMES: [&str; 4] = [
     Scope::Mellanox.variable(),
     Scope::AllVendors.variable(),
     MIN_DEVICES,
+    REQUIRE,
+];
+const SEARCH_PATH_NAMES: [&str; 3] = ["LD_LIBRARY_PATH", "CONDA_PREFIX", "PATH"];
+/// Each with its label in a log.
+const SLURM_NAMES: [(&str, &str); 3] = [
+    ("SLURM_JOB_ID", "job"),
+    ("SLURM_STEP_ID", "step"),
+    ("SLURM_JOB_USER", "user"),
 ];
 const DEVICE_PLUGIN_PREFIX: &str = "PCIDEVICE_";
 
@@ -37,18 +49,23 @@ impl Variables {
     /// A later value replaces an earlier one. Bytes that are not UTF-8 become U+FFFD, which matches
     /// no device.
     pub fn set(&mut self, name: &[u8], value: &[u8]) {
-        let is_ours = NAMES.iter().any(|known| known.as_bytes() == name);
-        if is_ours || name.starts_with(DEVICE_PLUGIN_PREFIX.as_bytes()) {
+        let is_of_use = is_among(name, &OUR_NAMES)
+            || is_among(name, &SEARCH_PATH_NAMES)
+            || is_among(name, &SLURM_NAMES.map(|(name, _)| name))
+            || name.starts_with(DEVICE_PLUGIN_PREFIX.as_bytes());
+        if is_of_use {
             let name = String::from_utf8_lossy(name).into_owned();
             self.0
                 .insert(name, String::from_utf8_lossy(value).into_owned());
         }
     }
 
-    /// Sets each variable of a process's environment.
+    /// Sets the variables of a process on the host, whose paths say nothing about the container's.
     pub fn extend(&mut self, environment: impl Iterator<Item = (OsString, OsString)>) {
         for (name, value) in environment {
-            self.set(name.as_encoded_bytes(), value.as_encoded_bytes());
+            if !is_among(name.as_encoded_bytes(), &SEARCH_PATH_NAMES) {
+                self.set(name.as_encoded_bytes(), value.as_encoded_bytes());
+            }
         }
     }
 
@@ -60,23 +77,52 @@ impl Variables {
         }
     }
 
-    /// `None` if the container asks for nothing.
-    pub fn request(&self) -> Result<Option<Request>> {
-        if let Some(selection) = self.selection(Scope::AllVendors)? {
-            return self.request_for(Scope::AllVendors, selection).map(Some);
+    /// Whether any variable of ours says something, even something wrong.
+    pub fn mention_rdma(&self) -> bool {
+        self.has_selection() || self.has_minimum() || !self.get(REQUIRE).is_empty()
+    }
+
+    /// `None` if neither variable selects anything.
+    pub fn selection(&self) -> Result<Option<(Selection, Scope)>> {
+        if let Some(selection) = self.selection_of(Scope::AllVendors)? {
+            return Ok(Some((selection, Scope::AllVendors)));
         }
-        match self.selection(Scope::Mellanox)? {
-            // For enroot's script `none` meant "do nothing", and so it does here.
-            Some(selection) if !selection.is_none() => {
-                self.request_for(Scope::Mellanox, selection).map(Some)
-            }
-            _ => Ok(None),
+        // For enroot's script `none` meant "do nothing", and so it does here.
+        let selection = self.selection_of(Scope::Mellanox)?;
+        let selection = selection.filter(|selection| !selection.is_none());
+        Ok(selection.map(|selection| (selection, Scope::Mellanox)))
+    }
+
+    /// Whether the container tries to select something, even with a value that is wrong.
+    pub fn has_selection(&self) -> bool {
+        !matches!(self.selection(), Ok(None))
+    }
+
+    pub fn has_minimum(&self) -> bool {
+        !matches!(self.min_devices(), Ok(0))
+    }
+
+    pub fn requirements(&self) -> Result<BTreeSet<Requirement>> {
+        Requirement::parse_list(self.get(REQUIRE)).context(REQUIRE)
+    }
+
+    pub fn search_path(&self) -> SearchPath {
+        let [ld_library_path, conda_prefix, path] =
+            SEARCH_PATH_NAMES.map(|name| self.get(name).trim_matches(is_padding).to_owned());
+        SearchPath {
+            ld_library_path,
+            conda_prefix,
+            path,
         }
     }
 
-    /// Whether the container tries to ask for something, even with a value that is wrong.
-    pub fn has_request(&self) -> bool {
-        !matches!(self.request(), Ok(None))
+    /// What Slurm says of the job, with a label for each value.
+    pub fn slurm_job(&self) -> Vec<(&'static str, String)> {
+        let mut names = Vec::new();
+        for (name, label) in SLURM_NAMES {
+            names.extend(self.0.get(name).map(|value| (label, value.clone())));
+        }
+        names
     }
 
     pub fn min_devices(&self) -> Result<usize> {
@@ -96,21 +142,12 @@ impl Variables {
         self.0.get(name).map_or("", String::as_str)
     }
 
-    fn selection(&self, scope: Scope) -> Result<Option<Selection>> {
+    fn selection_of(&self, scope: Scope) -> Result<Option<Selection>> {
         Selection::parse(self.get(scope.variable())).context(scope.variable())
     }
 
-    fn request_for(&self, scope: Scope, selection: Selection) -> Result<Request> {
-        Ok(Request {
-            selection,
-            scope,
-            origin: Origin::Variable(scope.variable()),
-            min_devices: self.min_devices()?,
-            allocated: self.allocated(),
-        })
-    }
-
-    fn allocated(&self) -> Vec<String> {
+    /// The entries of every `PCIDEVICE_*` list.
+    pub(super) fn allocated(&self) -> Vec<String> {
         let lists = self
             .0
             .iter()
@@ -121,6 +158,10 @@ impl Variables {
             .map(str::to_ascii_lowercase)
             .collect()
     }
+}
+
+fn is_among(name: &[u8], names: &[&str]) -> bool {
+    names.iter().any(|known| known.as_bytes() == name)
 }
 
 fn is_padding(c: char) -> bool {

@@ -5,7 +5,7 @@ use anyhow::{Context, Result};
 
 use super::choose::given_or_skipped;
 use super::shortfall::{self, Demand, Wanted};
-use super::{Access, Decision, OnUnavailable, Origin, Outcome, Row, StoredPin, View};
+use super::{Access, Decision, Needs, Origin, Outcome, Policy, Row, StoredPin, View};
 use crate::host::Host;
 use crate::selection::{Match, Scope};
 
@@ -13,22 +13,29 @@ use crate::selection::{Match, Scope};
 pub struct Finish {
     pub pins: Vec<StoredPin>,
     pub scope: Scope,
-    /// A variable, if precreate or the wrapper wrote the config.
+    /// `Cdi`, unless precreate or the wrapper wrote the config.
     pub origin: Origin,
-    pub min_devices: usize,
-    pub on_unavailable: OnUnavailable,
+    pub needs: Needs,
 }
 
 /// Fails if the pins no longer fit the host.
 pub fn verify<'host>(
     host: &'host Host,
     finish: &Finish,
+    policy: &Policy,
     access: &Access,
 ) -> Result<Decision<'host>> {
+    // Whoever wrote the config has applied `allow` to the devices in scope.
+    let allowed = if policy.default.is_some() && finish.scope == Scope::Mellanox {
+        Some(policy.allowed(host)?)
+    } else {
+        None
+    };
     let mut rows = Vec::with_capacity(host.devices().len());
     for device in host.devices() {
         let outcome = if !finish.scope.includes(device) {
-            Outcome::LeftAlone
+            let allowed = allowed.as_ref().map(|allowed| allowed.has(device));
+            policy.outcome_out_of_scope(allowed.unwrap_or(Match::Yes))
         } else if access.can_get(device) {
             given_or_skipped(device, Match::Yes)
         } else if access.keeps_device(device) {
@@ -42,8 +49,8 @@ pub fn verify<'host>(
     let view = View::of(host, &rows, access);
     let demand = Demand {
         origin: finish.origin,
-        min_devices: finish.min_devices,
-        on_unavailable: finish.on_unavailable,
+        needs: &finish.needs,
+        on_unavailable: policy.on_unavailable,
         wanted: if access.passed.is_empty() {
             Wanted::Nothing
         } else {
@@ -51,11 +58,7 @@ pub fn verify<'host>(
         },
     };
     let problems = shortfall::problems(host, &rows, &view, &demand);
-    let decision = Decision {
-        rows,
-        view,
-        problems,
-    };
+    let decision = Decision::new(rows, view, problems);
 
     // A refusal says more than "stale" does: a VF that went to a pod may have another number too.
     if decision.refusal().is_none() {
@@ -71,7 +74,7 @@ fn staleness(origin: Origin) -> &'static str {
             "the CDI spec is stale; regenerate it with `rdma-hook cdi --output \
              /var/run/cdi/rdma-hook.json`"
         }
-        Origin::Variable(_) => {
+        Origin::Variable(_) | Origin::SiteDefault => {
             "the host's RDMA devices have changed since the container's config was written; start \
              the container again"
         }

@@ -8,7 +8,8 @@ use super::directory::Directory;
 use super::fact::{Fact, Lazy};
 use super::status::{Identity, Listing};
 use super::{
-    Class, Family, Function, Guid, Link, Node, Port, Source, Status, is_file_name, management,
+    Class, Family, Function, Gid, Guid, Link, Node, Port, Reach, Source, Status, is_file_name,
+    management,
 };
 
 /// Each getter reads on first use and remembers, so nothing has to say beforehand what to read.
@@ -136,6 +137,35 @@ impl Device {
         }
     }
 
+    pub fn has_active_port(&self) -> bool {
+        self.any_port(|port| port.state().map(|state| state == "active"))
+            .is_true()
+    }
+
+    /// The best GID of its RoCE ports, or of the first that has a routable one. Absent if it has no
+    /// such port.
+    pub fn best_roce_gid(&self) -> Fact<Gid> {
+        let ports = match self.ports() {
+            Fact::Known(ports) => ports,
+            not_known => return not_known.filter_map(|_| None),
+        };
+        let mut best = Fact::Absent;
+        for port in ports {
+            let gid = match port.link() {
+                Fact::Unreadable => Fact::Unreadable,
+                _ if !port.is_roce() => continue,
+                _ if port.gid() == Fact::Absent => Fact::Known(Gid::recorded(Reach::None, None)),
+                _ => port.gid(),
+            };
+            match gid {
+                Fact::Known(found) if found.reach == Reach::Routable => return gid,
+                _ if best.known().is_some_and(Gid::is_usable) => {}
+                _ => best = gid,
+            }
+        }
+        best
+    }
+
     /// Whether `test` holds for some port. It stops at the first, since each can cost a firmware
     /// command.
     pub fn any_port(&self, test: impl Fn(&Port) -> Fact<bool>) -> Fact<bool> {
@@ -157,8 +187,10 @@ impl Device {
     pub(super) fn identity(&self) -> &Identity {
         self.identity.get_or_init(|| {
             let ibdev = self.name().map(str::to_owned);
+            let verbs = Node::read(self.source(), &self.function, &self.verbs_name, ibdev);
             Box::new(Identity {
-                verbs: Node::read(self.source(), &self.function, &self.verbs_name, ibdev),
+                is_denied: self.source().is_denied(&verbs),
+                verbs,
                 listing: self.read_listing(),
             })
         })
@@ -224,8 +256,7 @@ impl Device {
         Fact::from_read(names).map(|names| {
             let mut ports = Vec::new();
             for number in names.iter().filter_map(|name| name.parse().ok()) {
-                let directory = format!("{directory}/ports/{number}");
-                ports.push(Port::at(&self.function.source, directory, number));
+                ports.push(Port::at(&self.function.source, directory.clone(), number));
             }
             ports
         })

@@ -2,11 +2,14 @@
 //!
 //! A scan finds the devices and their order. Everything else is read when it is first asked for.
 
+mod addresses;
 mod class;
 mod device;
 mod directory;
+mod driverless;
 mod fact;
 mod function;
+mod gid;
 mod guid;
 mod management;
 mod netns;
@@ -28,11 +31,12 @@ pub use class::{Class, ClassDirectory};
 pub use device::Device;
 pub use fact::Fact;
 pub use function::{Family, Function, Kind};
+pub use gid::{Gid, Holder, Reach};
 pub use guid::Guid;
 pub use netns::Network;
 pub use node::{DeviceNumber, NODE_DIR, Node, NodeFile, RDMA_CM, is_file_name};
 pub use pci_address::PciAddress;
-pub use port::{Gid, Link, Port};
+pub use port::{Link, Port};
 pub use source::Source;
 pub use status::{Fault, Status};
 pub use udev::UdevLink;

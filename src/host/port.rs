@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use super::Source;
 use super::fact::{Fact, Lazy};
+use super::gid::{self, Gid};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Link {
@@ -39,31 +40,11 @@ impl Link {
     }
 }
 
-/// The best entry in a port's GID table. The addresses themselves are not kept.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Gid {
-    None,
-    LinkLocal,
-    Routable,
-}
-
-impl Gid {
-    pub const ALL: [Self; 3] = [Self::None, Self::LinkLocal, Self::Routable];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::None => "none",
-            Self::LinkLocal => "link-local",
-            Self::Routable => "routable",
-        }
-    }
-}
-
 #[derive(Clone, Debug)]
 pub struct Port {
     source: Rc<Source>,
-    /// Its directory, below `/sys`.
-    directory: String,
+    /// Its device's directory, below `/sys`.
+    device: String,
     pub number: u32,
     pub(super) link: Lazy<Link>,
     pub(super) state: Lazy<String>,
@@ -73,10 +54,10 @@ pub struct Port {
 }
 
 impl Port {
-    pub(super) fn at(source: &Rc<Source>, directory: String, number: u32) -> Self {
+    pub(super) fn at(source: &Rc<Source>, device: String, number: u32) -> Self {
         Self {
             source: Rc::clone(source),
-            directory,
+            device,
             number,
             link: Lazy::unread(),
             state: Lazy::unread(),
@@ -116,10 +97,30 @@ impl Port {
         self.sm_lid.get(|| self.read_sm_lid()).copied()
     }
 
+    /// iWARP runs on Ethernet too, but over TCP, and its users choose no GID.
+    pub fn is_iwarp(&self) -> bool {
+        let path = format!("{}/node_type", self.device);
+        let node_type = self.source.namespaced_sys().read(&path);
+        node_type.is_ok_and(|node_type| node_type.ends_with("RNIC"))
+    }
+
+    pub fn is_roce(&self) -> bool {
+        self.link() == Fact::Known(Link::Ethernet) && !self.is_iwarp()
+    }
+
+    /// The best entry of its GID table: RoCE v2, routable, the container's own, IPv4 before IPv6.
     pub fn gid(&self) -> Fact<Gid> {
         self.gid
             .get(|| Fact::from_read(self.read_best_gid()))
             .copied()
+    }
+
+    /// The index of that entry, for a RoCE port.
+    pub fn gid_index(&self) -> Option<u32> {
+        if !self.is_roce() {
+            return None;
+        }
+        self.gid().known()?.index
     }
 
     fn read_link_layer(&self) -> Fact<Link> {
@@ -138,29 +139,17 @@ impl Port {
     }
 
     fn read_best_gid(&self) -> nix::Result<Gid> {
-        let table = self
-            .source
-            .namespaced_sys()
-            .below(&format!("{}/gids", self.directory))?;
-        let mut best = Gid::None;
-        for index in table.list(".")? {
-            let gid = table.read(&index).unwrap_or_default();
-            // An unused entry is all zeros, or on some drivers just the link-local prefix.
-            match gid.strip_prefix("fe80") {
-                Some(rest) if !is_all_zeros(rest) => best = Gid::LinkLocal,
-                None if !is_all_zeros(&gid) => return Ok(Gid::Routable),
-                _ => {}
-            }
+        let path = format!("{}/ports/{}", self.device, self.number);
+        let directory = self.source.namespaced_sys().below(&path)?;
+        if self.is_roce() {
+            gid::best_for_roce(&directory, |address| self.source.holder_of(address))
+        } else {
+            gid::best_reach(&directory)
         }
-        Ok(best)
     }
 
     fn read(&self, name: &str) -> Fact<String> {
-        let path = format!("{}/{name}", self.directory);
+        let path = format!("{}/ports/{}/{name}", self.device, self.number);
         Fact::from_read(self.source.namespaced_sys().read(&path))
     }
-}
-
-fn is_all_zeros(groups: &str) -> bool {
-    groups.chars().all(|c| matches!(c, '0' | ':'))
 }

@@ -18,9 +18,13 @@ const MELLANOX_DRIVERS: [&str; 2] = ["mlx4_core", "mlx5_core"];
 const TRANSIT_TIME: Duration = Duration::from_secs(1);
 
 impl Host {
-    /// This machine, as this process sees it.
     pub fn this_machine() -> Result<Self> {
         Self::scan(&Rc::new(Source::open()?))
+    }
+
+    /// This machine, with the devices that the job's cgroup denies marked as such.
+    pub fn within_this_job() -> Result<Self> {
+        Self::scan(&Rc::new(Source::in_own_cgroup()?))
     }
 
     pub fn scan(source: &Rc<Source>) -> Result<Self> {

@@ -1,16 +1,20 @@
 //! Where facts are read from: the host's `/sys` and `/dev`, and the sysfs that a container has.
 
+use std::net::Ipv6Addr;
 use std::os::fd::{AsFd, OwnedFd};
 
 use anyhow::{Context, Result};
+use nix::errno::Errno;
 use nix::fcntl::AtFlags;
 use nix::sys::stat::{fstat, fstatat};
 use nix::sys::statfs::{SYSFS_MAGIC, fstatfs};
+use nix::unistd::{AccessFlags, access};
 
+use super::addresses::Addresses;
 use super::class::node_attribute;
 use super::directory::Directory;
 use super::netns::{self, Network};
-use super::{Function, is_file_name};
+use super::{Function, Holder, Node, is_file_name};
 
 /// The directories are held open, so they stay the host's after the hook enters a container.
 /// The default has nothing to read, and stands behind a snapshot.
@@ -20,6 +24,8 @@ pub struct Source {
     pub(super) dev: Directory,
     /// The container's sysfs, where that shows another network namespace than the hook's.
     pub(super) container_sys: Option<Directory>,
+    addresses: Addresses,
+    heeds_own_cgroup: bool,
 }
 
 impl Source {
@@ -27,8 +33,22 @@ impl Source {
         Ok(Self {
             sys: Directory::open("/sys").context("cannot open /sys")?,
             dev: Directory::open("/dev").context("cannot open /dev")?,
-            container_sys: None,
+            ..Self::default()
         })
+    }
+
+    /// For a process in the job's own device cgroup, as enroot's hooks are. A device that this
+    /// process may not open has the status `Denied`.
+    pub fn in_own_cgroup() -> Result<Self> {
+        Ok(Self {
+            heeds_own_cgroup: true,
+            ..Self::open()?
+        })
+    }
+
+    /// Names the container's network namespace, whose addresses say which GIDs are its own.
+    pub fn set_network(&mut self, network: Network) {
+        self.addresses.network = Some(network);
     }
 
     /// From now on, what differs between network namespaces is read below a container's `/sys`.
@@ -63,6 +83,16 @@ impl Source {
     /// The sysfs that shows the container's network namespace.
     pub(super) fn namespaced_sys(&self) -> &Directory {
         self.container_sys.as_ref().unwrap_or(&self.sys)
+    }
+
+    /// `access` asks the cgroup without entering the driver. A file's mode gives another error.
+    pub(super) fn is_denied(&self, node: &Node) -> bool {
+        let read_and_write = AccessFlags::R_OK | AccessFlags::W_OK;
+        self.heeds_own_cgroup && access(node.path().as_str(), read_and_write) == Err(Errno::EPERM)
+    }
+
+    pub(super) fn holder_of(&self, gid: Ipv6Addr) -> Holder {
+        self.addresses.holder_of(gid, self.container_sys.is_some())
     }
 
     pub(super) fn is_exclusive(&self) -> bool {

@@ -19,10 +19,16 @@ pub enum Listing {
 pub struct Identity {
     pub verbs: Node,
     pub listing: Listing,
+    /// Whether this process's device cgroup keeps the verbs node closed.
+    pub is_denied: bool,
 }
 
 impl Identity {
     pub fn status(&self) -> Status {
+        // What else is wrong with another job's device is no concern of this one.
+        if self.is_denied {
+            return Status::Denied;
+        }
         if self.verbs.ibdev.is_none() || self.verbs.number.is_none() {
             return Status::Broken(Fault::Unreadable);
         }
@@ -57,6 +63,8 @@ pub enum Status {
     Usable,
     /// In another network namespace, such as a pod's, and so of no use in this one.
     Held,
+    /// The scheduler has not allocated it to the job in which this process runs.
+    Denied,
     Broken(Fault),
 }
 
@@ -65,6 +73,7 @@ impl Status {
         match self {
             Self::Usable => "usable",
             Self::Held => "held",
+            Self::Denied => "denied",
             Self::Broken(_) => "broken",
         }
     }
@@ -75,6 +84,7 @@ impl fmt::Display for Status {
         f.write_str(match self {
             Self::Usable => "usable",
             Self::Held => "held in another network namespace",
+            Self::Denied => "denied by the job's device cgroup",
             Self::Broken(Fault::NoNode) => "broken (no node in /dev/infiniband)",
             Self::Broken(Fault::NotADevice) => {
                 "broken (its file in /dev/infiniband is no character device)"

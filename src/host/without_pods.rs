@@ -24,6 +24,7 @@ fn as_if_not_held(device: &Device, pf: Option<&Device>) -> Device {
         steady.identity = Box::new(Identity {
             verbs: device.verbs().clone(),
             listing: Listing::Listed,
+            is_denied: false,
         })
         .into();
         steady.ports = Fact::Absent.into();

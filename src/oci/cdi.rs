@@ -8,7 +8,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::config::node_name;
-use crate::decide::{Edits, FinishCall, NewNode, Offer, Offers, Passed, StoredPin};
+use crate::decide::{Edits, FinishCall, GIVEN_DEVICES, NewNode, Offer, Offers, Passed, StoredPin};
 use crate::host::{DeviceNumber, Host};
 use crate::phrase::quote;
 use crate::process::OwnCall;
@@ -132,7 +132,7 @@ impl SpecDevice {
         // CDI refuses a device without edits, but `all` and a group must exist on every host of a
         // fleet.
         if edits.nodes.is_empty() {
-            edits.announce_given(&[]);
+            edits.variables.push((GIVEN_DEVICES, String::new()));
         }
         Self {
             name: offer.name.to_owned(),

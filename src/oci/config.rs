@@ -1,48 +1,28 @@
 //! The parts of an OCI config that concern the hook. The rest is not parsed, so nothing in it can
 //! fail a start.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use serde::Deserialize;
 
+use super::annotations::Annotations;
 use super::json::{Bytes, or_default, parse_object};
-use crate::decide::{Container, DeviceRule, Passed, Runtime, Variables};
+use super::process::Process;
+use crate::decide::{Container, DeviceRule, Passed, Runtime};
 use crate::host::{DeviceNumber, NODE_DIR, Network, is_file_name};
-
-/// `process.env` alone: all that a container without a request makes the hook read.
-pub fn variables(config: &[u8]) -> Result<Variables> {
-    #[derive(Deserialize)]
-    struct Config {
-        process: Option<Process>,
-    }
-    #[derive(Deserialize)]
-    struct Process {
-        env: Option<Vec<Bytes>>,
-    }
-    let config: Config = parse_object(config)?;
-    let mut variables = Variables::default();
-    for assignment in config
-        .process
-        .and_then(|process| process.env)
-        .unwrap_or_default()
-    {
-        variables.assign(&assignment.0);
-    }
-    Ok(variables)
-}
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Config {
     root: Option<Root>,
+    hostname: Option<Bytes>,
     #[serde(deserialize_with = "or_default")]
     process: Process,
     #[serde(deserialize_with = "or_default")]
     mounts: Vec<Mount>,
     #[serde(deserialize_with = "or_default")]
-    annotations: BTreeMap<String, String>,
+    annotations: Annotations,
     #[serde(deserialize_with = "or_default")]
     hooks: Hooks,
     #[serde(deserialize_with = "or_default")]
@@ -52,26 +32,6 @@ pub struct Config {
 #[derive(Deserialize)]
 struct Root {
     path: PathBuf,
-}
-
-#[derive(Default, Deserialize)]
-struct Process {
-    user: Option<User>,
-    capabilities: Option<Capabilities>,
-}
-
-#[derive(Deserialize)]
-struct User {
-    uid: Option<u32>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Capabilities {
-    #[serde(deserialize_with = "or_default")]
-    bounding: Vec<String>,
-    #[serde(deserialize_with = "or_default")]
-    effective: Vec<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -161,28 +121,49 @@ impl Config {
         names
     }
 
-    /// The network namespace that the container's sysfs will show, unless that is the runtime's.
+    /// The container's network namespace, unless that is the runtime's.
     pub fn network(&self) -> Option<Network> {
-        if self.mount_on("/sys")?.r#type.as_deref() != Some("sysfs") {
-            return None;
-        }
         match &self.namespace("network")?.path {
             Some(path) if !path.as_os_str().is_empty() => Some(Network::Existing(path.clone())),
             _ => Some(Network::New),
         }
     }
 
+    /// Whether its `/sys` is a new sysfs, which shows its own network, and not the host's bound in.
+    pub fn has_own_sysfs(&self) -> bool {
+        self.mount_on("/sys")
+            .is_some_and(|mount| mount.r#type.as_deref() == Some("sysfs"))
+    }
+
     pub fn container(&self, runtime_is_root: bool) -> Container {
+        let is_in_hosts_user_namespace = runtime_is_root && self.namespace("user").is_none();
         Container {
-            runtime: if self.is_kubernetes() {
+            runtime: if self.annotations.is_kubernetes() {
                 Runtime::Kubernetes
             } else {
                 Runtime::Oci
             },
-            is_privileged: runtime_is_root
-                && self.namespace("user").is_none()
-                && self.has_sys_admin(),
+            is_privileged: is_in_hosts_user_namespace && self.process.has_sys_admin(),
+            is_sandbox: self.annotations.is_sandbox(),
+            uses_cdi: self.hooks.create_runtime.iter().any(Hook::is_from_cdi_spec),
+            memlock: self.process.memlock(is_in_hosts_user_namespace),
             passed: self.passed(),
+        }
+    }
+
+    /// Kubernetes's names for the container, each with its label.
+    pub fn pod(&self) -> Vec<(&'static str, String)> {
+        self.annotations.pod()
+    }
+
+    /// podman tells precreate no id, but keeps the container's files in `ID/userdata`.
+    pub fn likely_id(&self) -> Option<String> {
+        let mount = self.mount_on("/run/.containerenv");
+        let directory = mount.and_then(|mount| mount.source.as_deref()?.ancestors().nth(2));
+        let path = directory.or(self.cgroups_path().map(Path::new));
+        match path.and_then(Path::file_name) {
+            Some(name) => Some(name.to_string_lossy().into_owned()),
+            None => Some(String::from_utf8_lossy(&self.hostname.as_ref()?.0).into_owned()),
         }
     }
 
@@ -236,54 +217,6 @@ impl Config {
             .iter()
             .rfind(|mount| mount.destination == Path::new(destination))
     }
-
-    fn has_sys_admin(&self) -> bool {
-        let Some(capabilities) = &self.process.capabilities else {
-            return false;
-        };
-        // Root gains its whole bounding set when it executes the container's program.
-        let uid = self
-            .process
-            .user
-            .as_ref()
-            .and_then(|user| user.uid)
-            .unwrap_or(0);
-        includes_sys_admin(&capabilities.effective)
-            || (uid == 0 && includes_sys_admin(&capabilities.bounding))
-    }
-
-    /// A pod can add annotations but remove none, so only what is present counts, and nothing
-    /// overrides it.
-    fn is_kubernetes(&self) -> bool {
-        let manager = self
-            .annotations
-            .get("io.container.manager")
-            .map(String::as_str);
-        manager == Some("cri-o")
-            || self
-                .annotations
-                .keys()
-                .any(|key| is_set_by_cri(key, manager))
-    }
-}
-
-fn includes_sys_admin(capabilities: &[String]) -> bool {
-    capabilities.iter().any(|name| {
-        matches!(
-            name.to_ascii_uppercase().as_str(),
-            "CAP_SYS_ADMIN" | "SYS_ADMIN" | "ALL"
-        )
-    })
-}
-
-fn is_set_by_cri(annotation: &str, manager: Option<&str>) -> bool {
-    match annotation.strip_prefix("io.kubernetes.cri-o.") {
-        // podman borrows these four from CRI-O, which sets many more.
-        Some("TTY" | "Created") => false,
-        Some("ContainerType" | "SandboxID") => manager != Some("libpod"),
-        Some(_) => true,
-        None => annotation.starts_with("io.kubernetes.cri."),
-    }
 }
 
 /// `uverbs3`, for `/dev/infiniband/uverbs3`.
@@ -305,7 +238,15 @@ impl Hook {
     }
 
     fn is_finish(&self) -> bool {
-        self.args.iter().any(|arg| arg.0 == b"finish")
+        self.has_argument("finish")
+    }
+
+    fn is_from_cdi_spec(&self) -> bool {
+        self.is_ours() && self.is_finish() && !self.has_argument("--only")
+    }
+
+    fn has_argument(&self, word: &str) -> bool {
+        self.args.iter().any(|arg| arg.0 == word.as_bytes())
     }
 }
 

@@ -11,7 +11,7 @@ use oci_spec::runtime::{
 use serde_json::{Value, json, to_value};
 
 use super::config::node_name;
-use crate::decide::{Edits, FinishCall, GIVEN_DEVICES, NewNode};
+use crate::decide::{Edits, FinishCall, GID_INDEX, GIVEN_DEVICES, NewNode};
 use crate::host::DeviceNumber;
 use crate::limits;
 
@@ -62,7 +62,7 @@ pub fn undo_edits(config: &[u8]) -> Option<Vec<u8>> {
         number_of_rule(rule).is_some_and(|number| added.contains(&number))
     });
     remove_from(&mut config, ENVIRONMENT, |entry| {
-        sets_variable(entry, GIVEN_DEVICES)
+        sets_variable(entry, GIVEN_DEVICES) || sets_variable(entry, GID_INDEX)
     });
     serde_json::to_vec(&config).ok()
 }

@@ -3,14 +3,17 @@
 //! A config is never parsed into types as a whole. One unknown capability would fail that, and
 //! writing it back would lose the fields that we do not know.
 
+mod annotations;
 pub mod cdi;
 mod config;
 mod edit;
 mod json;
+mod process;
 mod runtime_args;
 mod state;
 
-pub use config::{Config, variables};
+pub use config::Config;
 pub use edit::{apply_edits, undo_edits};
+pub use process::variables;
 pub use runtime_args::RuntimeArgs;
 pub use state::{STAGES, State};

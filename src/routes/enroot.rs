@@ -13,29 +13,42 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
+use super::asking;
 use crate::apply::Inside;
 use crate::decide::{Container, GIVEN_DEVICES, Runtime, Variables};
 use crate::logging::Log;
 use crate::{limits, process};
 
 pub fn run(policy_path: Option<&Path>, log: &mut Log) -> Result<()> {
+    let reading = asking::read_policy(policy_path, log);
     let environment_file = EnvironmentFile::read()?;
     let mut variables = Variables::from_enroot_file(&environment_file.content);
     // The hook's own environment beats the file, even with an empty value, as it does for enroot's
     // script.
     variables.extend(process::environment());
-    let Some((request, policy)) = super::request_and_policy(&variables, policy_path, log)? else {
+    if asking::is_unconcerned(&variables, &reading, log) {
+        return Ok(());
+    }
+
+    let rootfs = path_in("ENROOT_ROOTFS")?;
+    log.names = variables.slurm_job();
+    // enroot has no id for a container, but keeps it in a directory of its name.
+    if let Some(name) = rootfs.as_deref().and_then(Path::file_name) {
+        log.names
+            .push(("container", name.to_string_lossy().into_owned()));
+    }
+    let container = Container::new(Runtime::Enroot, is_superuser());
+    let Some((request, policy)) = asking::request_and_policy(&variables, reading, &container, log)?
+    else {
         return Ok(());
     };
 
-    let rootfs = path_in("ENROOT_ROOTFS")?.context(
+    let rootfs = rootfs.context(
         "ENROOT_ROOTFS is not set: this command is for enroot to run; `rdma-hook try` runs it by \
          hand",
     )?;
-    let container = Container::new(Runtime::Enroot, is_superuser());
-    let given = Inside::already(&rootfs)?.serve(&container, &request, &policy, log)?;
-
-    environment_file.add(GIVEN_DEVICES, &given.join(","))
+    let answers = Inside::already(&rootfs)?.serve(&container, &request, &policy, log)?;
+    environment_file.add(&answers)
 }
 
 /// The file from which enroot will set the container's variables.
@@ -57,14 +70,17 @@ impl EnvironmentFile {
         })
     }
 
-    fn add(&self, name: &str, value: &str) -> Result<()> {
+    fn add(&self, variables: &[(&str, String)]) -> Result<()> {
         let Some(path) = &self.path else {
             return Ok(());
         };
         let ends_mid_line = self.content.last().is_some_and(|&byte| byte != b'\n');
-        let separator = if ends_mid_line { "\n" } else { "" };
-        append(path, &format!("{separator}{name}={value}\n"))
-            .with_context(|| format!("cannot add {name} to {}", path.display()))
+        let mut text = if ends_mid_line { "\n" } else { "" }.to_owned();
+        for (name, value) in variables {
+            text += &format!("{name}={value}\n");
+        }
+        append(path, &text)
+            .with_context(|| format!("cannot add {GIVEN_DEVICES} to {}", path.display()))
     }
 }
 

@@ -6,8 +6,11 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result};
 
-use crate::decide::{Access, Edits, FinishCall, FoundNodes, decide, scan_for};
-use crate::host::Source;
+use super::asking;
+use crate::decide::{
+    Access, Container, Edits, FinishCall, FoundNodes, InSight, Memlock, decide, scan_for,
+};
+use crate::host::{Network, Source};
 use crate::logging::Log;
 use crate::oci::{self, Config};
 use crate::process::{self, OwnCall};
@@ -32,28 +35,45 @@ pub fn edit(
     let restored = oci::undo_edits(original);
     let original = restored.as_deref().unwrap_or(original);
 
+    let reading = asking::read_policy(policy_path, log);
     let variables = oci::variables(original).context(invalid.clone())?;
-    let Some((request, policy)) = super::request_and_policy(&variables, policy_path, log)? else {
+    if asking::is_unconcerned(&variables, &reading, log) {
+        return Ok(restored);
+    }
+
+    let config = Config::parse(original).context(invalid.clone())?;
+    log.names = [variables.slurm_job(), config.pod()].concat();
+    if log.container_id.is_none() {
+        log.container_id = config.likely_id();
+    }
+    let is_root = process::is_real_root();
+    let container = config.container(is_root);
+    let Some((mut request, policy)) =
+        asking::request_and_policy(&variables, reading, &container, log)?
+    else {
         return Ok(restored);
     };
-    let oci_config = Config::parse(original).context(invalid.clone())?;
-    let is_root = process::is_real_root();
-    let container = oci_config.container(is_root);
+    if container.uses_cdi {
+        request.needs.leave_counting_to_next_run();
+    }
 
-    let host = scan_for(&source_for(&oci_config, log)?, &request, &policy)?;
+    let host = scan_for(&source_for(&config, log)?, &request, &policy)?;
     let access = Access::for_request(&container, &policy, &FoundNodes::default());
-    let decision = decide(&host, &request, &policy, &access)?;
+    let mut decision = decide(&host, &request, &policy, &access)?;
+    decision.check_readiness(&request.needs, &in_sight(&config, &container))?;
+    decision.log_rows(log);
     decision.ensure_accepted()?;
     if let Some(warning) = decision.warning() {
         log.warn(&warning);
     }
+    decision.log_start(request.origin, Some(&request.selection), log);
 
     let mut edits = Edits::adding(&decision.view, &container.passed);
     if !is_root {
         // A rootless runtime cannot set cgroup rules, and needs none.
         edits.rules.clear();
     }
-    edits.announce_given(&decision.given());
+    edits.variables = decision.variables();
     edits.finish = Some(FinishCall::showing_only(
         &OwnCall::new(policy_path)?,
         &decision.view,
@@ -65,14 +85,30 @@ pub fn edit(
 }
 
 /// Shows the host's devices as the container's network namespace will.
-fn source_for(oci_config: &Config, log: &Log) -> Result<Rc<Source>> {
+fn source_for(config: &Config, log: &Log) -> Result<Rc<Source>> {
     let mut source = Source::open()?;
-    if let Some(network) = oci_config.network()
+    let Some(network) = config.network() else {
+        return Ok(Rc::new(source));
+    };
+    if config.has_own_sysfs()
         && let Err(error) = source.use_future_network(&network)
     {
         // The host's own view is then the best there is. `finish` drops the devices that the
         // container turns out not to have.
         log.warn(&format!("{error:#}"));
     }
+    source.set_network(network);
     Ok(Rc::new(source))
+}
+
+/// The container has no mounts and no process yet.
+fn in_sight(config: &Config, container: &Container) -> InSight<'static> {
+    InSight {
+        has_network: config.network() != Some(Network::New),
+        root: None,
+        memlock: match container.memlock {
+            Memlock::Bytes(bytes) => Some(bytes),
+            Memlock::Inherited | Memlock::Unknown => None,
+        },
+    }
 }

@@ -5,25 +5,37 @@ use std::path::Path;
 
 use anyhow::Result;
 
+use super::asking;
 use super::oci_hook::Invocation;
 use crate::logging::Log;
 use crate::process;
 
 pub fn run(policy_path: Option<&Path>, log: &mut Log) -> Result<()> {
+    let reading = asking::read_policy(policy_path, log);
     let invocation = Invocation::from_stdin(log)?;
     let variables = invocation.variables()?;
-    let Some((request, policy)) = super::request_and_policy(&variables, policy_path, log)? else {
+    if asking::is_unconcerned(&variables, &reading, log) {
+        return Ok(());
+    }
+
+    let config = invocation.config()?;
+    log.names = [variables.slurm_job(), config.pod()].concat();
+    let is_root = process::is_real_root();
+    let container = config.container(is_root);
+    let Some((mut request, policy)) =
+        asking::request_and_policy(&variables, reading, &container, log)?
+    else {
         return Ok(());
     };
+    if container.uses_cdi && !config.runs_prestart_after_finish() {
+        request.needs.leave_counting_to_next_run();
+    }
 
-    let oci_config = invocation.config()?;
-    let is_root = process::is_real_root();
-    let container = oci_config.container(is_root);
     // A rootless runtime cannot have set a device filter, and its hook cannot change one.
     let inside = if is_root && policy.may_add(container.runtime) {
-        invocation.enter_with_cgroup(&oci_config)?
+        invocation.enter_with_cgroup(&config)?
     } else {
-        invocation.enter(&oci_config)?
+        invocation.enter(&config)?
     };
     inside.serve(&container, &request, &policy, log)?;
     Ok(())

@@ -1,13 +1,13 @@
 //! The meaning of each kind of term.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::rc::Rc;
 
 use anyhow::Result;
 
 use super::names::Names;
 use super::{Author, Groups, Hit, Match, Members, Part, Scope, Selection, Term, missing, near};
-use crate::host::{Device, Host, PciAddress};
+use crate::host::{Device, Host};
 
 const ANY_CASE: glob::MatchOptions = glob::MatchOptions {
     case_sensitive: false,
@@ -21,8 +21,10 @@ pub struct Evaluator<'host, 'a> {
     groups: &'a Groups,
     /// Says which devices `near=` chooses among.
     is_within_reach: &'a dyn Fn(&Device) -> bool,
-    allocated_addresses: HashSet<PciAddress>,
-    allocated_names: HashSet<&'a str>,
+    /// Says which devices `allocated` matches. At first there are none.
+    pub is_allocated: &'a dyn Fn(&Device) -> bool,
+    /// Says which properties count as unknown, to find the devices that fail on those alone.
+    pub is_in_doubt: &'a dyn Fn(&Part) -> bool,
     names: Names<'host>,
     /// Without this, groups that share groups would take exponential time.
     evaluated_groups: HashMap<String, Rc<Members>>,
@@ -38,20 +40,10 @@ impl<'host, 'a> Evaluator<'host, 'a> {
             host,
             groups,
             is_within_reach,
-            allocated_addresses: HashSet::new(),
-            allocated_names: HashSet::new(),
+            is_allocated: &|_| false,
+            is_in_doubt: &|_| false,
             names: Names::of(host),
             evaluated_groups: HashMap::new(),
-        }
-    }
-
-    /// Says what `allocated` matches: PCI addresses, and names of auxiliary devices.
-    pub fn set_allocated(&mut self, ids: &'a [String]) {
-        for id in ids {
-            match PciAddress::parse(id) {
-                Some(address) => self.allocated_addresses.insert(address),
-                None => self.allocated_names.insert(id),
-            };
         }
     }
 
@@ -151,6 +143,7 @@ impl<'host, 'a> Evaluator<'host, 'a> {
     fn has_property(&self, device: &Device, part: &Part) -> Match {
         let function = &device.function;
         match part {
+            _ if (self.is_in_doubt)(part) => Match::Unknown,
             Part::Glob(pattern) => pattern
                 .matches_with(device.name().unwrap_or_default(), ANY_CASE)
                 .into(),
@@ -165,7 +158,7 @@ impl<'host, 'a> Evaluator<'host, 'a> {
             Part::MinRate(rate) => device
                 .any_port(|port| port.gigabits().map(|own| own >= *rate))
                 .into(),
-            Part::Allocated => self.is_allocated(device).into(),
+            Part::Allocated => (self.is_allocated)(device).into(),
             Part::All => Match::Yes,
             // These depend on the other devices too, so the callers deal with them.
             Part::Indices(_)
@@ -174,14 +167,6 @@ impl<'host, 'a> Evaluator<'host, 'a> {
             | Part::Guid(_)
             | Part::Near(_)
             | Part::Group(_) => Match::Yes,
-        }
-    }
-
-    fn is_allocated(&self, device: &Device) -> bool {
-        let function = &device.function;
-        match function.own_pci() {
-            Some(address) => self.allocated_addresses.contains(&address),
-            None => !function.is_parentless() && self.allocated_names.contains(function.address()),
         }
     }
 }

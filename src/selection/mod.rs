@@ -8,9 +8,11 @@ mod names;
 mod near;
 mod parse;
 
+use std::fmt;
 use std::ops::RangeInclusive;
 
 use crate::host::{Device, Guid, Kind, Link, PciAddress};
+use crate::phrase::joined;
 pub use evaluate::Evaluator;
 pub use groups::Groups;
 pub use matches::{Hit, Match, Members};
@@ -99,12 +101,31 @@ impl Selection {
             .flat_map(|term| &term.parts)
     }
 
+    pub fn uses_allocated(&self) -> bool {
+        self.parts().any(|part| *part == Part::Allocated)
+    }
+
     /// The names of the groups that it refers to directly.
     pub fn groups(&self) -> impl Iterator<Item = &str> {
         self.parts().filter_map(|part| match part {
             Part::Group(name) => Some(name.as_str()),
             _ => None,
         })
+    }
+}
+
+/// The terms as they were written, with commas between them.
+impl fmt::Display for Selection {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        if self.is_none() {
+            return f.write_str("none");
+        }
+        f.write_str(&joined(self.include.iter().map(|term| &term.text), ","))?;
+        if !self.exclude.is_empty() {
+            let excluded = joined(self.exclude.iter().map(|term| &term.text), ",");
+            write!(f, ",^{excluded}")?;
+        }
+        Ok(())
     }
 }
 

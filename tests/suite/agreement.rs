@@ -8,7 +8,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed};
 use rdma_hook::admin::plan::Plan;
-use rdma_hook::decide::Policy;
+use rdma_hook::decide::{Policy, Request};
 use rdma_hook::host::snapshot;
 use rdma_hook::oci;
 use serde_json::Value;
@@ -30,7 +30,10 @@ struct Card {
 struct Start {
     is_mellanox: bool,
     selection: String,
-    min_devices: usize,
+    /// Whether the policy's `default` has the selection, and no variable.
+    is_default: bool,
+    /// `RDMA_MIN_DEVICES` or `RDMA_REQUIRE`, with its value.
+    need: &'static str,
     policy: String,
     /// Bit 2N passes card N's verbs node, and the next bit its umad.
     passed: u16,
@@ -71,10 +74,11 @@ fn snapshot_of(cards: &[Card]) -> String {
             ..
         } = card;
         let physfn = if card.is_vf { "physfn=01:00.0" } else { "" };
+        let gid = ["routable", "none", "routable", "link-local"][n % 4];
         let (root, numa) = (n / 2, n % 2);
         text += &format!("function pci0000:0{root}/0000:1{n}:00.0 driver={driver} numa={numa} ");
         text += &format!("net=net{n} {physfn}\ndevice dev{n} {listing}\n");
-        text += &format!("port 1 link={link} state={state}\n");
+        text += &format!("port 1 link={link} state={state} gid={gid}\n");
         // A replay gives every node this number.
         text += &format!("node uverbs{n} 1:3 {verbs_file}\nnode umad{n} 1:3\n");
     }
@@ -128,33 +132,55 @@ fn policy() -> impl Strategy<Value = String> {
 }
 
 fn starts() -> impl Strategy<Value = Vec<Start>> {
+    const NEEDS: [&str; 7] = [
+        "RDMA_MIN_DEVICES=0",
+        "RDMA_MIN_DEVICES=0",
+        "RDMA_MIN_DEVICES=1",
+        "RDMA_MIN_DEVICES=2",
+        "RDMA_REQUIRE=device",
+        "RDMA_REQUIRE=active",
+        "RDMA_REQUIRE=gid",
+    ];
+    let flags = (any::<bool>(), prop::bool::weighted(0.25), any::<bool>());
     let parts = (
-        any::<bool>(),
+        flags,
         selection(),
-        select(&[0, 0, 0, 1, 2][..]),
+        select(&NEEDS[..]),
         policy(),
         any::<u16>(),
-        any::<bool>(),
     );
-    let start = parts.prop_map(
-        |(is_mellanox, selection, min_devices, policy, passed, in_kubernetes)| Start {
+    let start = parts.prop_map(|(flags, selection, need, mut policy, passed)| {
+        let (is_mellanox, is_default, in_kubernetes) = flags;
+        if is_default {
+            policy = format!("default = '{selection}'\n{policy}");
+        }
+        Start {
             is_mellanox,
             selection,
-            min_devices,
+            is_default,
+            need,
             policy,
             passed,
             in_kubernetes,
-        },
-    );
-    prop::collection::vec(start, 4)
+        }
+    });
+    prop::collection::vec(start, 5)
 }
 
 impl Start {
+    fn value(&self) -> &str {
+        if self.is_default {
+            "void"
+        } else {
+            &self.selection
+        }
+    }
+
     fn variables(&self) -> [String; 2] {
         let vendor = if self.is_mellanox { "MELLANOX" } else { "RDMA" };
         [
-            format!("{vendor}_VISIBLE_DEVICES={}", self.selection),
-            format!("RDMA_MIN_DEVICES={}", self.min_devices),
+            format!("{vendor}_VISIBLE_DEVICES={}", self.value()),
+            self.need.to_owned(),
         ]
     }
 }
@@ -205,14 +231,14 @@ fn done(hook: &Ran, paths: &str) -> Outcome {
 }
 
 fn under_enroot(host: &Host, start: &Start) -> [Outcome; 2] {
-    let [request, minimum] = start.variables();
+    let [request, need] = start.variables();
     let flag = if start.is_mellanox { "--mellanox" } else { "" };
     let plan = host.sh(&format!(
-        "{minimum} rdma-hook plan --json --enroot {flag} '{}'",
-        start.selection
+        "{need} rdma-hook plan --json --enroot {flag} '{}'",
+        start.value()
     ));
     let hook = host.sh(&format!(
-        "env '{request}' {minimum} enroot-start sh -c \"{LIST_PATHS}\""
+        "env '{request}' {need} enroot-start sh -c \"{LIST_PATHS}\""
     ));
     let planned = match serde_json::from_str(&plan.stdout) {
         Ok(plan) => planned(&plan),
@@ -221,10 +247,11 @@ fn under_enroot(host: &Host, start: &Start) -> [Outcome; 2] {
     [planned, done(&hook, &hook.stdout)]
 }
 
-/// The command has no flag for passed nodes, so this calls the function that it prints.
-fn under_oci(host: &Host, cards: &[Card], start: &Start) -> [Outcome; 2] {
-    let [request, minimum] = start.variables();
-    let mut bundle = Bundle::new(host, &[&request, &minimum]);
+/// The command has no flag for passed nodes, so this calls the function that it prints. `None` if
+/// the policy's default does not apply.
+fn under_oci(host: &Host, cards: &[Card], start: &Start) -> Option<[Outcome; 2]> {
+    let [request, need] = start.variables();
+    let mut bundle = Bundle::new(host, &[&request, &need]);
     if start.in_kubernetes {
         bundle = bundle.in_kubernetes();
     }
@@ -238,18 +265,18 @@ fn under_oci(host: &Host, cards: &[Card], start: &Start) -> [Outcome; 2] {
     }
 
     let config = bundle.config.to_string();
-    let plan = Plan::of(
-        &snapshot::parse(&snapshot_of(cards)).unwrap(),
-        &oci::Config::parse(config.as_bytes())
-            .unwrap()
-            .container(false),
-        &oci::variables(config.as_bytes())
-            .unwrap()
-            .request()
-            .unwrap()
-            .unwrap(),
-        &Policy::parse(&start.policy, Path::new("")).unwrap(),
-    );
+    let container = oci::Config::parse(config.as_bytes())
+        .unwrap()
+        .container(false);
+    let variables = oci::variables(config.as_bytes()).unwrap();
+    let policy = Policy::parse(&start.policy, Path::new("")).unwrap();
+    let plan = match Request::of(&variables, &policy, &container).unwrap() {
+        Some(request) => {
+            let snapshot = snapshot::parse(&snapshot_of(cards)).unwrap();
+            Plan::of(&snapshot, &container, &request, &policy)
+        }
+        None => return None,
+    };
     let planned = match plan {
         Ok(plan) => planned(&serde_json::to_value(plan).unwrap()),
         Err(error) => Err(format!("{error:#}")),
@@ -259,7 +286,7 @@ fn under_oci(host: &Host, cards: &[Card], start: &Start) -> [Outcome; 2] {
     let hook = stage.prestart();
     let rootfs = format!("/proc/{}/root{}/rootfs", stage.pid, stage.bundle.directory);
     let paths = host.sh(&format!("cd {rootfs}; {LIST_PATHS}")).ok().stdout;
-    [planned, done(&hook, &paths)]
+    Some([planned, done(&hook, &paths)])
 }
 
 proptest! {
@@ -276,7 +303,8 @@ proptest! {
         let host = Host::replay(&snapshot_of(&cards));
         for start in starts {
             host.set_policy(&start.policy);
-            for [planned, done] in [under_enroot(&host, &start), under_oci(&host, &cards, &start)] {
+            let routes = [Some(under_enroot(&host, &start)), under_oci(&host, &cards, &start)];
+            for [planned, done] in routes.into_iter().flatten() {
                 prop_assert_eq!(planned, done, "{:?}", start);
             }
         }

@@ -6,7 +6,7 @@ use std::os::unix::net::UnixDatagram;
 use crate::support::{Host, View, assert_has, many_devices, run};
 
 #[test]
-fn the_off_values_do_nothing_and_read_no_policy() {
+fn the_off_values_do_nothing_even_under_a_broken_policy() {
     let host = Host::named("sriov-node");
     host.set_policy("broken");
     let untouched = host.sh("view").view();
@@ -21,7 +21,11 @@ fn the_off_values_do_nothing_and_read_no_policy() {
     }
     assert_eq!(
         host.enroot("MELLANOX_MOUNT_DRIVER=1 RDMA_MIN_DEVICES=99 RDMA_VISIBLE_DEVICES=void")
-            .quietly()
+            .warns(&[
+                "RDMA_MIN_DEVICES is set",
+                "no request",
+                "RDMA_REQUIRE=device"
+            ])
             .view(),
         untouched
     );

@@ -6,10 +6,10 @@ use super::Finding;
 use super::Severity::{self, Error, Note, Warning};
 use crate::decide::{OnUnavailable, Policy};
 use crate::host::{
-    Class, Device, Fact, Fault, Gid, Host, Kind, Link, Node, NodeFile, Port, Status, WithoutVerbs,
+    Class, Device, Fact, Fault, Host, Kind, Link, Node, NodeFile, Port, Reach, Status, WithoutVerbs,
 };
 use crate::phrase::{counted, first_few};
-use crate::selection::{Match, Members};
+use crate::selection::Match;
 
 const RECREATE_NODE: &str =
     "remove what is in its place and reload the device's driver, which makes the node anew";
@@ -20,7 +20,7 @@ pub fn check(host: &Host, policy: &Policy) -> Result<Vec<Finding>> {
     let mut findings = modules(host);
     findings.extend(namespace_mode(host));
     findings.extend(host.rdma_cm().and_then(node_fault));
-    findings.extend(nothing_allowed(host, policy, &allowed));
+    findings.extend(without_driver(host));
     for device in host.devices() {
         // No job can select a device outside `allow`, so it stops none.
         let on_unavailable = match allowed.has(device) {
@@ -106,24 +106,53 @@ fn namespace_mode(host: &Host) -> Option<Finding> {
     Some(Note.finding("exclusive-mode", message, remedy))
 }
 
-fn nothing_allowed(host: &Host, policy: &Policy, allowed: &Members) -> Option<Finding> {
-    let usable: Vec<_> = host
-        .devices()
-        .iter()
-        .filter(|device| device.is_usable())
-        .collect();
-    let allows_some = usable
-        .iter()
-        .any(|device| allowed.has(device) == Match::Yes);
-    if usable.is_empty() || allows_some || policy.allow.is_none() {
-        return None;
+/// The devices that the cgroup of the job in which `doctor` runs keeps closed.
+pub fn denied(host: &Host) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for device in host.devices() {
+        if device.status() == Status::Denied {
+            let finding = Note.finding(
+                "denied",
+                format!(
+                    "the device is {}, so this job does not get it",
+                    Status::Denied
+                ),
+                "if the job needs it, ask the scheduler for it, as with --gres",
+            );
+            findings.push(finding.about(&device.function, device.name()));
+        }
     }
-    let message = "the policy's \"allow\" matches no usable device, so no container gets one";
-    Some(Warning.finding(
-        "nothing-allowed",
-        message,
-        "compare it with `rdma-hook list`",
-    ))
+    findings
+}
+
+fn without_driver(host: &Host) -> Vec<Finding> {
+    const REMEDY: &str = "see dmesg, then load its driver and write its address to \
+                          /sys/bus/pci/drivers_probe";
+    let mut findings = Vec::new();
+    let mut vfs = Vec::new();
+    for card in host.cards_without_driver() {
+        if card.is(Kind::Vf) {
+            vfs.push(card.address());
+            continue;
+        }
+        let message = "the RDMA card has no driver, so it has no device, and the indices after \
+                       it have shifted";
+        findings.push(
+            Warning
+                .finding("no-driver", message, REMEDY)
+                .about(card, None),
+        );
+    }
+    // Sites leave VFs unbound on purpose, until a pod or a VM takes one.
+    if !vfs.is_empty() {
+        let message = format!(
+            "no driver is bound to {}: {}",
+            counted(vfs.len(), "VF"),
+            first_few(&vfs, 4)
+        );
+        findings.push(Note.finding("no-driver", message, "bind those that jobs are to use"));
+    }
+    findings
 }
 
 fn no_verbs(hardware: &WithoutVerbs) -> Finding {
@@ -159,7 +188,7 @@ fn unavailable(device: &Device, on_unavailable: OnUnavailable) -> Option<Finding
     let is_pf = device.function.is(Kind::Pf);
     let stops_a_job = on_unavailable.refuses(device);
     let (check, remedy) = match device.status() {
-        Status::Usable => return None,
+        Status::Usable | Status::Denied => return None,
         // A VF in a pod is how SR-IOV is meant to work.
         Status::Held if !is_pf && !stops_a_job => return None,
         Status::Held => (
@@ -240,17 +269,17 @@ fn port_fault(port: &Port) -> Option<Finding> {
 
 fn gid_fault(port: &Port) -> Option<Finding> {
     let number = port.number;
-    match port.gid().known()? {
-        Gid::None => Some(Warning.finding(
+    match port.gid().known()?.reach {
+        Reach::None => Some(Warning.finding(
             "roce-gid",
             format!("RoCE port {number} has no usable GID"),
             "bring its interface up and give it an IP address",
         )),
-        Gid::LinkLocal => Some(Note.finding(
+        Reach::LinkLocal => Some(Note.finding(
             "roce-gid",
             format!("RoCE port {number} has only link-local GIDs, which no router forwards"),
             "give its interface an IP address",
         )),
-        Gid::Routable => None,
+        Reach::Routable => None,
     }
 }

@@ -1,9 +1,12 @@
 //! `doctor`: what would go wrong on a host.
 
 mod devices;
+mod expectations;
 mod finding;
+mod policy;
 mod report;
 mod setup;
+mod user_files;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -11,50 +14,56 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::table::Colour;
-use crate::cli::ReportArgs;
+use crate::cli::DoctorArgs;
 use crate::decide::Policy;
-use crate::{output, policy_file};
+use crate::host::{Host, snapshot};
+use crate::output;
+use crate::policy_file::{Fault, Reading};
 use finding::{Finding, Severity};
 use report::Diagnosis;
 
-pub fn run(args: &ReportArgs, policy_path: Option<&Path>) -> Result<ExitCode> {
-    let host = super::host_in(args.snapshot.as_deref())?;
-    let is_live = args.snapshot.is_none();
+pub fn run(args: &DoctorArgs, policy_path: Option<&Path>) -> Result<ExitCode> {
+    // Run in a job, it still judges the whole node.
+    let host = match &args.report.snapshot {
+        Some(path) => snapshot::load(path)?,
+        None => Host::this_machine()?,
+    };
+    let is_live = args.report.snapshot.is_none();
     let mut findings = Vec::new();
     let mut not_run = Vec::new();
 
     let mut policy = Policy::default();
     // This machine's policy says nothing about the host that a snapshot came from.
     if is_live || policy_path.is_some() {
-        match policy_file::load(policy_path) {
-            Ok(loaded) => policy = loaded,
-            Err(error) => findings.push(broken_policy(&error)),
+        let reading = Reading::of(policy_path);
+        match &reading.fault {
+            None => policy = reading.policy,
+            Some(Fault::Unreadable(error) | Fault::Invalid(error)) => {
+                findings.push(policy::broken(error, &reading.policy));
+            }
         }
     } else {
         not_run.push("config");
     }
 
+    findings.extend(expectations::check(&host, &policy)?);
+    findings.extend(policy::check(&host, &policy)?);
     findings.extend(devices::check(&host, &policy)?);
     if is_live {
+        findings.extend(devices::denied(&Host::within_this_job()?));
         findings.extend(setup::check(&host, &policy)?);
     } else {
         not_run.extend(setup::CHECKS);
     }
 
     let diagnosis = Diagnosis::new(findings, not_run);
-    if args.json {
+    if args.report.json {
         output::print(output::json(&diagnosis)?)?;
     } else {
         output::print(diagnosis.text(Colour::is_wanted()))?;
     }
-    Ok(if diagnosis.ok {
-        ExitCode::SUCCESS
-    } else {
-        ExitCode::FAILURE
-    })
-}
-
-fn broken_policy(error: &anyhow::Error) -> Finding {
-    let remedy = "correct the file: until then no container that asks for a device starts";
-    Severity::Error.finding("config", format!("{error:#}"), remedy)
+    if !diagnosis.ok || (args.strict && diagnosis.has_warnings()) {
+        return Ok(ExitCode::FAILURE);
+    }
+    Ok(ExitCode::SUCCESS)
 }

@@ -49,6 +49,10 @@ impl Diagnosis {
         }
     }
 
+    pub fn has_warnings(&self) -> bool {
+        self.count(Severity::Warning) > 0
+    }
+
     fn count(&self, severity: Severity) -> usize {
         self.findings
             .iter()

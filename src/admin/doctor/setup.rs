@@ -7,15 +7,15 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use nix::sys::resource::{Resource, getrlimit};
 
-use super::Finding;
 use super::Severity::{self, Error, Warning};
+use super::{Finding, user_files};
 use crate::admin::install::{contains, content_of, enroot, files_in, podman};
-use crate::decide::{Grant, Offers, Policy};
+use crate::decide::{ENOUGH_MEMLOCK, Grant, Offers, Policy};
 use crate::host::{Host, Status};
 use crate::oci::cdi::{self, Spec};
 use crate::process::OwnCall;
 
-pub const CHECKS: [&str; 8] = [
+pub const CHECKS: [&str; 11] = [
     "memlock",
     "stock-script",
     "not-installed",
@@ -24,9 +24,11 @@ pub const CHECKS: [&str; 8] = [
     "misplaced-precreate",
     "systemd-prestart",
     "stale-cdi",
+    "denied",
+    "policy-mode",
+    "log-file",
 ];
 
-const LOW_MEMLOCK: u64 = 1 << 30;
 const CDI_DIRECTORIES: [&str; 2] = ["/etc/cdi", "/var/run/cdi"];
 const DAEMON_CONFIGS: [&str; 2] = ["/etc/docker/daemon.json", "/etc/containerd/config.toml"];
 
@@ -36,6 +38,7 @@ pub fn check(host: &Host, policy: &Policy) -> Result<Vec<Finding>> {
         findings.extend(low_memlock());
     }
     let enroot_hooks = check_enroot(host, &mut findings);
+    findings.extend(user_files::check(policy, !enroot_hooks.is_empty()));
     let oci_hooks = check_oci_hooks(policy, &mut findings);
     let specs = check_cdi(host, policy, &mut findings)?;
     let has_wrapper = DAEMON_CONFIGS
@@ -64,7 +67,7 @@ pub fn check(host: &Host, policy: &Policy) -> Result<Vec<Finding>> {
 
 fn low_memlock() -> Option<Finding> {
     let (limit, _) = getrlimit(Resource::RLIMIT_MEMLOCK).ok()?;
-    if limit >= LOW_MEMLOCK {
+    if limit >= ENOUGH_MEMLOCK {
         return None;
     }
     Some(Warning.finding(
@@ -74,7 +77,7 @@ fn low_memlock() -> Option<Finding> {
             limit / 1024
         ),
         "make it unlimited: limits.conf, LimitMEMLOCK= for slurmd or the container daemon, or \
-         --ulimit memlock=-1",
+         --ulimit memlock=-1; in a Slurm job, also PropagateResourceLimitsExcept=MEMLOCK",
     ))
 }
 

@@ -1,24 +1,39 @@
 //! The administrator's policy, `/etc/rdma-hook/config.toml`.
 
 mod parse;
+mod salvage;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::Runtime;
+use super::{Container, Outcome, Requirement, Runtime};
 use crate::host::{Device, Fact, Host, Kind};
+use crate::logging::Level;
 use crate::selection::{Evaluator, Groups, Match, Members, Selection};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Policy {
     pub allow: Selection,
+    /// Stands in for the request of a container that makes none.
+    pub default: Option<Selection>,
+    pub require: BTreeSet<Requirement>,
     pub grant: Grant,
     pub management: Management,
     pub on_unavailable: OnUnavailable,
     pub log_file: Option<PathBuf>,
+    pub log_level: Level,
+    pub expect: Vec<Expectation>,
     /// Every group that the policy refers to exists, and none refers to itself.
     pub groups: Groups,
+}
+
+/// A line of `[expect]`: the node is to have this many usable devices that match.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Expectation {
+    pub selection: Selection,
+    pub least: usize,
 }
 
 /// Whether, under OCI, the hook may add devices that the config does not pass.
@@ -71,10 +86,14 @@ impl Default for Policy {
     fn default() -> Self {
         Self {
             allow: Selection::all(),
+            default: None,
+            require: BTreeSet::new(),
             grant: Grant::Auto,
             management: Management::Privileged,
             on_unavailable: OnUnavailable::Skip,
             log_file: None,
+            log_level: Level::Warn,
+            expect: Vec::new(),
             groups: Groups::default(),
         }
     }
@@ -87,6 +106,32 @@ impl Policy {
             (Runtime::Enroot, _) | (_, Grant::Always) | (Runtime::Oci, Grant::Auto) => true,
             (_, Grant::Never) | (Runtime::Kubernetes, Grant::Auto) => false,
         }
+    }
+
+    /// Where the hook adds nothing, the default only narrows what a device plugin gave. It then
+    /// leaves alone the containers without RDMA, and the node's privileged agents.
+    pub fn default_for(&self, container: &Container) -> Option<&Selection> {
+        let applies = self.may_add(container.runtime)
+            || (container.passed.has_verbs_node() && !container.is_privileged);
+        self.default
+            .as_ref()
+            .filter(|_| applies && !container.is_sandbox)
+    }
+
+    /// For another vendor's device under `MELLANOX_VISIBLE_DEVICES`. With a default, `allow` is a
+    /// ceiling, and that variable must not be a way round it.
+    pub(super) fn outcome_out_of_scope(&self, allowed: Match) -> Outcome {
+        if self.default.is_some() && allowed != Match::Yes {
+            Outcome::NotAllowed
+        } else {
+            Outcome::LeftAlone
+        }
+    }
+
+    /// Whether a group has the name of a key, which is what a key typed below `[groups]` becomes.
+    pub fn groups_named_like_keys(&self) -> Vec<&str> {
+        let names = self.groups.iter().map(|(name, _)| name);
+        names.filter(|name| parse::is_like_a_key(name)).collect()
     }
 
     /// The devices within `allow`. Here `near=` counts devices that are not usable too: were it to

@@ -3,26 +3,41 @@
 //! The keys are taken one by one and not through serde, whose errors could neither suggest the key
 //! that was meant nor name the line of a group that refers to itself.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use toml::de::{DeTable, DeValue};
 
-use super::{Grant, Management, OnUnavailable, Policy};
+use super::{Expectation, Grant, Management, OnUnavailable, Policy};
+use crate::decide::Requirement;
 use crate::host::is_file_name;
+use crate::logging::Level;
 use crate::phrase::{joined, quote, suggestion};
-use crate::selection::{Part, Selection};
+use crate::selection::Selection;
 
-const KEYS: [&str; 7] = [
+const KEYS: [&str; 11] = [
     "allow",
+    "default",
+    "require",
     "grant",
     "management",
     "on_unavailable",
     "runtime",
     "log_file",
+    "log_level",
+    "expect",
     "groups",
+];
+/// A policy may have had a group of this name before the key existed, and it must go on working.
+const KEYS_THAT_MAY_BE_GROUPS: [&str; 4] = ["default", "require", "log_level", "expect"];
+const LOG_LEVELS: [(&str, Level); 5] = [
+    ("error", Level::Error),
+    ("warn", Level::Warn),
+    ("warning", Level::Warn),
+    ("info", Level::Info),
+    ("debug", Level::Debug),
 ];
 const MANAGEMENT: [(&str, Management); 3] = [
     ("never", Management::Never),
@@ -43,12 +58,12 @@ impl Policy {
         let mut policy = Self::default();
         let mut group_spans = BTreeMap::new();
         for (key, value) in table.get_ref() {
-            let (name, value) = (key.get_ref(), value.get_ref());
-            match value.as_table() {
-                Some(groups) if name == "groups" => {
-                    group_spans = policy.add_groups(groups, &file)?
+            match (key.get_ref().as_ref(), value.get_ref()) {
+                ("groups", DeValue::Table(groups)) => {
+                    group_spans = policy.add_groups(groups, &file)?;
                 }
-                _ => policy
+                ("expect", DeValue::Table(_)) => {}
+                (name, value) => policy
                     .set(name, value)
                     .with_context(|| file.place(name, &key.span()))?,
             }
@@ -61,20 +76,58 @@ impl Policy {
                 .depth(name)
                 .with_context(|| file.place(name, span))?;
         }
-        if let Some(value) = table.get_ref().get("allow") {
-            for name in policy.allow.groups() {
+        let selections = [
+            ("allow", Some(&policy.allow)),
+            ("default", policy.default.as_ref()),
+        ];
+        for (key, selection) in selections {
+            if let (Some(selection), Some(value)) = (selection, table.get_ref().get(key)) {
                 policy
-                    .groups
-                    .get(name)
-                    .with_context(|| file.place("allow", &value.span()))?;
+                    .check_groups_exist(selection)
+                    .with_context(|| file.place(key, &value.span()))?;
             }
+        }
+        let expect = table.get_ref().get("expect");
+        for (key, value) in expect
+            .and_then(|it| it.get_ref().as_table())
+            .into_iter()
+            .flatten()
+        {
+            policy
+                .add_expectation(key.get_ref(), value.get_ref())
+                .with_context(|| file.place(key.get_ref(), &key.span()))?;
         }
         Ok(policy)
     }
 
-    fn set(&mut self, key: &str, value: &DeValue) -> Result<()> {
+    fn check_groups_exist(&self, selection: &Selection) -> Result<()> {
+        for name in selection.groups() {
+            self.groups.get(name)?;
+        }
+        Ok(())
+    }
+
+    fn add_expectation(&mut self, key: &str, value: &DeValue) -> Result<()> {
+        ensure!(
+            !is_like_a_key(key),
+            "this is a key of the policy, not a selection; move it above [expect]"
+        );
+        let number = value.as_integer();
+        let least = number.and_then(|it| usize::from_str_radix(it.as_str(), it.radix()).ok());
+        let least = least.context("must be a number of devices, as in \"link=ib\" = 8")?;
+        let selection = of_the_host(parse_selection(key)?)?;
+        self.check_groups_exist(&selection)?;
+        self.expect.push(Expectation { selection, least });
+        Ok(())
+    }
+
+    pub(super) fn set(&mut self, key: &str, value: &DeValue) -> Result<()> {
         match key {
-            "allow" => self.allow = selection(value)?,
+            "allow" => self.allow = of_the_host(selection(value)?)?,
+            "default" => self.default = Some(selection(value)?),
+            "require" => self.require = requirements(value)?,
+            "log_level" => self.log_level = one_of(value, &LOG_LEVELS)?,
+            "expect" => bail!("must be a table: write [expect], then lines of \"selection\" = 8"),
             "grant" => self.grant = grant(value)?,
             "management" => self.management = one_of(value, &MANAGEMENT)?,
             "on_unavailable" => {
@@ -126,6 +179,7 @@ impl Policy {
         // silently do nothing. "management" is also a natural name for a group of devices.
         let is_misplaced_key = match name {
             "management" => one_of(value, &MANAGEMENT).is_ok(),
+            _ if KEYS_THAT_MAY_BE_GROUPS.contains(&name) => !value.is_str(),
             _ => KEYS.contains(&name),
         };
         ensure!(
@@ -139,7 +193,7 @@ impl Policy {
                     .all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.')),
             "a group's name takes letters, digits, '-', '_' and '.'"
         );
-        self.groups.add(name, selection(value)?)
+        self.groups.add(name, of_the_host(selection(value)?)?)
     }
 }
 
@@ -184,13 +238,40 @@ fn selection(value: &DeValue) -> Result<Selection> {
     let text = value
         .as_str()
         .context("must be a selection in quotes, such as \"link=ib\" or \"mlx5_0,mlx5_1\"")?;
-    let selection = Selection::parse(text)?.context("is empty; write \"none\" for no device")?;
+    parse_selection(text)
+}
+
+fn parse_selection(text: &str) -> Result<Selection> {
+    Selection::parse(text)?.context("is empty; write \"none\" for no device")
+}
+
+/// Only `default` is about one container. The other selections must mean the same for all.
+fn of_the_host(selection: Selection) -> Result<Selection> {
     ensure!(
-        !selection.parts().any(|part| *part == Part::Allocated),
+        !selection.uses_allocated(),
         "\"allocated\" comes from a container's variables, which must not shape the policy; use \
-         grant = false"
+         it in \"default\", or use grant = false"
     );
     Ok(selection)
+}
+
+/// A list of words, or one string as `RDMA_REQUIRE` takes it.
+fn requirements(value: &DeValue) -> Result<BTreeSet<Requirement>> {
+    const FORM: &str = "must be a list of words in quotes, such as [\"ready\"]";
+    let Some(list) = value.as_array() else {
+        return Requirement::parse_list(value.as_str().context(FORM)?);
+    };
+    let mut requirements = BTreeSet::new();
+    for word in list {
+        requirements.extend(Requirement::parse_list(
+            word.get_ref().as_str().context(FORM)?,
+        )?);
+    }
+    Ok(requirements)
+}
+
+pub(super) fn is_like_a_key(name: &str) -> bool {
+    KEYS.contains(&name.to_ascii_lowercase().replace('-', "_").as_str())
 }
 
 fn grant(value: &DeValue) -> Result<Grant> {

@@ -6,6 +6,7 @@ use std::fmt::Display;
 use crate::host::status::Listing;
 use crate::host::{
     Class, Device, DeviceNumber, Fact, Function, Gid, Host, Link, NODE_DIR, Node, NodeFile, Port,
+    Reach,
 };
 
 /// Nobody but root can make a device node, so `/dev/null` stands in for each, and sysfs states its
@@ -40,6 +41,9 @@ impl Files {
         files.attribute("/sys/module/ib_core/parameters", "netns_mode", is_shared);
         for function in host.pci_functions() {
             files.place_on_bus(function);
+        }
+        for function in host.cards_without_driver() {
+            files.function(function, &[]);
         }
         for device in host.devices() {
             files.device(device);
@@ -168,12 +172,21 @@ impl Files {
             "sm_lid",
             port.sm_lid().map(|lid| format!("{lid:#x}")),
         );
-        self.fact(
-            &format!("{directory}/gids"),
-            "0",
-            port.gid().map(example_gid),
-        );
+        match port.gid() {
+            Fact::Known(gid) => self.gid(&directory, gid),
+            // A file in its place fails every listing.
+            Fact::Unreadable => self.attribute(&directory, "gids", ""),
+            Fact::Absent | Fact::OutOfSight => {}
+        }
         self.directories.insert(directory);
+    }
+
+    fn gid(&mut self, port: &str, gid: Gid) {
+        let index = gid.index.unwrap_or(0).to_string();
+        self.attribute(&format!("{port}/gids"), &index, example_gid(gid.reach));
+        if gid.index.is_some() {
+            self.attribute(&format!("{port}/gid_attrs/types"), &index, "RoCE v2");
+        }
     }
 
     fn node(&mut self, entry: &str, node: &Node) {
@@ -250,10 +263,10 @@ fn sysfs_state(state: &str) -> String {
 }
 
 /// A snapshot keeps no address, so a replay makes one up.
-fn example_gid(gid: Gid) -> &'static str {
-    match gid {
-        Gid::None => "0000:0000:0000:0000:0000:0000:0000:0000",
-        Gid::LinkLocal => "fe80:0000:0000:0000:0000:0000:0000:0001",
-        Gid::Routable => "0000:0000:0000:0000:0000:ffff:c000:0201",
+fn example_gid(reach: Reach) -> &'static str {
+    match reach {
+        Reach::None => "0000:0000:0000:0000:0000:0000:0000:0000",
+        Reach::LinkLocal => "fe80:0000:0000:0000:0000:0000:0000:0001",
+        Reach::Routable => "0000:0000:0000:0000:0000:ffff:c000:0201",
     }
 }

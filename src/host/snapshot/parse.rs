@@ -11,7 +11,7 @@ use crate::host::directory::natural_order;
 use crate::host::status::{Identity, Listing};
 use crate::host::{
     Class, ClassDirectory, Device, Fact, Family, Function, Gid, Guid, Host, Link, Node, NodeFile,
-    PciAddress, Port, RDMA_CM, UdevLink, WithoutVerbs, is_file_name, management, scan,
+    PciAddress, Port, RDMA_CM, Reach, UdevLink, WithoutVerbs, is_file_name, management, scan,
 };
 use crate::limits;
 use crate::phrase::quote;
@@ -243,7 +243,9 @@ impl Reader {
             .into();
         port.rate = fields.fact("rate", short_text)?.into();
         port.sm_lid = fields.fact("sm-lid", parsed)?.into();
-        port.gid = Fact::from(fields.value("gid", parse_gid)?).into();
+        let reach = fields.fact("gid", parse_reach)?;
+        let index = fields.value("gid-index", parsed)?;
+        port.gid = reach.map(|reach| Gid::recorded(reach, index)).into();
 
         let device = self
             .last_device()
@@ -379,6 +381,7 @@ impl DeviceRecord {
         device.identity = Box::new(Identity {
             verbs,
             listing: self.listing,
+            is_denied: false,
         })
         .into();
         device.management_nodes = self.management_nodes.into();
@@ -439,6 +442,6 @@ fn parse_link(text: &str) -> Option<Link> {
     (link.sysfs_name() == text).then_some(link)
 }
 
-fn parse_gid(text: &str) -> Option<Gid> {
-    Gid::ALL.into_iter().find(|gid| gid.name() == text)
+fn parse_reach(text: &str) -> Option<Reach> {
+    Reach::ALL.into_iter().find(|reach| reach.name() == text)
 }

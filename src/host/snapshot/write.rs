@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use super::{GuidReplacements, HEADER, LISTINGS, UNREADABLE, VERSION, usual_mode};
-use crate::host::{Device, Fact, Function, Gid, Host, Link, Node, NodeFile, Port};
+use crate::host::{Device, Fact, Function, Host, Link, Node, NodeFile, Port, Reach};
 
 /// What is written below one `function` line.
 struct Section<'a> {
@@ -79,6 +79,9 @@ fn sections(host: &Host) -> BTreeMap<&str, Section<'_>> {
     for other in host.without_verbs() {
         let section = section_of(&mut sections, &other.function, &other.interfaces);
         section.names_without_verbs.extend(other.name.as_deref());
+    }
+    for function in host.cards_without_driver() {
+        section_of(&mut sections, function, &[]);
     }
     sections
 }
@@ -164,7 +167,8 @@ impl Writer<'_> {
         self.fact("state", port.state());
         self.fact("rate", port.rate());
         self.fact("sm-lid", port.sm_lid());
-        self.field("gid", port.gid().known().map(Gid::name));
+        self.fact("gid", reach_of(port).map(Reach::name));
+        self.field("gid-index", port.gid_index());
     }
 
     fn node(&mut self, indent: usize, node: &Node) {
@@ -224,7 +228,12 @@ fn continues_run(port: &Port, next: &Port) -> bool {
         && port.state() == next.state()
         && port.rate() == next.rate()
         && port.sm_lid() == next.sm_lid()
-        && port.gid() == next.gid()
+        && reach_of(port) == reach_of(next)
+        && port.gid_index() == next.gid_index()
+}
+
+fn reach_of(port: &Port) -> Fact<Reach> {
+    port.gid().map(|gid| gid.reach)
 }
 
 fn four_digits(id: u16) -> String {

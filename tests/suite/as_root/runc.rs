@@ -213,3 +213,47 @@ fn two_hundred_starts_at_once_each_get_their_own() {
         "{cgroups}"
     );
 }
+
+#[test]
+#[ignore = "needs root and runc"]
+fn memlock_holds_exactly_where_the_process_may_lock_a_gibibyte() {
+    let host = host();
+    let limit = json!({ "type": "RLIMIT_MEMLOCK", "soft": 32768, "hard": 32768 });
+    let capable = || {
+        Bundle::new(&host, &["RDMA_REQUIRE=memlock", "RDMA_VISIBLE_DEVICES=0"])
+            .plus("process/rlimits", limit.clone())
+            .with_capability("CAP_IPC_LOCK")
+            .running("grep CapEff /proc/self/status")
+    };
+    let as_user = || capable().with("process/user", json!({ "uid": 1000, "gid": 1000 }));
+    let with_ambient = as_user()
+        .with("process/capabilities/inheritable", json!(["CAP_IPC_LOCK"]))
+        .with("process/capabilities/ambient", json!(["CAP_IPC_LOCK"]));
+    for (bundle, keeps_it) in [(capable(), true), (as_user(), false), (with_ambient, true)] {
+        let status = bundle.runc().ok().stdout;
+        let effective =
+            u64::from_str_radix(status.trim_start_matches("CapEff:").trim(), 16).unwrap();
+        assert_eq!(effective >> 14 & 1 == 1, keeps_it);
+        let ran = bundle.run_with("rdma-hook runtime");
+        assert_eq!(ran.code == Some(0), keeps_it, "{ran:?}");
+    }
+
+    let inheriting = Bundle::new(&host, &["RDMA_REQUIRE=memlock"]);
+    let ran = inheriting.run_with("ulimit -S -l 32; rdma-hook runtime");
+    assert_has(&ran.stderr, &["can lock only 32 KiB"]);
+}
+
+#[test]
+#[ignore = "needs root and runc"]
+fn in_kubernetes_the_default_leaves_a_privileged_agent_alone() {
+    let host = host();
+    host.set_policy("default = \"0\"");
+    let pod = || {
+        Bundle::new(&host, &[])
+            .in_kubernetes()
+            .passing("uverbs0 uverbs1")
+    };
+    assert_eq!(pod().run_with("rdma-hook runtime").view().dev, "uverbs0");
+    let agent = pod().with_capability("CAP_SYS_ADMIN");
+    assert_eq!(agent.precreate().quietly().json(), agent.config);
+}

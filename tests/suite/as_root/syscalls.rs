@@ -91,22 +91,38 @@ fn one_index_reads_one_device_starts_no_process_and_does_without_the_new_mount_c
 
 #[test]
 #[ignore = "needs root and strace"]
-fn without_a_request_neither_sysfs_nor_the_policy_is_opened() {
+fn without_a_request_only_the_config_and_the_policy_are_opened() {
     let trace = trace(
         &Host::with_real_nodes(&fixture("dgx-h100")),
         "MELLANOX_VISIBLE_DEVICES=void",
     );
     let opened: Vec<_> = trace
         .lines()
-        .filter(|line| line.contains(" openat("))
+        .filter(|line| line.contains(" openat(") && !line.contains("/proc/self/maps"))
         .collect();
-    assert_has(&opened.concat(), &["config.json"]);
-    assert!(
-        !opened
-            .iter()
-            .any(|line| line.contains("/sys") || line.contains("/etc")),
-        "{opened:#?}"
-    );
+    assert_has(&opened.concat(), &["config.json", "config.toml"]);
+    assert_eq!(opened.len(), 2, "{opened:#?}");
+}
+
+#[test]
+#[ignore = "needs root and strace"]
+fn nothing_is_read_for_a_requirement_that_is_not_asked_for() {
+    let host = Host::with_real_nodes(&fixture("roce-kubernetes"));
+    let signs = ["/state\"", "\"gids\"", "\"ld.so.cache\"", "\"limits\""];
+    for (word, sign) in [
+        ("device", None),
+        ("active", Some(signs[0])),
+        ("gid", Some(signs[1])),
+        ("library", Some(signs[2])),
+        ("memlock", Some(signs[3])),
+    ] {
+        let stage = Bundle::new(&host, &[&format!("RDMA_REQUIRE={word}")]).stage();
+        // The start may be refused: only what was read matters here.
+        let _ = stage.feed("strace -f -s 4096 -o trace rdma-hook");
+        let trace = host.read("/run/scratch/trace");
+        let found: Vec<_> = signs.into_iter().filter(|it| trace.contains(it)).collect();
+        assert_eq!(found, Vec::from_iter(sign), "{word}");
+    }
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use serde_json::{Value, json};
 
 use super::host::Process;
-use super::{Host, Ran, View, run};
+use super::{Host, Ran, View, run, words};
 
 pub struct Bundle<'a> {
     pub host: &'a Host,
@@ -112,6 +112,26 @@ impl<'a> Bundle<'a> {
         )
     }
 
+    pub fn with_capability(self, name: &str) -> Self {
+        self.plus("process/capabilities/bounding", name.into())
+            .plus("process/capabilities/effective", name.into())
+            .plus("process/capabilities/permitted", name.into())
+    }
+
+    /// As an engine does it for `--device rdma-hook.io/hca=…`, with a spec made just now.
+    pub fn through_cdi(self, nodes: &str) -> Self {
+        let spec = self.host.sh("rdma-hook cdi").json();
+        let hook = &spec["containerEdits"]["hooks"][0];
+        let hook = json!({ "path": hook["path"], "args": hook["args"] });
+        self.passing(nodes).plus("hooks/createRuntime", hook)
+    }
+
+    /// The config that precreate makes of this one.
+    pub fn edited(mut self) -> Self {
+        self.config = self.precreate().json();
+        self
+    }
+
     pub fn with_host_dev(self, propagation: &str) -> Self {
         self.with("mounts/1", from_host("/dev", propagation))
     }
@@ -199,6 +219,22 @@ impl Stage<'_> {
 
     pub fn prestart(&self) -> Ran {
         self.feed("rdma-hook prestart")
+    }
+
+    /// Runs the config's `createRuntime` hooks, up to the first that fails.
+    pub fn run_hooks(&self) -> Ran {
+        let mut last = None;
+        for hook in self.bundle.config["hooks"]["createRuntime"]
+            .as_array()
+            .unwrap()
+        {
+            let ran = self.feed(&words(&hook["args"], ""));
+            if ran.code != Some(0) {
+                return ran;
+            }
+            last = Some(ran);
+        }
+        last.unwrap()
     }
 
     pub fn view(&self) -> View {

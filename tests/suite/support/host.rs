@@ -36,7 +36,7 @@ impl Host {
     /// Needs no root. Every node is `/dev/null`, with the number 1:3.
     pub fn replay(snapshot: &str) -> Self {
         Self::start(
-            command(HOOK).args(["try", "void", "--snapshot"]),
+            command(HOOK).args(["try", "void", "--config", "/dev/null", "--snapshot"]),
             snapshot,
             true,
         )

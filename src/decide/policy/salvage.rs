@@ -1,0 +1,58 @@
+//! What can still be told from a policy that has an error: whom it might have applied to, and where
+//! it wants the error logged.
+
+use toml::de::DeTable;
+
+use super::{Grant, Policy};
+use crate::selection::Selection;
+
+impl Policy {
+    /// Takes each line by itself, since one open bracket can hide all that follows from a TOML
+    /// parser. The result serves no container.
+    pub fn salvage(text: &str) -> Self {
+        let mut policy = Self::default();
+        let mut is_in_groups = false;
+        for line in text.lines() {
+            let before_comment = line.split('#').next().unwrap_or_default();
+            match before_comment.split_once(['=', ':']) {
+                Some((key, _)) if !is_in_groups => policy.salvage_line(&bare_word(key), line),
+                None if before_comment.contains('[') => {
+                    is_in_groups = bare_word(before_comment) == "groups";
+                }
+                _ => {}
+            }
+        }
+        policy
+    }
+
+    fn salvage_line(&mut self, key: &str, line: &str) {
+        let is_understood = DeTable::parse(line).is_ok_and(|table| {
+            let value = table.get_ref().get(key);
+            value.is_some_and(|value| self.set(key, value.get_ref()).is_ok())
+        });
+        if is_understood {
+            return;
+        }
+        // A value that is not understood might have been the one that reaches furthest.
+        if key == "default" || has_appended_default(line) {
+            self.default = Some(Selection::all());
+        }
+        if key == "grant" {
+            self.grant = Grant::Always;
+        }
+    }
+}
+
+/// `echo … >>FILE` continues the last line of a file that lacks its newline.
+fn has_appended_default(line: &str) -> bool {
+    let (_, value) = line.split_once('=').unwrap_or_default();
+    let before_comment = value.split('#').next().unwrap_or_default();
+    before_comment.replace(' ', "").contains("default=")
+}
+
+/// A key as its writer meant it, whatever its case, its quotes and the bytes around it.
+fn bare_word(text: &str) -> String {
+    let mut word = text.to_ascii_lowercase();
+    word.retain(|c| c.is_ascii_alphanumeric() || c == '_');
+    word
+}

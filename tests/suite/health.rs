@@ -1,0 +1,137 @@
+//! `doctor` as a node's health check: `[expect]`, cards without a driver, and `--strict`.
+
+use crate::support::{Host, Ran, assert_has, changed, fixture, on_snapshot};
+
+const RAILS: &str = "[expect]\n\"link=ib+state=active+min-rate=400\" = 8";
+
+fn doctor(host: &Host) -> Ran {
+    host.sh("rdma-hook doctor")
+}
+
+/// What the kernel leaves of a function when its driver is unbound.
+fn unbind(host: &Host, address: &str) {
+    host.sh(&format!(
+        "cd /sys/bus/pci; rm -rf devices/{address}/driver devices/{address}/infiniband* \
+         devices/{address}/net drivers/*/{address}; find /sys/class -xtype l -delete"
+    ))
+    .succeeds();
+}
+
+#[test]
+fn a_node_that_has_what_is_expected_passes() {
+    let policy = "[expect]\n\"@rails+state=active\" = 8\nmlx5_1 = 1\n'kind=vf' = 0\n\
+        [groups]\nrails = \"link=ib+min-rate=400\"";
+    let ran = on_snapshot(&fixture("dgx-h100"), policy, &["doctor", "--strict"], &[]);
+    assert_has(&ran.quietly().stdout, &["No problem found"]);
+}
+
+#[test]
+fn a_shortfall_names_the_devices_that_nearly_match_and_why() {
+    for (change, why) in [
+        (
+            "echo '1: DOWN' >state; echo '10 Gb/sec (4X SDR)' >rate",
+            "has state=down",
+        ),
+        ("echo '100 Gb/sec (1X NDR)' >rate", "is active at 100 Gb/s"),
+        ("echo Ethernet >link_layer", "has link=ethernet"),
+        (
+            "rm /dev/infiniband/uverbs9 || umount /dev/infiniband/uverbs9",
+            "is broken",
+        ),
+    ] {
+        let host = Host::named("dgx-h100");
+        host.set_policy(RAILS);
+        host.sh(&format!(
+            "cd /sys/class/infiniband/mlx5_9/ports/1; {change}"
+        ))
+        .succeeds();
+        let ran = doctor(&host);
+        assert_eq!(ran.code, Some(1));
+        assert_has(
+            ran.stdout.lines().next().unwrap(),
+            &[
+                "error: ",
+                "8 usable devices",
+                "has 7",
+                &format!("(mlx5_9) {why}"),
+                "[expect]",
+            ],
+        );
+    }
+}
+
+#[test]
+fn a_held_device_does_not_count() {
+    let snapshot = changed("dgx-h100", "device mlx5_0 ", "device mlx5_0 held ");
+    let report = on_snapshot(&snapshot, RAILS, &["doctor"], &[]).stdout;
+    assert_has(
+        &report,
+        &["has 7; near misses: 0000:18:00.0 (mlx5_0) is held"],
+    );
+}
+
+#[test]
+fn a_mistake_in_expect_is_an_error_with_its_line() {
+    for (line, cause) in [
+        ("all = \"8\"", "number of devices"),
+        ("all = -1", "number of devices"),
+        ("\"link=fibre\" = 1", "link=fibre"),
+        ("\"@rails\" = 1", "unknown group"),
+        ("allocated = 1", "container's variables"),
+        ("allow = \"all\"", "move it above [expect]"),
+    ] {
+        let policy = format!("[expect]\n{line}");
+        on_snapshot(&fixture("dgx-h100"), &policy, &["plan", "all"], &[])
+            .refuses(&["line 2", cause]);
+    }
+}
+
+#[test]
+fn a_card_without_a_driver_is_found_also_in_a_snapshot_and_its_replay() {
+    for (name, address) in [("dgx-h100", "0000:18:00.0"), ("connectx3", "0000:04:00.0")] {
+        let host = Host::named(name);
+        unbind(&host, address);
+        let expected = format!("warning: {address}: the RDMA card has no driver");
+        for command in [
+            "rdma-hook doctor",
+            "rdma-hook snapshot >host.txt; rdma-hook doctor --snapshot host.txt",
+            "rdma-hook try void --snapshot host.txt -- rdma-hook doctor",
+        ] {
+            assert_has(&host.sh(command).ok().stdout, &[&expected, "[no-driver]"]);
+        }
+        host.set_policy("[expect]\nall = 12");
+        assert_has(
+            &doctor(&host).stdout,
+            &[&format!("near misses: {address} has no driver")],
+        );
+    }
+}
+
+#[test]
+fn an_unbound_vf_is_a_note_and_a_card_of_another_driver_is_nothing() {
+    let host = Host::named("sriov-node");
+    unbind(&host, "0000:af:00.2");
+    assert_has(
+        &doctor(&host).stdout,
+        &["note: no driver is bound to 1 VF: 0000:af:00.2"],
+    );
+    host.sh("ln -s ../vfio-pci /sys/bus/pci/devices/0000:af:00.2/driver")
+        .succeeds();
+    assert!(!doctor(&host).stdout.contains("[no-driver]"));
+}
+
+#[test]
+fn strict_fails_on_a_warning_but_not_on_a_note() {
+    let code = |snapshot: &str, args: &[&str]| on_snapshot(snapshot, "", args, &[]).code;
+    let with_warning = changed("dgx-h100", "node rdma_cm 10:266\n", "");
+    assert_eq!(code(&with_warning, &["doctor"]), Some(0));
+    assert_eq!(code(&with_warning, &["doctor", "--strict"]), Some(1));
+    assert_eq!(
+        code(&with_warning, &["doctor", "--strict", "--json"]),
+        Some(1)
+    );
+    assert_eq!(
+        code(&fixture("roce-kubernetes"), &["doctor", "--strict"]),
+        Some(0)
+    );
+}

@@ -1,0 +1,298 @@
+//! `RDMA_REQUIRE` and the policy's `require`. `library` has a file of its own.
+
+use serde_json::{Value, json};
+
+use crate::support::{Bundle, Host, Ran, assert_has, changed, fixture, on_snapshot};
+
+const LINK_LOCAL: &str = "fe80:0000:0000:0000:0e42:a1ff:fe00:0001";
+const IPV4: &str = "0000:0000:0000:0000:0000:ffff:c000:0207";
+const IPV6: &str = "2001:0db8:0000:0000:0000:0000:0000:0007";
+const UNUSED: &str = "0000:0000:0000:0000:0000:0000:0000:0000";
+
+/// Gives a port the table that mlx5 makes: a v1 and then a v2 entry for each address.
+fn set_gids(host: &Host, device: &str, addresses: &[&str]) {
+    let port = format!("/sys/class/infiniband/{device}/ports/1");
+    let mut script = format!("cd {port}; rm -rf gids gid_attrs; mkdir -p gids gid_attrs/types");
+    for (position, address) in addresses.iter().enumerate() {
+        for (index, version) in [(2 * position, "IB/RoCE v1"), (2 * position + 1, "RoCE v2")] {
+            script += &format!("; echo {address} >gids/{index}");
+            if *address != UNUSED {
+                script += &format!("; echo {version} >gid_attrs/types/{index}");
+            }
+        }
+    }
+    host.sh(&script).succeeds();
+}
+
+fn plan(policy: &str, selection: &str, words: &str) -> Ran {
+    let variables = [("RDMA_REQUIRE", words)];
+    on_snapshot(
+        &fixture("gb300-roce"),
+        policy,
+        &["plan", "--json", selection],
+        &variables,
+    )
+}
+
+#[test]
+fn the_words_are_read_as_people_type_them() {
+    for words in [
+        "active",
+        " Active,\r",
+        "\"gid;active\"",
+        "device active",
+        "READY",
+    ] {
+        plan("", "mlx5_17", words).refuses(&["RDMA_REQUIRE asks for \"active\""]);
+    }
+    for policy in ["require = [\"gid\", \"active\"]", "require = \"ready\""] {
+        plan(policy, "mlx5_17", "").refuses(&["the policy's \"require\" asks for \"active\""]);
+    }
+    plan("require = []", "mlx5_17", " ").quietly().succeeds();
+}
+
+#[test]
+fn an_unknown_word_is_an_error() {
+    plan("", "all", "gid,actve").refuses(&["RDMA_REQUIRE", "did you mean \"active\""]);
+    plan("", "void", "1").refuses(&["unknown word \"1\"", "ready"]);
+    plan("", "all", &"gid,".repeat(20_000)).refuses(&["limit"]);
+    plan("\nrequire = [\"redy\"]", "all", "").refuses(&["line 2", "did you mean \"ready\""]);
+    plan("require = true", "all", "").refuses(&["list of words"]);
+    plan("[groups]\nrequire = [\"ready\"]", "all", "").refuses(&["move it above [groups]"]);
+}
+
+#[test]
+fn alone_it_asks_for_all_or_for_the_default() {
+    let host = Host::named("dgx-h100");
+    let all = host.enroot("RDMA_VISIBLE_DEVICES=all").view();
+    assert_eq!(host.enroot("RDMA_REQUIRE=device").quietly().view(), all);
+    host.set_policy("default = \"0\"");
+    assert_eq!(host.enroot("RDMA_REQUIRE=device").view().names, "mlx5_0");
+    // The default does not apply to this pod, but the pod has said what it needs.
+    Bundle::new(&host, &["RDMA_REQUIRE=device"])
+        .in_kubernetes()
+        .precreate()
+        .refuses(&["asks for \"device\"", "not passed by the runtime"]);
+}
+
+#[test]
+fn device_refuses_a_start_without_one() {
+    Host::named("no-rdma")
+        .enroot("RDMA_REQUIRE=device")
+        .refuses(&["asks for \"device\"", "no RDMA device"]);
+    let host = Host::named("sriov-node");
+    host.enroot("RDMA_REQUIRE=device RDMA_VISIBLE_DEVICES=mlx5_2")
+        .refuses(&["0000:3b:00.1 (mlx5_2)", "held"]);
+    host.enroot("RDMA_REQUIRE=device RDMA_VISIBLE_DEVICES=none")
+        .refuses(&["RDMA_VISIBLE_DEVICES is \"none\""]);
+}
+
+#[test]
+fn the_policys_words_spare_none_and_its_own_default_and_no_other_request() {
+    let host = Host::named("sriov-node");
+    host.set_policy("require = [\"ready\"]");
+    host.enroot("").quietly().succeeds();
+    host.enroot("RDMA_VISIBLE_DEVICES=numa=7")
+        .refuses(&["the policy's \"require\" asks for \"device\""]);
+    host.set_policy("require = [\"ready\"]\ndefault = \"numa=7\"");
+    for variables in [&[][..], &["RDMA_VISIBLE_DEVICES=none"]] {
+        host.enroot(&variables.concat()).succeeds();
+        Bundle::new(&host, variables)
+            .edited()
+            .stage()
+            .run_hooks()
+            .succeeds();
+    }
+    host.enroot("RDMA_REQUIRE=device")
+        .refuses(&["RDMA_REQUIRE asks for \"device\""]);
+}
+
+#[test]
+fn active_is_checked_on_every_route() {
+    let host = Host::named("gb300-roce");
+    let expected = ["0017:01:00.0 (mlx5_17)", "no active port", "down", "cable"];
+    let variables = ["RDMA_REQUIRE=active", "RDMA_VISIBLE_DEVICES=mlx5_8,mlx5_17"];
+    host.enroot(&variables.join(" ")).refuses(&expected);
+    let bundle = Bundle::new(&host, &variables);
+    bundle.precreate().refuses(&expected);
+    let stage = bundle.stage();
+    let before = stage.mounts();
+    stage.prestart().refuses(&expected);
+    assert_eq!(stage.mounts(), before);
+    let with_cdi = |nodes| {
+        Bundle::new(&host, &variables[..1])
+            .through_cdi(nodes)
+            .stage()
+            .run_hooks()
+    };
+    with_cdi("uverbs17").refuses(&expected);
+    with_cdi("uverbs8").quietly().succeeds();
+}
+
+#[test]
+fn a_port_that_goes_down_after_precreate_is_found_by_finish() {
+    let host = Host::named("dgx-h100");
+    let edited = Bundle::new(&host, &["RDMA_REQUIRE=active"]).edited();
+    host.sh("echo '2: INIT' >/sys/class/infiniband/mlx5_3/ports/1/state")
+        .succeeds();
+    edited.stage().run_hooks().refuses(&["(mlx5_3)", "init"]);
+}
+
+#[test]
+fn beside_cdi_the_last_run_counts_the_devices_of_both() {
+    let host = Host::named("dgx-h100");
+    let bundle = |need, selection| Bundle::new(&host, &[need, selection]).through_cdi("uverbs3");
+    for (need, selection, starts) in [
+        ("RDMA_MIN_DEVICES=2", "RDMA_VISIBLE_DEVICES=0", true),
+        ("RDMA_MIN_DEVICES=3", "RDMA_VISIBLE_DEVICES=0", false),
+        ("RDMA_REQUIRE=device", "RDMA_VISIBLE_DEVICES=none", true),
+    ] {
+        let after_precreate = bundle(need, selection).edited().stage().run_hooks();
+        let stage = bundle(need, selection).stage();
+        stage.prestart().succeeds();
+        for ran in [after_precreate, stage.run_hooks()] {
+            assert_eq!(ran.code == Some(0), starts, "{need}: {ran:?}");
+        }
+    }
+}
+
+#[test]
+fn gid_refuses_a_roce_device_without_one_that_carries_traffic() {
+    let host = Host::named("sriov-node");
+    let start = "RDMA_REQUIRE=gid RDMA_VISIBLE_DEVICES=kind=pf";
+    for (addresses, cause) in [
+        (&[UNUSED][..], "has no GID"),
+        (&[LINK_LOCAL, UNUSED], "only a link-local GID"),
+    ] {
+        set_gids(&host, "mlx5_1", addresses);
+        host.enroot(start)
+            .refuses(&["0000:af:00.0 (mlx5_1)", cause, "IP address"]);
+    }
+    // InfiniBand's GIDs are always link-local, and need no address.
+    host.enroot("RDMA_REQUIRE=gid RDMA_VISIBLE_DEVICES=mlx5_0")
+        .quietly()
+        .succeeds();
+    host.sh("cd /sys/class/infiniband/mlx5_1; echo '4: RNIC' >node_type")
+        .succeeds();
+    host.enroot(start).quietly().succeeds();
+}
+
+#[test]
+fn list_shows_the_best_index_also_from_a_snapshot_and_its_replay() {
+    let host = Host::named("sriov-node");
+    for (addresses, best) in [
+        (&[LINK_LOCAL, IPV4][..], json!(3)),
+        (&[LINK_LOCAL, IPV6, IPV4], json!(5)),
+        (&[LINK_LOCAL, IPV6], json!(3)),
+        (
+            &[LINK_LOCAL, UNUSED, UNUSED, UNUSED, UNUSED, IPV4, IPV4],
+            json!(11),
+        ),
+        (&[LINK_LOCAL], json!(1)),
+        (&[UNUSED], Value::Null),
+    ] {
+        set_gids(&host, "mlx5_1", addresses);
+        for command in [
+            "rdma-hook list --json",
+            "rdma-hook snapshot >host.txt; rdma-hook list --json --snapshot host.txt",
+            "rdma-hook try void --snapshot host.txt -- rdma-hook list --json",
+        ] {
+            let devices = &host.sh(command).json()["devices"];
+            assert_eq!(devices[3]["ports"][0]["gid_index"], best, "{addresses:?}");
+            assert_eq!(devices[0]["gid_index"], Value::Null);
+        }
+    }
+    set_gids(&host, "mlx5_1", &[LINK_LOCAL, IPV4]);
+    assert_has(
+        &host.sh("rdma-hook list").stdout,
+        &["STATE   GID  NUMA", "active  3    1"],
+    );
+}
+
+#[test]
+fn the_index_is_set_if_gid_is_required_and_the_devices_agree() {
+    let host = Host::named("sriov-node");
+    set_gids(&host, "mlx5_1", &[LINK_LOCAL, IPV4]);
+    set_gids(&host, "mlx5_5", &[LINK_LOCAL, IPV4]);
+    let index = |words: &str| {
+        let variables = [
+            &format!("RDMA_REQUIRE={words}"),
+            "RDMA_VISIBLE_DEVICES=0,3,5",
+        ];
+        let start = format!(
+            "{} enroot-start sh -c 'echo $RDMA_HOOK_GID_INDEX'",
+            variables.join(" ")
+        );
+        let index = host.sh(&start).quietly().stdout.trim().to_owned();
+        let config = Bundle::new(&host, &variables).edited().edited().config;
+        let settings = config
+            .to_string()
+            .matches(&format!("GID_INDEX={index}"))
+            .count();
+        assert_eq!(settings, usize::from(!index.is_empty()));
+        index
+    };
+    assert_eq!(index("gid"), "3");
+    assert_eq!(index("active"), "");
+    set_gids(&host, "mlx5_5", &[LINK_LOCAL, IPV6, IPV4]);
+    assert_eq!(index("gid"), "");
+}
+
+#[test]
+fn a_network_that_does_not_exist_yet_gets_no_index() {
+    let host = Host::named("sriov-node");
+    set_gids(&host, "mlx5_1", &[LINK_LOCAL, IPV4]);
+    let config = Bundle::new(&host, &["RDMA_REQUIRE=gid", "RDMA_VISIBLE_DEVICES=3"])
+        .plus("linux/namespaces", json!({ "type": "network" }))
+        .edited()
+        .config;
+    assert!(!config.to_string().contains("GID_INDEX"));
+}
+
+#[test]
+fn memlock_takes_the_configs_soft_limit() {
+    let host = Host::named("dgx-h100");
+    let with_limit = |soft: Value| {
+        let limit = json!({ "type": "RLIMIT_MEMLOCK", "soft": soft, "hard": u64::MAX });
+        Bundle::new(&host, &["RDMA_REQUIRE=memlock"]).plus("process/rlimits", limit)
+    };
+    for enough in [json!(1 << 30), json!(u64::MAX), json!(u64::MAX as f64)] {
+        with_limit(enough)
+            .edited()
+            .stage()
+            .run_hooks()
+            .quietly()
+            .succeeds();
+    }
+    let expected = ["asks for \"memlock\"", "8192 KiB", "--ulimit memlock=-1"];
+    with_limit(json!(8 << 20)).precreate().refuses(&expected);
+    with_limit(json!(8 << 20))
+        .stage()
+        .prestart()
+        .refuses(&expected);
+    // In a user namespace, as here, the capability does not lift the limit.
+    let capable = with_limit(json!(8 << 20)).with_capability("CAP_IPC_LOCK");
+    capable.stage().prestart().refuses(&expected);
+}
+
+#[test]
+fn without_one_it_takes_the_limit_that_the_container_inherits() {
+    let host = Host::named("dgx-h100");
+    Bundle::new(&host, &["RDMA_REQUIRE=memlock"])
+        .edited()
+        .stage_after("mount -t tmpfs tmpfs dev; mount --rbind /sys sys; ulimit -l 32")
+        .run_hooks()
+        .refuses(&["only 32 KiB"]);
+    host.sh("ulimit -l 32; RDMA_REQUIRE=memlock enroot-start true")
+        .quietly()
+        .succeeds();
+}
+
+#[test]
+fn one_refusal_names_every_word_that_fails_and_plan_says_what_it_cannot_check() {
+    let snapshot = changed("gb300-roce", "gid=routable", "gid=none");
+    let variables = [("RDMA_REQUIRE", "ready")];
+    on_snapshot(&snapshot, "", &["plan", "all"], &variables).refuses(&["\"active\"", "\"gid\""]);
+    let checked = plan("", "mlx5_8", "ready").quietly().json();
+    assert_eq!(checked["not_checked"], json!(["library", "memlock"]));
+}
