@@ -2,7 +2,8 @@
 //! supplies the hosts.
 //!
 //! `start HOOK FLOOR SCRIPT ROUNDS ROUTES SELECTION...`, as root. SCRIPT may be empty, and ROUTES
-//! has commas. The selection `void` is "no request", and `names` names every device.
+//! has commas. The selection `void` is "no request", and `names` names every device. `default` is
+//! `all` from a policy's default, and `ready` is that with `require = ["ready"]`.
 
 use std::fs::{self, File};
 use std::io::{Read, Write};
@@ -42,6 +43,13 @@ fn main() -> Result<()> {
         format!("runtime = {floor:?}"),
     )?;
 
+    fs::write(bundle.path().join("default.toml"), "default = 'all'")?;
+    fs::write(
+        bundle.path().join("ready.toml"),
+        "default = 'all'\nrequire = ['ready']",
+    )?;
+    furnish_image(&bundle.path().join("rootfs"))?;
+
     for selection in selections {
         for route in routes.split(',') {
             let case = Case::new(bundle.path(), route, selection, hook)?;
@@ -52,6 +60,17 @@ fn main() -> Result<()> {
             )?;
         }
     }
+    Ok(())
+}
+
+/// What `library` reads: this machine's loader cache, and two files in the libraries' places.
+fn furnish_image(rootfs: &Path) -> Result<()> {
+    let libraries = rootfs.join(format!("usr/lib/{}-linux-gnu", std::env::consts::ARCH));
+    fs::create_dir_all(libraries.join("libibverbs"))?;
+    fs::write(libraries.join("libibverbs.so.1"), "")?;
+    fs::write(libraries.join("libibverbs/libmlx5-rdmav34.so"), "")?;
+    fs::create_dir(rootfs.join("etc"))?;
+    fs::copy("/etc/ld.so.cache", rootfs.join("etc/ld.so.cache"))?;
     Ok(())
 }
 
@@ -69,13 +88,18 @@ struct Case<'a> {
 impl<'a> Case<'a> {
     fn new(bundle: &'a Path, route: &'a str, selection: &'a str, hook: &str) -> Result<Self> {
         let names = names_in("/sys/class/infiniband")?;
-        let value = if selection == "names" {
-            names.join(",")
-        } else {
-            selection.to_owned()
+        let is_from_policy = matches!(selection, "default" | "ready");
+        let value = match selection {
+            "names" => names.join(","),
+            _ if is_from_policy => String::new(),
+            _ => selection.to_owned(),
         };
         let request = format!("MELLANOX_VISIBLE_DEVICES={value}");
-        let mut config = json!({ "root": { "path": "rootfs" }, "process": { "env": [request] } });
+        let memlock = json!({ "type": "RLIMIT_MEMLOCK", "soft": u64::MAX, "hard": u64::MAX });
+        let mut config = json!({
+            "root": { "path": "rootfs" },
+            "process": { "env": [request], "rlimits": [memlock] },
+        });
         let hook_args = match route {
             "wrapper" => ["runtime", "--config", "policy.toml", "create"]
                 .map(String::from)
@@ -93,6 +117,7 @@ impl<'a> Case<'a> {
                     .context("no finish hook")?;
                 serde_json::from_value::<Vec<String>>(args.clone())?.split_off(1)
             }
+            _ if is_from_policy => vec![format!("--config={selection}.toml"), route.to_owned()],
             _ => vec![route.to_owned()],
         };
         Ok(Self {
@@ -107,8 +132,8 @@ impl<'a> Case<'a> {
     }
 
     fn table_row(&self, programs: &Programs, rounds: usize) -> Result<String> {
-        let has_script =
-            self.route == "enroot" && self.selection != "names" && !programs.script.is_empty();
+        let script_can_serve = !matches!(self.selection, "names" | "default" | "ready");
+        let has_script = self.route == "enroot" && script_can_serve && !programs.script.is_empty();
         let (mut hook_times, mut floor_times, mut script_times) = (vec![], vec![], vec![]);
         for round in 0..rounds {
             hook_times.push(self.time(programs.hook, &self.hook_args)?);

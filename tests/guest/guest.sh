@@ -94,6 +94,19 @@ start_dockerd() {
     tar -C /run/image -c . | docker import - image >/dev/null
 }
 
+# Gives /etc/enroot the mounts and hooks of the machine's own enroot, beside ours.
+configure_real_enroot() {
+    local stock
+    stock=$(sed -n 's/^config::export ENROOT_SYSCONF_PATH *"\(.*\)"/\1/p' "$ENROOT")
+    cp -rn "$stock"/{mounts.d,hooks.d} /etc/enroot/
+    # With the pass -1 it is mounted before the hooks run, as if the image had these programs.
+    echo '/usr /usr none rbind,ro 0 -1' >/etc/enroot/mounts.d/50-usr.fstab
+    # They only cost time here.
+    rm /etc/enroot/hooks.d/{10-aptfix,10-home,10-localtime,10-shadow,98-nvidia}.sh
+    touch /dev/log /etc/{hosts,hostname,resolv.conf}
+    mkdir /dev/mqueue
+}
+
 add_user() {
     useradd --no-log-init --home-dir /run/work/home --create-home alice
     cp -a /run/image /run/work/home/image
