@@ -170,3 +170,134 @@ fn an_enroot_under_another_prefix_is_found_on_path() {
     host.sh("PATH=/nowhere /run/bin/rdma-hook install enroot")
         .refuses(&["ENROOT_SYSCONF_PATH", "--hooks-dir"]);
 }
+
+const DROP_IN: &str = "/etc/containers/containers.conf.d/99-rdma-hook.conf";
+
+#[test]
+fn an_administrators_edits_stay_and_are_spoken_of() {
+    let hook_file = "/etc/containers/oci/rdma-hook.d/rdma-hook.json";
+    for edit in [
+        format!("echo 'runtime = \"crun\"' >>{DROP_IN}"),
+        format!("sed -i 's,^hooks_dir = \\[,&\"/etc/site\"\\,,' {DROP_IN}"),
+        format!("sed -i '/^#/d' {DROP_IN}"),
+    ] {
+        let host = Host::named("sriov-node");
+        host.sh(&format!("rdma-hook install podman; {edit}"))
+            .succeeds();
+        let edited = host.read(DROP_IN);
+        for verb in ["install", "uninstall"] {
+            let report = host.sh(&format!("rdma-hook {verb} podman")).ok().stdout;
+            assert_has(&report, &[&format!("Left {DROP_IN}")]);
+            assert_eq!(host.read(DROP_IN), edited);
+        }
+    }
+
+    let host = Host::named("sriov-node");
+    let script = format!(
+        "rdma-hook install podman; sed -i s/RDMA_HOOK/X/ {hook_file}; rdma-hook uninstall podman"
+    );
+    assert_has(
+        &host.sh(&script).ok().stdout,
+        &[&format!("Left {hook_file}")],
+    );
+    let script = format!(
+        "rm {STOCK}; sed 2i: /run/hooks/99-mellanox.sh >{STOCK}; rdma-hook uninstall enroot"
+    );
+    assert_has(&host.sh(&script).ok().stdout, &[&format!("Left {STOCK}")]);
+}
+
+#[test]
+fn the_first_releases_drop_in_is_still_known_as_ours() {
+    let host = Host::named("sriov-node");
+    host.sh(&format!(
+        "{{ rdma-hook install podman; sed -i '/^# As written/d' {DROP_IN}; \
+         rdma-hook uninstall podman; }} >/dev/null; find /etc/containers -type f"
+    ))
+    .prints("");
+}
+
+#[test]
+fn the_sites_directories_are_found_however_they_are_written() {
+    for (first, second, expected) in [
+        ("[Engine]\nHooks_Dir = ['/a']", "", r#"["/a","#),
+        ("\u{feff}engine.hooks_dir = ['/a']", "", r#"["/a","#),
+        (
+            "engine.hooks_dir = ['/a']",
+            "engine.hooks_dir = ['/b']",
+            r#"["/b","#,
+        ),
+        (
+            "engine.hooks_dir = ['/a']",
+            "engine.hooks_dir = ['/b', {append = true}]",
+            r#"["/a","/b","#,
+        ),
+    ] {
+        let host = Host::named("sriov-node");
+        host.sh("mkdir -p /etc/containers/containers.conf.d")
+            .succeeds();
+        host.write("/etc/containers/containers.conf", first);
+        host.write("/etc/containers/containers.conf.d/50-site.conf", second);
+        host.sh(&format!(
+            "rdma-hook install podman >/dev/null; tail -1 {DROP_IN}"
+        ))
+        .prints(&format!(
+            "hooks_dir = {expected}\"/etc/containers/oci/rdma-hook.d\"]"
+        ));
+    }
+}
+
+#[test]
+fn an_install_that_podman_would_not_see_is_refused() {
+    let host = Host::named("sriov-node");
+    let later = "/etc/containers/containers.conf.d/99-site.conf";
+    host.sh("mkdir -p /etc/containers/containers.conf.d /etc/containers/oci/hooks.d")
+        .succeeds();
+    for (content, cause) in [
+        ("engine.hooks_dir = ['/a']", "rdma-hook.d"),
+        ("[engine", "TOML"),
+    ] {
+        host.write(later, content);
+        let before = etc(&host);
+        host.sh("rdma-hook install podman").refuses(&[later, cause]);
+        assert_eq!(etc(&host), before);
+    }
+    host.write(later, "engine.hooks_dir = ['/a', {append = true}]");
+    host.sh("rdma-hook install podman").succeeds();
+
+    host.sh("cd /etc/containers/oci/hooks.d; rdma-hook install podman --hooks-dir .")
+        .refuses(&["podman build"]);
+    let elsewhere = host.sh("rdma-hook install podman --hooks-dir .").ok();
+    assert_has(&elsewhere.stdout, &["once its hooks_dir"]);
+}
+
+#[test]
+fn installs_at_once_lose_no_script() {
+    let host = host_with_stock_script();
+    let before = etc(&host);
+    host.sh(
+        "for round in $(seq 15); do for n in 1 2 3 4; do rdma-hook install enroot & done; wait; \
+         rdma-hook uninstall enroot; done",
+    )
+    .succeeds();
+    assert_eq!(etc(&host), before);
+
+    // This is what such a race could leave under the first release.
+    host.sh(&format!(
+        "rdma-hook install enroot; mv {STOCK}.stock {STOCK}.stock.1; cp {STOCK} {STOCK}.stock; \
+         rdma-hook uninstall enroot"
+    ))
+    .succeeds();
+    assert_eq!(etc(&host), before);
+}
+
+#[test]
+fn a_full_or_read_only_disk_gets_its_own_remedy() {
+    let host = Host::named("sriov-node");
+    for (options, remedy) in [("size=4k", "free some space"), ("ro", "writable")] {
+        let ran = host.sh(&format!(
+            "mount -t tmpfs -o {options} tmpfs /etc/enroot/hooks.d; rdma-hook install enroot"
+        ));
+        assert!(!ran.stderr.contains("as root"), "{ran:?}");
+        ran.refuses(&[STOCK, remedy]);
+    }
+}

@@ -9,7 +9,7 @@ use nix::sys::resource::{Resource, getrlimit};
 
 use super::Severity::{self, Error, Warning};
 use super::{Finding, user_files};
-use crate::admin::install::{contains, content_of, enroot, files_in, podman};
+use crate::admin::install::{containers_conf, contains, content_of, enroot, files_in, podman};
 use crate::decide::{ENOUGH_MEMLOCK, Grant, Offers, Policy};
 use crate::host::{Host, Status};
 use crate::oci::cdi::{self, Spec};
@@ -133,7 +133,7 @@ fn stock_script(host: &Host, path: &Path) -> Finding {
 /// Returns where the hook is installed, once for each stage.
 fn check_oci_hooks(policy: &Policy, findings: &mut Vec<Finding>) -> Vec<String> {
     let uses_systemd = Path::new("/run/systemd/system").is_dir()
-        && podman::cgroup_manager().as_deref() != Some("cgroupfs");
+        && containers_conf::cgroup_manager().as_deref() != Some("cgroupfs");
     let mut hooks = Vec::new();
     for path in active_oci_hooks() {
         let shown = path.display();

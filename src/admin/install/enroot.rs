@@ -80,5 +80,12 @@ fn slot(directory: &Path) -> Slot {
     Slot {
         path: directory.join(FILE_NAME),
         is_ours: |content| is_our_binary(content) || content == SCRIPT.as_bytes(),
+        is_edited: calls_us,
     }
+}
+
+fn calls_us(script: &[u8]) -> bool {
+    let text = String::from_utf8_lossy(script);
+    let mut commands = text.lines().filter_map(|line| line.split('#').next());
+    commands.any(|command| command.contains("rdma-hook"))
 }

@@ -1,8 +1,11 @@
-//! Looking at other programs' configuration, where a file that cannot be read counts as empty.
+//! Other programs' configuration files: finding, reading and locking them.
 
+use std::fs::File;
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
+use nix::unistd::geteuid;
 use walkdir::WalkDir;
 
 use crate::limits;
@@ -24,8 +27,33 @@ pub fn files_in(directory: &Path, ending: &str) -> Vec<PathBuf> {
     paths
 }
 
+/// A file that cannot be read counts as empty.
 pub fn content_of(path: &Path) -> Vec<u8> {
     limits::read_file(path, limits::INSTALLED_FILE).unwrap_or_default()
+}
+
+/// Waits for other installs in `directory`, and keeps them waiting while the result lives. `None`
+/// if the directory is missing, or on a file system without locks.
+pub fn lock(directory: &Path) -> Option<File> {
+    let opened = File::open(directory).ok()?;
+    opened.lock().ok()?;
+    Some(opened)
+}
+
+/// Adds the remedy that fits the cause.
+pub fn explained(error: anyhow::Error, verb: &str, path: &Path) -> anyhow::Error {
+    let cause = error.downcast_ref::<io::Error>().map(io::Error::kind);
+    let remedy = match cause {
+        Some(ErrorKind::StorageFull | ErrorKind::QuotaExceeded) => "; free some space there",
+        Some(ErrorKind::ReadOnlyFilesystem) => "; make that file system writable, or use --user",
+        Some(ErrorKind::PermissionDenied) if !geteuid().is_root() => "; run as root, or use --user",
+        _ => "",
+    };
+    anyhow!(
+        "cannot {verb} {}: {}{remedy}",
+        path.display(),
+        error.root_cause()
+    )
 }
 
 pub fn contains(content: &[u8], text: &str) -> bool {

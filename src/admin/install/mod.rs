@@ -1,5 +1,7 @@
 //! `install` and `uninstall`: putting the hook where enroot and podman look for it.
 
+pub mod containers_conf;
+mod drop_in;
 pub mod enroot;
 mod files;
 pub mod podman;

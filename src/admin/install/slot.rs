@@ -4,15 +4,17 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
-use super::files::content_of;
+use super::files::{content_of, explained, lock};
 use crate::output;
 
 pub struct Slot {
     pub path: PathBuf,
-    /// Tells our file, of any version, from another.
+    /// Tells our file, of any version and unedited, from another.
     pub is_ours: fn(&[u8]) -> bool,
+    /// Whether another file is an edited one of ours, or does the same job.
+    pub is_edited: fn(&[u8]) -> bool,
 }
 
 impl Slot {
@@ -22,29 +24,59 @@ impl Slot {
 
     /// Returns lines that say what was done.
     pub fn fill(&self, content: &[u8], mode: u32) -> Result<String> {
-        self.keep_and_replace(content, mode)
-            .with_context(|| self.failure("install"))
+        let filled = self.keep_and_replace(content, mode);
+        filled.map_err(|error| explained(error, "install", &self.path))
     }
 
-    /// Returns lines that say what was done: none if our file was not there.
+    /// Returns lines that say what was done: none if no file of ours was there.
     pub fn clear(&self) -> Result<String> {
+        let _lock = self.path.parent().and_then(lock);
+        let cleared = self.remove_or_bring_back();
+        let mut report = cleared.map_err(|error| explained(error, "uninstall", &self.path))?;
+        if (self.is_edited)(&content_of(&self.path)) {
+            report += &format!(
+                "Left {} in effect, because it has been edited; remove it yourself if you want it \
+                 gone\n",
+                self.path.display()
+            );
+        }
+        Ok(report)
+    }
+
+    fn remove_or_bring_back(&self) -> Result<String> {
         let (path, kept) = (&self.path, self.kept_path());
+        self.drop_kept_copies_of_ours()?;
         if exists(&kept) && (self.holds_ours() || !exists(path)) {
-            fs::rename(&kept, path).with_context(|| self.failure("uninstall"))?;
+            fs::rename(&kept, path)?;
             Ok(format!("Brought back the earlier {}\n", path.display()))
         } else if self.holds_ours() {
-            fs::remove_file(path).with_context(|| self.failure("uninstall"))?;
+            fs::remove_file(path)?;
             Ok(format!("Removed {}\n", path.display()))
         } else {
             Ok(String::new())
         }
     }
 
+    /// Installs that ran at once without a lock could keep our own file, and push the original
+    /// aside.
+    fn drop_kept_copies_of_ours(&self) -> Result<()> {
+        let kept = self.kept_path();
+        while (self.is_ours)(&content_of(&kept)) {
+            match older_files(&kept).last() {
+                Some(older) => fs::rename(older, &kept)?,
+                None => fs::remove_file(&kept)?,
+            }
+        }
+        Ok(())
+    }
+
     fn keep_and_replace(&self, content: &[u8], mode: u32) -> Result<String> {
         let (path, kept) = (&self.path, self.kept_path());
-        if let Some(directory) = path.parent() {
-            output::make_directory(directory)?;
-        }
+        let directory = path.parent().unwrap_or(Path::new("/"));
+        output::make_directory(directory)?;
+        // Without it, a second install could take the first one's file for the original.
+        let _lock = lock(directory);
+
         let installed = format!("Installed {}\n", path.display());
         if !exists(path) || self.holds_ours() {
             output::replace(path, content, Some(mode))?;
@@ -53,7 +85,7 @@ impl Slot {
 
         // An upgrade of the engine's package has put a new file here since the last install.
         if exists(&kept) {
-            fs::rename(&kept, unused_name_beside(&kept))?;
+            fs::rename(&kept, numbered(&kept, older_files(&kept).len() + 1))?;
         }
         // The original is linked and then replaced, so a container that starts meanwhile finds one
         // hook or the other.
@@ -72,21 +104,15 @@ impl Slot {
     fn kept_path(&self) -> PathBuf {
         self.path.with_added_extension("stock")
     }
-
-    fn failure(&self, verb: &str) -> String {
-        format!(
-            "cannot {verb} {}; run as root, or use --user",
-            self.path.display()
-        )
-    }
 }
 
-/// `path.1`, or else `path.2`, and so on.
-fn unused_name_beside(path: &Path) -> PathBuf {
-    let mut number = 1;
-    while exists(&path.with_added_extension(number.to_string())) {
-        number += 1;
-    }
+/// `kept.1`, `kept.2` and so on, as far as they exist. The oldest comes first.
+fn older_files(kept: &Path) -> Vec<PathBuf> {
+    let paths = (1..).map(|number| numbered(kept, number));
+    paths.take_while(|path| exists(path)).collect()
+}
+
+fn numbered(path: &Path, number: usize) -> PathBuf {
     path.with_added_extension(number.to_string())
 }
 

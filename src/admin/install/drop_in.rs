@@ -1,0 +1,153 @@
+//! `99-rdma-hook.conf`, which adds the hook's directory to podman's `hooks_dir`. Unless that is
+//! set, podman runs no hook for a rootless user, and newer versions do not look in /etc.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+
+use super::containers_conf::{HooksDir, config_directory, config_files};
+use super::files::content_of;
+use super::slot::Slot;
+
+const NAME: &str = "containers.conf.d/99-rdma-hook.conf";
+pub const SHARED_DIRECTORY: &str = "oci/hooks.d";
+/// `podman build` and CRI-O read the usual directories too, and fail on a stage that they do not
+/// know. So the precreate file has a directory of its own.
+pub const PRECREATE_DIRECTORY: &str = "oci/rdma-hook.d";
+const HEADER: &str = "\
+# Written by `rdma-hook install podman`, and removed by `rdma-hook uninstall podman`.
+# It overrides any earlier hooks_dir: after changing that, run the install again.
+";
+/// A comment repeats the list, which is how an edit of the list is known.
+const RECORD: &str = "# As written: ";
+
+pub struct DropIn {
+    path: PathBuf,
+    earlier_files: Vec<PathBuf>,
+    later_files: Vec<PathBuf>,
+}
+
+/// What is to become of the file.
+pub enum Change {
+    Write(String),
+    /// The site's own files name the directory.
+    Remove,
+    /// It has been edited, and names the directory.
+    Leave,
+}
+
+impl DropIn {
+    pub fn find(for_user: bool) -> Result<Self> {
+        let path = config_directory(for_user)?.join(NAME);
+        let mut files = config_files(for_user);
+        files.retain(|file| *file != path);
+        let (later_files, earlier_files): (Vec<_>, Vec<_>) = files
+            .into_iter()
+            .partition(|file| file.parent() == path.parent() && *file > path);
+        Ok(Self {
+            earlier_files,
+            later_files,
+            path,
+        })
+    }
+
+    /// Changes nothing yet. It fails if podman would not look in `wanted` afterwards.
+    pub fn change_for(&self, wanted: &Path) -> Result<Change> {
+        let (change, content) = if self.is_edited() {
+            (Change::Leave, content_of(&self.path))
+        } else if self.outcome(b"")?.lists(wanted) {
+            (Change::Remove, Vec::new())
+        } else {
+            let list = self.list_with(wanted)?;
+            let text = format!("{HEADER}{RECORD}{list}\n{}", setting(&list));
+            (Change::Write(text.clone()), text.into_bytes())
+        };
+        let outcome = self.outcome(&content)?;
+        let culprit = outcome
+            .replaced_by
+            .as_ref()
+            .filter(|file| self.later_files.contains(file));
+        ensure!(
+            outcome.lists(wanted),
+            "podman would not run the hook, because of the hooks_dir in {}, which is yours; add \
+             \"{}\" to that list, and install again",
+            culprit.unwrap_or(&self.path).display(),
+            wanted.display()
+        );
+        Ok(change)
+    }
+
+    /// Returns lines that say what was done.
+    pub fn apply(&self, change: Change) -> Result<String> {
+        match change {
+            Change::Write(text) => self.slot().fill(text.as_bytes(), 0o644),
+            Change::Remove => self.slot().clear(),
+            Change::Leave => Ok(format!(
+                "Left {} as you have edited it\n",
+                self.path.display()
+            )),
+        }
+    }
+
+    /// Returns lines that say what was done.
+    pub fn remove(&self) -> Result<String> {
+        self.apply(if self.is_edited() {
+            Change::Leave
+        } else {
+            Change::Remove
+        })
+    }
+
+    /// The setting that podman ends up with, if our file has this content.
+    fn outcome(&self, content: &[u8]) -> Result<HooksDir> {
+        let mut value = HooksDir::after(&self.earlier_files)?;
+        value.read(&self.path, content)?;
+        for path in &self.later_files {
+            value.read(path, &content_of(path))?;
+        }
+        Ok(value)
+    }
+
+    fn list_with(&self, wanted: &Path) -> Result<String> {
+        let mut directories = HooksDir::after(&self.earlier_files)?.or_default();
+        directories.retain(|directory| directory != wanted);
+        directories.push(wanted.to_owned());
+        Ok(serde_json::to_string(&directories)?)
+    }
+
+    fn is_edited(&self) -> bool {
+        let text = String::from_utf8_lossy(&content_of(&self.path)).into_owned();
+        if text.is_empty() {
+            return false;
+        }
+        let Some(body) = text.strip_prefix(HEADER) else {
+            return true;
+        };
+        let as_written = match body.strip_prefix(RECORD).and_then(|it| it.split_once('\n')) {
+            Some((list, _)) => Some(format!("{RECORD}{list}\n{}", setting(list))),
+            None => self.body_without_record(body),
+        };
+        as_written.as_deref() != Some(body)
+    }
+
+    /// The first release wrote no record. Its list was the site's, and then the hook's directory.
+    fn body_without_record(&self, body: &str) -> Option<String> {
+        let (_, list) = body.split_once(" = ")?;
+        let last = serde_json::from_str::<Vec<PathBuf>>(list).ok()?.pop()?;
+        let is_ours = last.ends_with(SHARED_DIRECTORY) || last.ends_with(PRECREATE_DIRECTORY);
+        Some(setting(&self.list_with(&last).ok().filter(|_| is_ours)?))
+    }
+
+    /// Only an unedited file gets this far.
+    fn slot(&self) -> Slot {
+        Slot {
+            path: self.path.clone(),
+            is_ours: |content| content.starts_with(HEADER.as_bytes()),
+            is_edited: |_| false,
+        }
+    }
+}
+
+fn setting(list: &str) -> String {
+    format!("[engine]\nhooks_dir = {list}\n")
+}
