@@ -9,8 +9,10 @@ use rdma_hook::decide::{
 };
 use rdma_hook::host::Host;
 use rdma_hook::host::snapshot::{self, Files, GuidReplacements};
+use rdma_hook::limits;
 use rdma_hook::oci::RuntimeArgs;
 use rdma_hook::phrase::printable;
+use rdma_hook::selection::Selection;
 
 const POLICY_TEXT: &str = "allow = '^mlx5_0'\n[groups]\na = 'link=ib'\nb = '^@a'";
 
@@ -50,6 +52,9 @@ fn asking(selection: &[u8]) -> Variables {
 
 pub fn selection(data: &[u8]) {
     serve_on_usual_host(&asking(data));
+    if let Ok(Some(selection)) = Selection::parse_strictly(&String::from_utf8_lossy(data)) {
+        assert!(selection.parts().count() <= 2 * limits::SELECTION_TERMS);
+    }
 }
 
 pub fn environment(data: &[u8]) {
@@ -89,6 +94,9 @@ pub fn arguments(data: &[u8]) {
         .map(|word| OsString::from_vec(word.to_vec()))
         .collect();
     if RuntimeArgs::parse(&args).config.is_some() {
-        assert!(args.iter().any(|arg| arg == "create" || arg == "run"));
+        assert!(
+            args.iter()
+                .any(|arg| arg == "create" || arg == "run" || arg == "restore")
+        );
     }
 }

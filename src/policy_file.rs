@@ -3,9 +3,8 @@
 use std::path::Path;
 
 use anyhow::Result;
-use toml::de::DeTable;
 
-use crate::decide::Policy;
+use crate::decide::{Policy, RealRuntime};
 use crate::limits;
 
 pub const DEFAULT_PATH: &str = "/etc/rdma-hook/config.toml";
@@ -34,7 +33,7 @@ impl Reading {
                     (Policy::salvage(&text), Some(Fault::Invalid(error)))
                 }
             },
-            Err(error) => (Policy::default(), Some(Fault::Unreadable(error))),
+            Err(error) => (unread(path), Some(Fault::Unreadable(error))),
         };
         Self { policy, fault }
     }
@@ -52,14 +51,14 @@ pub fn load(path: Option<&Path>) -> Result<Policy> {
     Reading::of(path).whole()
 }
 
-/// The key `runtime`, even from a file with errors: the wrapper must go on serving containers that
-/// ask for nothing.
-pub fn runtime(path: Option<&Path>) -> Option<String> {
-    let (_, bytes) = read(path).ok()??;
-    let text = String::from_utf8_lossy(limits::without_bom(&bytes));
-    let (table, _errors) = DeTable::parse_recoverable(&text);
-    let name = table.get_ref().get("runtime")?.get_ref().as_str()?;
-    (!name.is_empty()).then(|| name.to_owned())
+/// A file that is there and cannot be read might name any runtime.
+fn unread(path: Option<&Path>) -> Policy {
+    let mut policy = Policy::default();
+    let exists = path.unwrap_or(Path::new(DEFAULT_PATH)).try_exists();
+    if !matches!(exists, Ok(false)) {
+        policy.runtime = RealRuntime::Unclear;
+    }
+    policy
 }
 
 fn parse(bytes: &[u8], path: &Path) -> Result<Policy> {

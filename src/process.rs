@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use nix::sys::stat::stat;
 use nix::unistd::geteuid;
 
 use crate::limits;
@@ -44,19 +45,25 @@ pub fn environment() -> impl Iterator<Item = (OsString, OsString)> {
 }
 
 /// Whether this process is root in the initial user namespace, as a rootless runtime's hook is not.
+/// `uid_map` cannot tell: systemd makes namespaces that map every id to itself.
 pub fn is_real_root() -> bool {
-    geteuid().is_root() && uid_map() == ["0", "0", "4294967295"]
-}
+    /// The kernel's fixed number for it.
+    const INITIAL_NAMESPACE: u64 = 0xefff_fffd;
 
-/// Whether this process is root, and that root is the same user outside its user namespace.
-pub fn is_root_outside_too() -> bool {
-    geteuid().is_root() && uid_map().get(1).is_some_and(|outside| outside == "0")
-}
-
-/// Triples of the first id inside, the first id outside, and a count.
-fn uid_map() -> Vec<String> {
-    let map = limits::read_file(Path::new("/proc/self/uid_map"), limits::PROC_FILE);
+    if !geteuid().is_root() {
+        return false;
+    }
     // A kernel without user namespaces has no such file.
-    let map = String::from_utf8_lossy(map.as_deref().unwrap_or(b"0 0 4294967295"));
-    map.split_whitespace().map(str::to_owned).collect()
+    stat("/proc/self/ns/user").map_or(true, |namespace| namespace.st_ino == INITIAL_NAMESPACE)
+}
+
+/// Whether this process is real root, or is in the user namespace that `enroot start --root` makes
+/// for root.
+pub fn is_root_outside_too() -> bool {
+    if is_real_root() {
+        return true;
+    }
+    let map = limits::read_file(Path::new("/proc/self/uid_map"), limits::PROC_FILE);
+    let map = String::from_utf8_lossy(map.as_deref().unwrap_or_default());
+    map.split_whitespace().eq(["0", "0", "1"])
 }

@@ -121,6 +121,7 @@ impl Plan {
         let in_sight = InSight {
             has_network: true,
             root: None,
+            has_omni_path_node: false,
             memlock: None,
         };
         decision.check_readiness(&request.needs, &in_sight)?;

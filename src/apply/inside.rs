@@ -135,6 +135,7 @@ impl Inside {
         let in_sight = InSight {
             has_network: true,
             root: Some(self.rootfs.root().as_fd()),
+            has_omni_path_node: false,
             memlock,
         };
         decision.check_readiness(needs, &in_sight)

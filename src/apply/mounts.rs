@@ -8,7 +8,7 @@ use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, OFlag, openat};
 use nix::libc::{MOUNT_ATTR_NOEXEC, MOUNT_ATTR_NOSUID, MOUNT_ATTR_RDONLY, S_IFCHR, S_IFMT};
 use nix::mount::{MntFlags, MsFlags, mount, umount2};
-use nix::sys::stat::{Mode, SFlag, fstat, lstat, mkdirat, mknod, umask};
+use nix::sys::stat::{FileStat, Mode, SFlag, fstat, lstat, mkdirat, mknod, umask};
 use nix::sys::statfs::{PROC_SUPER_MAGIC, fstatfs};
 use nix::unistd::{fchdir, symlinkat, write};
 
@@ -69,7 +69,8 @@ impl Mounter {
         }
         self.enter_own_descriptors()?;
         let mut in_sys_class = self.coverer();
-        for (class, destination) in classes {
+        for (class, mut destination) in classes {
+            remove_earlier_cover(&mut destination)?;
             let (path, cover) = (class.class.path(), in_sys_class.cover(destination)?);
             fill_class(&cover, class)
                 .with_context(|| format!("cannot fill {path} in the container"))?;
@@ -86,8 +87,9 @@ impl Mounter {
         let mut destinations = Vec::from(Class::ALL.map(|class| rootfs.class_directory(class)));
         destinations.push(rootfs.node_directory());
         for destination in destinations {
-            if let Ok(Some(destination)) = destination
+            if let Ok(Some(mut destination)) = destination
                 && destination.is_cover().unwrap_or(false)
+                && remove_earlier_cover(&mut destination).is_ok()
             {
                 let _ = self.coverer().cover(destination);
             }
@@ -113,7 +115,7 @@ fn show_nodes(
     destination: Option<Destination>,
     mut coverer: Coverer,
 ) -> Result<Option<OwnedFd>> {
-    let destination = match (destination, layout.binds.first()) {
+    let mut destination = match (destination, layout.binds.first()) {
         (Some(destination), _) => destination,
         (None, None) => return Ok(None),
         // If the container has the host's /dev, the directory was there a moment ago.
@@ -121,13 +123,32 @@ fn show_nodes(
             .make_node_directory()?
             .ok_or_else(|| HostChanged::at(&first.name))?,
     };
+    remove_earlier_cover(&mut destination)?;
+    let has_nodes_to_keep = layout.binds.iter().any(|pin| pin.keeps_runtimes_node);
+    let runtimes_nodes = if has_nodes_to_keep && rootfs.is_runtimes_tmpfs(&destination.directory)? {
+        Some(destination.directory.try_clone()?)
+    } else {
+        None
+    };
     let cover = coverer.cover(destination)?;
     if layout.binds.is_empty() {
         return Ok(Some(cover));
     }
+
+    let mut from_host = Vec::new();
+    for pin in layout.binds {
+        match runtimes_nodes
+            .as_ref()
+            .and_then(|it| open_kept_node(it, pin))
+        {
+            Some(node) => bind_kept_node(&node, &cover, &pin.name)
+                .with_context(|| format!("cannot keep {NODE_DIR}/{}", pin.name))?,
+            None => from_host.push(pin),
+        }
+    }
     // Nothing of the image's can be in the new cover, so from in there a plain name is safe.
     fchdir(&cover).with_context(|| format!("cannot enter {NODE_DIR} in the container"))?;
-    for pin in layout.binds {
+    for pin in from_host {
         bind_node(pin).with_context(|| format!("cannot bind {NODE_DIR}/{}", pin.name))?;
     }
     restrict_nodes(&cover, layout.binds)
@@ -135,6 +156,35 @@ fn show_nodes(
     make_udev_links(&cover, &layout.udev_links)
         .with_context(|| format!("cannot make udev's links in {NODE_DIR}"))?;
     Ok(Some(cover))
+}
+
+/// The node that the runtime made for `pin`, if it is there and has the right number.
+fn open_kept_node(directory: &OwnedFd, pin: &Pin) -> Option<OwnedFd> {
+    if !pin.keeps_runtimes_node {
+        return None;
+    }
+    let flags = OFlag::O_PATH | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
+    let node = openat(directory, pin.name.as_str(), flags, Mode::empty()).ok()?;
+    // A rootless runtime binds the host's node, which has no links once the host has removed it.
+    let found = fstat(&node).ok()?;
+    (is_node_for(&found, pin) && found.st_nlink > 0).then_some(node)
+}
+
+/// The working directory must be `/proc/self/fd`.
+fn bind_kept_node(node: &OwnedFd, cover: &OwnedFd, name: &str) -> nix::Result<()> {
+    let (source, path) = (name_of(node), format!("{}/{name}", name_of(cover)));
+    mknod(path.as_str(), SFlag::S_IFREG, Mode::empty(), 0)?;
+    mount(
+        Some(source.as_str()),
+        path.as_str(),
+        NONE,
+        MsFlags::MS_BIND,
+        NONE,
+    )
+}
+
+fn is_node_for(file: &FileStat, pin: &Pin) -> bool {
+    file.st_mode & S_IFMT == S_IFCHR && DeviceNumber::from_raw(file.st_rdev) == pin.number
 }
 
 /// Binds the host's node into the working directory, and checks what has arrived there.
@@ -147,8 +197,7 @@ fn bind_node(pin: &Pin) -> Result<()> {
         Err(Errno::ENOENT) => return Err(HostChanged::at(name)),
         other => other?,
     }
-    let bound = lstat(name)?;
-    if bound.st_mode & S_IFMT != S_IFCHR || DeviceNumber::from_raw(bound.st_rdev) != pin.number {
+    if !is_node_for(&lstat(name)?, pin) {
         return Err(HostChanged::at(name));
     }
     Ok(())
@@ -204,6 +253,15 @@ fn fill_class(cover: &OwnedFd, class: &ClassCover) -> nix::Result<()> {
     Ok(())
 }
 
+/// If the cover is locked in place, a new one on top does as well.
+fn remove_earlier_cover(destination: &mut Destination) -> Result<()> {
+    let path = name_of(&destination.directory);
+    if destination.is_cover()? && umount2(path.as_str(), MntFlags::MNT_DETACH).is_ok() {
+        destination.reopen()?;
+    }
+    Ok(())
+}
+
 /// Covers directories that have one parent.
 struct Coverer {
     blocks: Option<u64>,
@@ -211,18 +269,8 @@ struct Coverer {
 }
 
 impl Coverer {
-    /// Mounts an empty tmpfs on `destination`, in the place of an earlier run's, and opens it.
+    /// Mounts an empty tmpfs on `destination`, and opens it.
     fn cover(&mut self, mut destination: Destination) -> Result<OwnedFd> {
-        // If the earlier cover is locked in place, the new one on top does as well.
-        if destination.is_cover()?
-            && umount2(
-                name_of(&destination.directory).as_str(),
-                MntFlags::MNT_DETACH,
-            )
-            .is_ok()
-        {
-            destination.reopen()?;
-        }
         let Destination {
             path, directory, ..
         } = &destination;

@@ -143,9 +143,12 @@ impl Rootfs {
     fn may_be_from_image(&self, directory: &OwnedFd) -> Result<bool> {
         let found = fstat(directory)?;
         let is_hosts = stat(NODE_DIR).is_ok_and(|hosts| is_same_file(&hosts, &found));
-        let is_own_tmpfs = fstatfs(directory)?.filesystem_type() == TMPFS_MAGIC
-            && found.st_dev != fstat(&self.root)?.st_dev;
-        Ok(!is_hosts && !is_own_tmpfs)
+        Ok(!is_hosts && !self.is_runtimes_tmpfs(directory)?)
+    }
+
+    pub fn is_runtimes_tmpfs(&self, directory: &OwnedFd) -> Result<bool> {
+        Ok(fstatfs(directory)?.filesystem_type() == TMPFS_MAGIC
+            && fstat(directory)?.st_dev != fstat(&self.root)?.st_dev)
     }
 }
 

@@ -100,11 +100,11 @@ impl<'a> Access<'a> {
             || passed
                 .named
                 .keys()
-                .any(|name| Node::is_management_name(name));
+                .any(|name| Node::is_privileged_name(name));
         let mut existing = BTreeMap::new();
         for (name, &number) in &found.numbers {
             let stays = found.from_earlier_run && stays(name, number);
-            may_have_management |= stays && Node::is_management_name(name);
+            may_have_management |= stays && Node::is_privileged_name(name);
             existing.insert(name.clone(), Existing { number, stays });
         }
         Self {

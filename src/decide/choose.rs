@@ -6,20 +6,25 @@ use anyhow::{Context, Result};
 
 use super::allocation::Allocation;
 use super::shortfall::{self, Demand};
-use super::{Access, Decision, Origin, Outcome, Policy, ProblemKind, Request, Row, View};
+use super::{Access, Decision, Outcome, Policy, Problem, ProblemKind, Request, Row, View};
 use crate::host::{Device, Fault, Host, Source, Status};
-use crate::phrase::quote;
+use crate::phrase::{joined, quote};
 use crate::selection::{Author, Evaluator, Hit, Match, Members, Part, Term};
 
 /// Scans the host, taking the care that indices need only if the request or the policy has some.
 pub fn scan_for(source: &Rc<Source>, request: &Request, policy: &Policy) -> Result<Host> {
-    for selection in [&request.selection, &policy.allow] {
-        let parts = policy.groups.parts_behind(selection);
-        if parts.iter().any(|part| matches!(part, Part::Indices(_))) {
-            return Host::scan_for_indices(source);
-        }
+    if uses_indices(request, policy) {
+        Host::scan_for_indices(source)
+    } else {
+        Host::scan(source)
     }
-    Host::scan(source)
+}
+
+fn uses_indices(request: &Request, policy: &Policy) -> bool {
+    [&request.selection, &policy.allow].iter().any(|selection| {
+        let parts = policy.groups.parts_behind(selection);
+        parts.iter().any(|part| matches!(part, Part::Indices(_)))
+    })
 }
 
 /// An error here means that the request makes no sense on this host. A request that is understood
@@ -76,7 +81,24 @@ pub fn decide<'a>(
         &view,
         &Demand::of_request(request, policy),
     ));
+    let doubts = evaluator.doubts(&request.selection, request.origin.author())?;
+    if !doubts.is_empty() {
+        let message = format!("{}: {}", request.origin, joined(doubts, "; "));
+        problems.push(ProblemKind::Doubt.saying(message));
+    }
+    problems.extend(shifted_indices(host, request, policy));
     Ok(Decision::new(rows, view, problems))
+}
+
+fn shifted_indices(host: &Host, request: &Request, policy: &Policy) -> Option<Problem> {
+    if !uses_indices(request, policy) {
+        return None;
+    }
+    let address = host.function_in_transit()?;
+    Some(ProblemKind::Doubt.saying(format!(
+        "indices may have shifted, because {address} has no verbs node for now, as while it \
+         changes namespace; select by name, address or property"
+    )))
 }
 
 /// What the request alone says of one device.
@@ -121,15 +143,12 @@ fn choose<'a>(
             term: None,
         });
     }
-    let author = match request.origin {
-        Origin::SiteDefault => Author::Administrator,
-        _ => Author::Container,
-    };
+    let author = request.origin.author();
+    // One policy serves a fleet, so a name in it may be missing on this host.
+    if author == Author::Container {
+        evaluator.check_exists(&request.selection, request.scope)?;
+    }
     for term in &request.selection.include {
-        // One policy serves a fleet, so a name in it may be missing on this host.
-        if author == Author::Container {
-            evaluator.check_exists(term, request.scope)?;
-        }
         for Hit { device, matched } in evaluator.hits(term, author)? {
             if let Some(choice) = choices.get_mut(device.index)
                 && request.scope.includes(device)
@@ -160,7 +179,9 @@ impl Limits<'_> {
     fn outcome(&self, choice: &Choice, request: &Request) -> Outcome {
         let device = choice.device;
         if !request.scope.includes(device) {
-            return self.policy.outcome_out_of_scope(self.allowed.has(device));
+            return self
+                .policy
+                .outcome_out_of_scope(device, self.allowed.has(device));
         }
         let Some(term) = choice.term else {
             return Outcome::NotSelected;

@@ -1,6 +1,6 @@
 //! What a container is, and what its runtime gives it without the hook.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::host::{DeviceNumber, Node};
 
@@ -85,6 +85,9 @@ impl DeviceRule {
 pub struct Passed {
     /// Nodes passed one by one. A bind mount states no number.
     pub named: BTreeMap<String, Option<DeviceNumber>>,
+    /// Those of them that someone other than the hook has listed as devices. The runtime has given
+    /// them the owner, mode and label that the container is meant to find.
+    pub made_to_order: BTreeSet<String>,
     /// The host's `/dev` or `/dev/infiniband` is mounted in.
     pub whole_directory: bool,
     /// Empty for a rootless container.
@@ -128,7 +131,7 @@ impl Passed {
             Some(None) => !has_rules || self.rules_allow(number),
             None if has_rules => self.whole_directory && self.rules_allow(number),
             // Without rules the host's file modes decide, and those keep management nodes closed.
-            None => self.whole_directory && !Node::is_management_name(name),
+            None => self.whole_directory && !Node::is_privileged_name(name),
         }
     }
 
@@ -147,7 +150,10 @@ impl Passed {
 
     /// What is left if only the nodes with these names count.
     pub fn only<'a>(&self, names: impl IntoIterator<Item = &'a str>) -> Self {
-        let mut narrowed = Self::default();
+        let mut narrowed = Self {
+            made_to_order: self.made_to_order.clone(),
+            ..Self::default()
+        };
         for name in names {
             if self.may_pass(name) {
                 narrowed

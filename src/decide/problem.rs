@@ -23,6 +23,10 @@ pub enum ProblemKind {
     FaultyNode,
     /// A GID that carries only some kinds of traffic.
     WeakGid,
+    /// The request may not select what its writer meant.
+    Doubt,
+    /// A device needs a node outside `/dev/infiniband`, which the container lacks.
+    ForeignNode,
 }
 
 impl ProblemKind {

@@ -9,11 +9,15 @@ use anyhow::Result;
 use super::provider::provider_of;
 use super::{Decision, Needs, Problem, ProblemKind, Requirement};
 use crate::host::{Device, Fact, Gid, Holder, Reach};
-use crate::image::Loader;
+use crate::image::{Loader, has_node_like};
 use crate::phrase::first_few;
 
 /// What `memlock` requires, in bytes.
 pub const ENOUGH_MEMLOCK: u64 = 1 << 30;
+/// How the name of an Omni-Path card's own node starts. It is in `/dev`, where the hook adds
+/// nothing.
+pub const OMNI_PATH_NODE: &str = "hfi1_";
+
 const DEVICES_SHOWN: usize = 4;
 
 /// What can be seen of a container at this stage. What cannot be is left for `finish` to check.
@@ -22,6 +26,8 @@ pub struct InSight<'a> {
     pub has_network: bool,
     /// Its root directory, once its mounts are made.
     pub root: Option<BorrowedFd<'a>>,
+    /// Whether its config passes such a node, which counts until there is a root to look in.
+    pub has_omni_path_node: bool,
     /// How many bytes its process will be able to lock.
     pub memlock: Option<u64>,
 }
@@ -53,6 +59,7 @@ impl Decision<'_> {
         if let Some(demand) = needs.demand(Requirement::Memlock, given.len()) {
             problems.extend(unmet(&demand, in_sight.memlock.and_then(low_memlock)));
         }
+        problems.extend(missing_omni_path_node(&given, in_sight)?);
         self.problems.extend(problems);
         Ok(())
     }
@@ -164,6 +171,29 @@ fn missing_libraries(given: &[&Device], loader: &Loader) -> Result<Option<String
         }
     }
     Ok(with_remedy(&faults, REMEDY))
+}
+
+/// This is a warning, whatever is required: verbs alone work without the node.
+fn missing_omni_path_node(given: &[&Device], in_sight: &InSight) -> Result<Option<Problem>> {
+    let mut cards = Vec::new();
+    for device in given {
+        if device.function.driver() == Fact::Known("hfi1") {
+            cards.push(device.label());
+        }
+    }
+    if cards.is_empty() || in_sight.has_omni_path_node {
+        return Ok(None);
+    }
+    if let Some(root) = in_sight.root
+        && has_node_like(root, OMNI_PATH_NODE)?
+    {
+        return Ok(None);
+    }
+    Ok(Some(ProblemKind::ForeignNode.saying(format!(
+        "the Omni-Path card {} also needs its /dev/{OMNI_PATH_NODE}N for PSM2 and OPX, which the \
+         hook does not give; pass that with --device, or mount it",
+        first_few(cards, DEVICES_SHOWN)
+    ))))
 }
 
 fn low_memlock(limit: u64) -> Option<String> {

@@ -5,7 +5,7 @@ use std::fmt;
 use anyhow::Result;
 
 use super::{Container, Needs, Policy, REQUIRE, Variables};
-use crate::selection::{Scope, Selection};
+use crate::selection::{Author, Scope, Selection};
 
 #[derive(Clone, Debug)]
 pub struct Request {
@@ -56,6 +56,15 @@ pub enum Origin {
     Variable(&'static str),
     SiteDefault,
     Cdi,
+}
+
+impl Origin {
+    pub(super) fn author(self) -> Author {
+        match self {
+            Self::SiteDefault => Author::Administrator,
+            Self::Variable(_) | Self::Cdi => Author::Container,
+        }
+    }
 }
 
 impl fmt::Display for Origin {

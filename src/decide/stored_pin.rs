@@ -44,7 +44,11 @@ impl StoredPin {
                 "{name} was {was} and is now {}",
                 owner.unwrap_or_default()
             );
-            ensure!(passed.lists(&node), "{name} has another device number now");
+            ensure!(
+                passed.lists(&node),
+                "{name} has another device number now, or the config passes another node under \
+                 its name"
+            );
         }
         Ok(())
     }

@@ -35,7 +35,7 @@ pub fn verify<'host>(
     for device in host.devices() {
         let outcome = if !finish.scope.includes(device) {
             let allowed = allowed.as_ref().map(|allowed| allowed.has(device));
-            policy.outcome_out_of_scope(allowed.unwrap_or(Match::Yes))
+            policy.outcome_out_of_scope(device, allowed.unwrap_or(Match::Yes))
         } else if access.can_get(device) {
             given_or_skipped(device, Match::Yes)
         } else if access.keeps_device(device) {

@@ -26,6 +26,8 @@ pub struct Pin<'host> {
     pub owner: Option<(&'host Device, &'host Node)>,
     /// Whether the container's device cgroup has yet to be opened for it.
     pub needs_rule: bool,
+    /// Whether to keep the node that the runtime made, if it is there, and not take the host's.
+    pub keeps_runtimes_node: bool,
 }
 
 impl<'host> View<'host> {
@@ -45,12 +47,17 @@ impl<'host> View<'host> {
         {
             view.show_rdma_cm(rdma_cm, rows, access);
         }
+        view.show_capability_nodes(host, rows, access);
         for name in access.passed.named.keys() {
             if let Some(node) = host.other_node(name)
                 && access.passed.lists(&node)
+                && view.pins.iter().all(|pin| pin.name != *name)
             {
                 view.pin(&node, None, false);
             }
+        }
+        for pin in &mut view.pins {
+            pin.keeps_runtimes_node = access.passed.made_to_order.contains(&pin.name);
         }
         view
     }
@@ -69,15 +76,31 @@ impl<'host> View<'host> {
         if !access.may_have_management() {
             return;
         }
-        let adds_management = is_added && access.adds_management;
         for node in device.management_nodes() {
-            if adds_management || access.passed.passes(node) || access.keeps_node(node) {
-                self.show(
-                    node,
-                    Some(device),
-                    adds_management && access.needs_rule(node),
-                );
+            self.show_if_privileged(node, Some(device), access, is_added);
+        }
+    }
+
+    /// They reach every mlx5 device, so they go only to a container that has one.
+    fn show_capability_nodes(&mut self, host: &'host Host, rows: &[Row], access: &Access) {
+        let is_mlx5 = |row: &Row| row.outcome.is_given() && row.device.is_mellanox();
+        if access.may_have_management() && rows.iter().any(is_mlx5) {
+            for node in host.capability_nodes() {
+                self.show_if_privileged(node, None, access, access.may_add);
             }
+        }
+    }
+
+    fn show_if_privileged(
+        &mut self,
+        node: &'host Node,
+        device: Option<&'host Device>,
+        access: &Access,
+        is_added: bool,
+    ) {
+        let adds_it = is_added && access.adds_management;
+        if adds_it || access.passed.passes(node) || access.keeps_node(node) {
+            self.show(node, device, adds_it && access.needs_rule(node));
         }
     }
 
@@ -121,6 +144,7 @@ impl<'host> View<'host> {
                 number,
                 owner,
                 needs_rule,
+                keeps_runtimes_node: false,
             });
         }
     }

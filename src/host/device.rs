@@ -8,8 +8,8 @@ use super::directory::Directory;
 use super::fact::{Fact, Lazy};
 use super::status::{Identity, Listing};
 use super::{
-    Class, Family, Function, Gid, Guid, Link, Node, Port, Reach, Source, Status, is_file_name,
-    management,
+    Class, Family, Function, Gid, Guid, Link, MELLANOX, Node, Port, Reach, Source, Status,
+    is_file_name, management, uppers,
 };
 
 /// Each getter reads on first use and remembers, so nothing has to say beforehand what to read.
@@ -24,6 +24,7 @@ pub struct Device {
     pub(super) management_nodes: OnceCell<Vec<Node>>,
     pub(super) interfaces: Lazy<Vec<String>>,
     host_interfaces: Lazy<Vec<String>>,
+    pub(super) upper_interfaces: Lazy<Vec<String>>,
     pub(super) guid: Lazy<Guid>,
     pub(super) ports: Lazy<Vec<Port>>,
 }
@@ -39,6 +40,7 @@ impl Device {
             management_nodes: OnceCell::new(),
             interfaces: Lazy::unread(),
             host_interfaces: Lazy::unread(),
+            upper_interfaces: Lazy::unread(),
             guid: Lazy::unread(),
             ports: Lazy::unread(),
         }
@@ -65,6 +67,16 @@ impl Device {
 
     pub fn is_mellanox(&self) -> bool {
         self.function.family() != Family::Other
+    }
+
+    /// Whether its function is going or gone. A scan takes such a one for another vendor's, since
+    /// it is no longer bound to Mellanox's driver.
+    pub fn is_vanishing(&self) -> bool {
+        let entry = Class::Verbs.entry(&self.function, &self.verbs_name);
+        let is_gone = self.name().is_none() && self.source().is_missing(&entry);
+        let is_unbound = self.function.driver() == Fact::Absent
+            && self.function.vendor() == Fact::Known(MELLANOX);
+        is_gone || is_unbound
     }
 
     pub fn status(&self) -> Status {
@@ -112,6 +124,13 @@ impl Device {
         }
         self.host_interfaces
             .get(|| self.read_interfaces(&source.sys))
+            .map(Vec::as_slice)
+    }
+
+    /// The bonds, VLANs and bridges above its interfaces, in the hook's network namespace.
+    pub fn upper_interfaces(&self) -> Fact<&[String]> {
+        self.upper_interfaces
+            .get(|| self.read_upper_interfaces())
             .map(Vec::as_slice)
     }
 
@@ -232,6 +251,14 @@ impl Device {
         let attribute = format!("{}/parent", Class::Devices.entry(&self.function, name));
         Fact::from_read(sys.read(&attribute))
             .filter_map(|interface| is_file_name(&interface).then(|| vec![interface]))
+    }
+
+    fn read_upper_interfaces(&self) -> Fact<Vec<String>> {
+        let sys = &self.source().sys;
+        match self.read_interfaces(sys) {
+            Fact::Known(own) => uppers::read(sys, &self.function, &own),
+            not_known => not_known,
+        }
     }
 
     fn read_guid(&self) -> Fact<Guid> {

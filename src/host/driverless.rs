@@ -2,9 +2,8 @@
 
 use std::collections::HashSet;
 
-use super::{Fact, Function, Host, Link};
+use super::{Fact, Function, Host, Link, MELLANOX};
 
-const MELLANOX: u16 = 0x15b3;
 const AMAZON: u16 = 0x1d0f;
 /// EFA's models differ in their last digit.
 const EFA: u16 = 0xefa0;

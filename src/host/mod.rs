@@ -21,6 +21,7 @@ pub mod snapshot;
 mod source;
 mod status;
 mod udev;
+mod uppers;
 mod without_pods;
 
 use std::cell::OnceCell;
@@ -41,6 +42,9 @@ pub use source::Source;
 pub use status::{Fault, Status};
 pub use udev::UdevLink;
 
+/// The PCI vendor.
+const MELLANOX: u16 = 0x15b3;
+
 /// RDMA hardware that has no verbs node, and so can be given to no container.
 #[derive(Clone, Debug)]
 pub struct WithoutVerbs {
@@ -48,6 +52,7 @@ pub struct WithoutVerbs {
     /// The RDMA device, if the driver registered one.
     pub name: Option<String>,
     pub interfaces: Vec<String>,
+    pub upper_interfaces: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -60,6 +65,8 @@ pub struct Host {
     without_verbs: OnceCell<Vec<WithoutVerbs>>,
     pci_functions: OnceCell<Vec<Function>>,
     rdma_cm: OnceCell<Option<Node>>,
+    capability_nodes: OnceCell<Vec<Node>>,
+    in_transit: OnceCell<Option<String>>,
     udev_links: OnceCell<Vec<UdevLink>>,
     is_exclusive: OnceCell<bool>,
 }
@@ -113,6 +120,12 @@ impl Host {
         self.rdma_cm
             .get_or_init(|| Node::read_rdma_cm(&self.source))
             .as_ref()
+    }
+
+    /// `mlx5_perm_ctrl_*`. Whoever opens one gains rights on every mlx5 device of the host.
+    pub fn capability_nodes(&self) -> &[Node] {
+        self.capability_nodes
+            .get_or_init(|| Node::read_capability_nodes(&self.source))
     }
 
     /// A node that belongs to no RDMA device, such as `mlx5_perm_ctrl_local`, as `/dev` has it.

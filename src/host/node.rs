@@ -116,6 +116,16 @@ impl Node {
         })
     }
 
+    pub(super) fn read_capability_nodes(source: &Source) -> Vec<Self> {
+        let mut nodes = Vec::new();
+        for name in source.dev.list("infiniband").unwrap_or_default() {
+            if Self::is_capability_name(&name) {
+                nodes.extend(Self::read_from_dev(source, &name));
+            }
+        }
+        nodes
+    }
+
     pub(super) fn read_rdma_cm(source: &Source) -> Option<Self> {
         if let Ok(number) = source.sys.read("class/misc/rdma_cm/dev") {
             return Some(Self {
@@ -154,6 +164,15 @@ impl Node {
 
     pub fn is_management_name(name: &str) -> bool {
         is_numbered(name, "umad") || is_numbered(name, "issm")
+    }
+
+    pub fn is_capability_name(name: &str) -> bool {
+        name.starts_with("mlx5_perm_ctrl_")
+    }
+
+    /// Whether the policy's `management` says who gets a node of this name.
+    pub fn is_privileged_name(name: &str) -> bool {
+        Self::is_management_name(name) || Self::is_capability_name(name)
     }
 
     /// Whether this is none of the usual nodes, as `mlx5_perm_ctrl_local` is not.

@@ -27,6 +27,20 @@ impl PciAddress {
         };
         (address.slot < 32 && address.function < 8).then_some(address)
     }
+
+    /// Those three forms, for a glob to match. lspci leaves out only the domain 0.
+    pub fn spellings(self) -> Vec<String> {
+        let kernels = self.to_string();
+        let mut spellings = vec![format!("0000{kernels}")];
+        spellings.extend(kernels.strip_prefix("0000:").map(str::to_owned));
+        spellings.push(kernels);
+        spellings
+    }
+
+    /// Whether the two are functions of one card.
+    pub fn shares_slot_with(self, other: Self) -> bool {
+        (self.domain, self.bus, self.slot) == (other.domain, other.bus, other.slot)
+    }
 }
 
 /// On texts this short, `rsplit_once` spends most of its time setting up its search.

@@ -10,7 +10,7 @@ use nix::errno::Errno;
 use super::directory::natural_order;
 use super::{
     Class, ClassDirectory, Device, Family, Function, Host, Node, PciAddress, Source, WithoutVerbs,
-    is_file_name,
+    is_file_name, uppers,
 };
 
 const MELLANOX_DRIVERS: [&str; 2] = ["mlx4_core", "mlx5_core"];
@@ -70,17 +70,28 @@ impl Host {
         let start = Instant::now();
         loop {
             let host = Self::scan(source)?;
-            if !host.has_device_in_transit() || start.elapsed() > TRANSIT_TIME {
+            if host.function_in_transit().is_none() || start.elapsed() > TRANSIT_TIME {
                 return Ok(host);
             }
             std::thread::sleep(Duration::from_millis(10));
         }
     }
 
-    fn has_device_in_transit(&self) -> bool {
+    /// The address of a function that has an RDMA device and, for now, no verbs entry.
+    pub fn function_in_transit(&self) -> Option<&str> {
+        self.in_transit
+            .get_or_init(|| self.find_function_in_transit())
+            .as_deref()
+    }
+
+    fn find_function_in_transit(&self) -> Option<String> {
+        if self.devices.is_empty() {
+            return None;
+        }
         let mut links = self.mellanox_without_verbs.iter();
-        !self.devices.is_empty()
-            && links.any(|link| self.source.sys.stat(&format!("{link}/infiniband")).is_ok())
+        let link =
+            links.find(|link| self.source.sys.stat(&format!("{link}/infiniband")).is_ok())?;
+        link.rsplit('/').next().map(str::to_owned)
     }
 
     pub(super) fn read_without_verbs(&self) -> Vec<WithoutVerbs> {
@@ -123,10 +134,12 @@ impl Host {
             .read_interfaces(&self.source.sys)
             .known()
             .unwrap_or_default();
+        let upper_interfaces = uppers::read(&self.source.sys, &function, &interfaces);
         WithoutVerbs {
             function,
             name,
             interfaces,
+            upper_interfaces: upper_interfaces.known().unwrap_or_default(),
         }
     }
 

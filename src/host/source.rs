@@ -85,6 +85,11 @@ impl Source {
         self.container_sys.as_ref().unwrap_or(&self.sys)
     }
 
+    /// Whether sysfs lacks this path. Behind a snapshot there is no sysfs, and nothing is missing.
+    pub(super) fn is_missing(&self, path: &str) -> bool {
+        self.sys.descriptor().is_ok() && self.sys.stat(path) == Err(Errno::ENOENT)
+    }
+
     /// `access` asks the cgroup without entering the driver. A file's mode gives another error.
     pub(super) fn is_denied(&self, node: &Node) -> bool {
         let read_and_write = AccessFlags::R_OK | AccessFlags::W_OK;

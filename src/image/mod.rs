@@ -6,3 +6,4 @@ mod loader;
 mod root;
 
 pub use loader::{Loader, SearchPath};
+pub use root::has_node_like;

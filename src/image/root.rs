@@ -144,6 +144,12 @@ impl<'a> Root<'a> {
     }
 }
 
+/// Whether the `/dev` below `root` has a name that starts with `prefix`.
+pub fn has_node_like(root: BorrowedFd, prefix: &str) -> Result<bool> {
+    let names = Root::new(root).names_in(Path::new("/dev"), |name| name.starts_with(prefix))?;
+    Ok(!names.is_empty())
+}
+
 fn kind_of(file: &OwnedFd) -> nix::Result<mode_t> {
     Ok(fstat(file)?.st_mode & S_IFMT)
 }

@@ -9,6 +9,17 @@ const CONTAINER_TYPE: [&str; 2] = [
     "io.kubernetes.cri.container-type",
     "io.kubernetes.cri-o.ContainerType",
 ];
+/// CRI-O sets these for every container.
+const SET_BY_CRI_O_ALONE: [&str; 7] = [
+    "Annotations",
+    "ContainerID",
+    "Labels",
+    "LogPath",
+    "Metadata",
+    "Name",
+    "SandboxName",
+];
+
 /// A label for a log, then containerd's key and CRI-O's.
 const POD_NAMES: [(&str, [&str; 2]); 3] = [
     (
@@ -33,7 +44,7 @@ const POD_NAMES: [(&str, [&str; 2]); 3] = [
 
 /// A pod can add annotations but remove none, so nothing that it adds may override the engine's.
 #[derive(Default, Deserialize)]
-pub struct Annotations(BTreeMap<String, String>);
+pub struct Annotations(BTreeMap<String, Option<String>>);
 
 impl Annotations {
     pub fn is_kubernetes(&self) -> bool {
@@ -64,16 +75,16 @@ impl Annotations {
     }
 
     fn get(&self, key: &str) -> Option<&str> {
-        self.0.get(key).map(String::as_str)
+        self.0.get(key)?.as_deref()
     }
 }
 
 fn is_set_by_cri(annotation: &str, manager: Option<&str>) -> bool {
     match annotation.strip_prefix("io.kubernetes.cri-o.") {
-        // podman borrows these four from CRI-O, which sets many more.
-        Some("TTY" | "Created") => false,
-        Some("ContainerType" | "SandboxID") => manager != Some("libpod"),
-        Some(_) => true,
+        // podman borrows some of CRI-O's keys, and `kube play` passes on any that a manifest has.
+        Some(key) if manager == Some("libpod") => SET_BY_CRI_O_ALONE.contains(&key),
+        // `podman kube generate` writes keys that end in `/NAME`.
+        Some(key) => !key.contains('/') && !matches!(key, "TTY" | "Created"),
         None => annotation.starts_with("io.kubernetes.cri."),
     }
 }

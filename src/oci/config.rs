@@ -1,22 +1,27 @@
 //! The parts of an OCI config that concern the hook. The rest is not parsed, so nothing in it can
 //! fail a start.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use serde::Deserialize;
 
 use super::annotations::Annotations;
-use super::json::{Bytes, or_default, parse_object};
+use super::json::{or_default, parse_object};
 use super::process::Process;
-use crate::decide::{Container, DeviceRule, Passed, Runtime};
+use crate::decide::{Container, DeviceRule, NewNode, Passed, Runtime};
 use crate::host::{DeviceNumber, NODE_DIR, Network, is_file_name};
+
+/// Lists the nodes and rules that were added. It is kept as the `env` of the `finish` hook, which
+/// needs one anyway: without it, a hook inherits its environment.
+pub(super) const ADDED: &str = "RDMA_HOOK_ADDED=";
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Config {
     root: Option<Root>,
-    hostname: Option<Bytes>,
+    hostname: Option<String>,
     #[serde(deserialize_with = "or_default")]
     process: Process,
     #[serde(deserialize_with = "or_default")]
@@ -52,9 +57,11 @@ struct Hooks {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Hook {
-    path: Bytes,
+    path: String,
     #[serde(deserialize_with = "or_default")]
-    args: Vec<Bytes>,
+    args: Vec<String>,
+    #[serde(deserialize_with = "or_default")]
+    env: Vec<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -85,12 +92,13 @@ struct Resources {
 /// A node or a cgroup rule. oci-spec's types refuse values that runtimes take, such as an empty
 /// `type`.
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Device {
     path: PathBuf,
     r#type: Option<String>,
     major: Option<i64>,
     minor: Option<i64>,
+    file_mode: Option<u32>,
     allow: bool,
     access: Option<String>,
 }
@@ -163,7 +171,7 @@ impl Config {
         let path = directory.or(self.cgroups_path().map(Path::new));
         match path.and_then(Path::file_name) {
             Some(name) => Some(name.to_string_lossy().into_owned()),
-            None => Some(String::from_utf8_lossy(&self.hostname.as_ref()?.0).into_owned()),
+            None => self.hostname.clone(),
         }
     }
 
@@ -180,9 +188,15 @@ impl Config {
                 .collect(),
             ..Passed::default()
         };
+        let own_nodes = self.nodes_that_may_be_ours();
         for device in &self.linux.devices {
             if let (Some(name), Some(number)) = (node_name(&device.path), device.character_number())
             {
+                let is_ours = own_nodes.contains(name.as_str())
+                    && device.file_mode.map(|mode| mode & 0o777) == Some(NewNode::MODE);
+                if !is_ours {
+                    passed.made_to_order.insert(name.clone());
+                }
                 passed.named.insert(name, Some(number));
             }
         }
@@ -192,6 +206,28 @@ impl Config {
             }
         }
         passed
+    }
+
+    /// Whether it gives the container a node directly in `/dev` whose name starts with `prefix`.
+    pub fn passes_node_like(&self, prefix: &str) -> bool {
+        let start = format!("/dev/{prefix}");
+        let devices = self.linux.devices.iter().map(|device| &device.path);
+        let mut paths = devices.chain(self.mounts.iter().map(|mount| &mount.destination));
+        self.mount_on("/dev").is_some_and(Mount::is_from_host)
+            || paths.any(|path| path.to_string_lossy().starts_with(&start))
+    }
+
+    /// Those that precreate has added, and those that our CDI spec offers.
+    fn nodes_that_may_be_ours(&self) -> HashSet<&str> {
+        let mut names = HashSet::new();
+        for hook in &self.hooks.create_runtime {
+            if let Some(added) = hook.env.first().and_then(|it| it.strip_prefix(ADDED)) {
+                names.extend(added.split(','));
+            } else if hook.is_from_cdi_spec() {
+                names.extend(hook.args.iter().filter_map(|pin| pin.split('=').next()));
+            }
+        }
+        names
     }
 
     /// Whether a call of this program that serves requests is listed after a call of `finish`.
@@ -234,7 +270,7 @@ impl Mount {
 impl Hook {
     fn is_ours(&self) -> bool {
         let mut names = std::iter::once(&self.path).chain(self.args.first());
-        names.any(|name| name.0.ends_with(b"rdma-hook"))
+        names.any(|name| name.ends_with("rdma-hook"))
     }
 
     fn is_finish(&self) -> bool {
@@ -246,7 +282,7 @@ impl Hook {
     }
 
     fn has_argument(&self, word: &str) -> bool {
-        self.args.iter().any(|arg| arg.0 == word.as_bytes())
+        self.args.iter().any(|arg| arg == word)
     }
 }
 

@@ -10,21 +10,17 @@ use oci_spec::runtime::{
 };
 use serde_json::{Value, json, to_value};
 
-use super::config::node_name;
+use super::config::{ADDED, node_name};
+use super::json;
 use crate::decide::{Edits, FinishCall, GID_INDEX, GIVEN_DEVICES, NewNode};
 use crate::host::DeviceNumber;
-use crate::limits;
 
 const DEVICES: &str = "/linux/devices";
 const RULES: &str = "/linux/resources/devices";
 const ENVIRONMENT: &str = "/process/env";
 const HOOKS: &str = "/hooks/createRuntime";
-/// Lists the nodes and rules that were added. It is kept as the `env` of the `finish` hook, which
-/// needs one anyway: without it, a hook inherits its environment.
-const ADDED: &str = "RDMA_HOOK_ADDED=";
-
 pub fn apply_edits(original: &[u8], edits: &Edits) -> Result<Vec<u8>> {
-    let mut config: Value = serde_json::from_slice(limits::without_bom(original))?;
+    let mut config: Value = json::parse_object(original)?;
     let mut added = Vec::new();
     for node in &edits.nodes {
         list_at(&mut config, DEVICES)?.push(device_entry(node)?);
@@ -42,7 +38,7 @@ pub fn apply_edits(original: &[u8], edits: &Edits) -> Result<Vec<u8>> {
     if let Some(finish) = &edits.finish {
         list_at(&mut config, HOOKS)?.push(hook_entry(finish, &added)?);
     }
-    Ok(serde_json::to_vec(&config)?)
+    Ok(json::write(&config))
 }
 
 /// The config without what `apply_edits` added, or `None` if it has no such edits.
@@ -50,7 +46,7 @@ pub fn undo_edits(config: &[u8]) -> Option<Vec<u8>> {
     if !String::from_utf8_lossy(config).contains(ADDED) {
         return None;
     }
-    let mut config: Value = serde_json::from_slice(config).ok()?;
+    let mut config: Value = json::parse_object(config).ok()?;
     let hooks = list_at(&mut config, HOOKS).ok()?;
     let finish = hooks.remove(hooks.iter().position(|hook| added_by(hook).is_some())?);
     let added: HashSet<_> = added_by(&finish)?.split(',').map(str::to_owned).collect();
@@ -64,7 +60,7 @@ pub fn undo_edits(config: &[u8]) -> Option<Vec<u8>> {
     remove_from(&mut config, ENVIRONMENT, |entry| {
         sets_variable(entry, GIVEN_DEVICES) || sets_variable(entry, GID_INDEX)
     });
-    serde_json::to_vec(&config).ok()
+    Some(json::write(&config))
 }
 
 fn device_entry(node: &NewNode) -> Result<Value> {

@@ -2,15 +2,21 @@
 
 use anyhow::{Result, ensure};
 use serde::Deserialize;
-use serde::de::{DeserializeOwned, Deserializer, Visitor};
+use serde::de::{DeserializeOwned, Deserializer};
 
+use super::stand_ins;
 use crate::limits;
 
-/// Parses a JSON object in which bytes that are not UTF-8 do no harm.
+/// Parses a JSON object whose strings need not be Unicode.
 pub fn parse_object<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
-    let text = String::from_utf8_lossy(limits::without_bom(bytes));
+    let text = stand_ins::put_in(limits::without_bom(bytes));
     ensure!(text.trim_start().starts_with('{'), "not a JSON object");
     Ok(serde_json::from_str(&text)?)
+}
+
+/// Writes what `parse_object` has read, with the strings' bytes as they were.
+pub fn write(value: &serde_json::Value) -> Vec<u8> {
+    stand_ins::take_out(&value.to_string())
 }
 
 /// Go writes `null` for an empty list or an unset part.
@@ -20,26 +26,4 @@ where
     T: Deserialize<'de> + Default,
 {
     Ok(Option::deserialize(deserializer)?.unwrap_or_default())
-}
-
-/// A JSON string that may hold half of a surrogate pair, which a `String` refuses.
-#[derive(Default)]
-pub struct Bytes(pub Vec<u8>);
-
-impl<'de> Deserialize<'de> for Bytes {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_bytes(Self::default())
-    }
-}
-
-impl Visitor<'_> for Bytes {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str("a string")
-    }
-
-    fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Self, E> {
-        Ok(Self(bytes.to_vec()))
-    }
 }

@@ -10,6 +10,7 @@ mod edit;
 mod json;
 mod process;
 mod runtime_args;
+mod stand_ins;
 mod state;
 
 pub use config::Config;

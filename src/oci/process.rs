@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde::Deserialize;
 
-use super::json::{Bytes, or_default, parse_object};
+use super::json::{or_default, parse_object};
 use crate::decide::{Memlock, Variables};
 
 /// `process.env` alone: all that a container without a request makes the hook read.
@@ -14,7 +14,7 @@ pub fn variables(config: &[u8]) -> Result<Variables> {
     }
     #[derive(Deserialize)]
     struct Process {
-        env: Option<Vec<Bytes>>,
+        env: Option<Vec<Option<String>>>,
     }
     let config: Config = parse_object(config)?;
     let mut variables = Variables::default();
@@ -23,7 +23,7 @@ pub fn variables(config: &[u8]) -> Result<Variables> {
         .and_then(|process| process.env)
         .unwrap_or_default()
     {
-        variables.assign(&assignment.0);
+        variables.assign(assignment.unwrap_or_default().as_bytes());
     }
     Ok(variables)
 }

@@ -1,13 +1,14 @@
-//! Just enough of runc's and crun's command line to find the bundle of a `create` or `run`, and the
-//! log.
+//! Just enough of a runtime's command line to find the bundle of a new container, and the log.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 /// Flags whose value can be the next word, which is then neither a verb nor a flag.
-const GLOBAL_FLAGS_WITH_VALUE: [&str; 7] = [
+const GLOBAL_FLAGS_WITH_VALUE: [&str; 9] = [
     "root",
+    "r",
+    "l",
     "log",
     "log-format",
     "log-level",
@@ -15,7 +16,13 @@ const GLOBAL_FLAGS_WITH_VALUE: [&str; 7] = [
     "rootless",
     "cgroup-manager",
 ];
-const VERB_FLAGS_WITH_VALUE: [&str; 8] = [
+const VERB_FLAGS_WITH_VALUE: [&str; 14] = [
+    "c",
+    "p",
+    "image-path",
+    "work-path",
+    "manage-cgroups-mode",
+    "empty-ns",
     "bundle",
     "b",
     "config",
@@ -24,6 +31,28 @@ const VERB_FLAGS_WITH_VALUE: [&str; 8] = [
     "pid-file",
     "pidfd-socket",
     "preserve-fds",
+];
+
+/// After a flag that is not known here, any word but these is taken for its value.
+const VERBS: [&str; 18] = [
+    "checkpoint",
+    "create",
+    "delete",
+    "events",
+    "exec",
+    "features",
+    "help",
+    "kill",
+    "list",
+    "pause",
+    "ps",
+    "restore",
+    "resume",
+    "run",
+    "spec",
+    "start",
+    "state",
+    "update",
 ];
 
 #[derive(Debug, Default, PartialEq)]
@@ -42,7 +71,7 @@ impl RuntimeArgs {
     pub fn parse(args: &[OsString]) -> Self {
         let mut parsed = Self::default();
         let mut words = args.iter().map(|arg| arg.as_bytes());
-        if let Some(b"create" | b"run") = parsed.read_up_to_verb(&mut words) {
+        if let Some(b"create" | b"run" | b"restore") = parsed.read_up_to_verb(&mut words) {
             parsed.read_after_verb(&mut words);
         }
         parsed
@@ -53,14 +82,18 @@ impl RuntimeArgs {
         &mut self,
         words: &mut impl Iterator<Item = &'a [u8]>,
     ) -> Option<&'a [u8]> {
+        let mut follows_flag = false;
         loop {
-            match next(words, &GLOBAL_FLAGS_WITH_VALUE)? {
-                Word::Flag(b"log", path) => self.log = log_path(path),
+            let word = next(words, &GLOBAL_FLAGS_WITH_VALUE)?;
+            match word {
+                Word::Flag(b"log" | b"l", path) => self.log = log_path(path),
                 Word::Flag(b"log-format", format) => self.log_is_json = format == b"json",
                 Word::Flag(b"help" | b"h" | b"version" | b"v" | b"V", _) => return None,
                 Word::Flag(..) => {}
+                Word::Plain(value) if follows_flag && !is_among(value, &VERBS) => {}
                 Word::Plain(verb) => return Some(verb),
             }
+            follows_flag = matches!(word, Word::Flag(_, b""));
         }
     }
 
@@ -104,16 +137,24 @@ fn next<'a>(
         return Some(Word::Plain(word));
     };
     let mut halves = flag.splitn(2, |&byte| byte == b'=');
-    let name = halves.next()?;
-    let takes_value = flags_with_value
-        .iter()
-        .any(|known| known.as_bytes() == name);
-    Some(match halves.next() {
-        None if takes_value => Word::Flag(name, words.next().unwrap_or_default()),
-        // crun's `-bDIR`.
-        _ if !takes_value && word.starts_with(b"-b") => Word::Flag(b"b", word.get(2..)?),
-        value => Word::Flag(name, value.unwrap_or_default()),
+    let mut name = halves.next()?;
+    // crun takes any start of a long flag.
+    if word.starts_with(b"--b") && b"bundle".starts_with(name) {
+        name = b"bundle";
+    }
+    let takes_value = is_among(name, flags_with_value);
+    // It also takes `-bDIR`, and `-d` in the same word.
+    let joined = word.strip_prefix(b"-b").or(word.strip_prefix(b"-db"));
+    Some(match (halves.next(), joined) {
+        (None, _) if takes_value => Word::Flag(name, words.next().unwrap_or_default()),
+        (_, Some(b"")) => Word::Flag(b"b", words.next().unwrap_or_default()),
+        (_, Some(bundle)) if !takes_value => Word::Flag(b"b", bundle),
+        (value, _) => Word::Flag(name, value.unwrap_or_default()),
     })
+}
+
+fn is_among(word: &[u8], known: &[&str]) -> bool {
+    known.iter().any(|known| known.as_bytes() == word)
 }
 
 /// crun puts a backend before the path.
@@ -147,6 +188,11 @@ mod tests {
             ("-root create create -bundle /b id", "/b/config.json"),
             ("create -b=/b id", "/b/config.json"),
             ("create -b/b id", "/b/config.json"),
+            ("run -db /b id", "/b/config.json"),
+            ("create --bund /b id", "/b/config.json"),
+            ("restore --image-path /i --bundle /b id", "/b/config.json"),
+            ("-r /run/youki -l /log -s create -b /b id", "/b/config.json"),
+            ("--platform kvm --debug create -b /b id", "/b/config.json"),
             ("create -b create create", "create/config.json"),
             ("create --pid-file -b id", "./config.json"),
             (
@@ -162,6 +208,8 @@ mod tests {
     fn other_verbs_have_no_config_to_edit() {
         for line in [
             "delete create",
+            "--debug delete create",
+            "--platform kvm wait create",
             "--root run state id",
             "exec id run -b /b",
             "create --help",

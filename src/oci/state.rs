@@ -4,18 +4,25 @@ use std::io::Read;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use oci_spec::runtime::ContainerState;
+use serde::Deserialize;
 
+use super::json::{or_default, parse_object};
 use crate::limits;
 
 pub const STAGES: &str = "run rdma-hook as a prestart or createRuntime hook";
 
+/// oci-spec's type refuses states that runtimes send, such as Kata's with its empty status.
+#[derive(Default, Deserialize)]
+#[serde(default)]
 pub struct State {
+    #[serde(deserialize_with = "or_default")]
     pub id: String,
     /// An absolute path.
+    #[serde(deserialize_with = "or_default")]
     pub bundle: PathBuf,
     pid: Option<i32>,
-    status: ContainerState,
+    #[serde(deserialize_with = "or_default")]
+    status: String,
 }
 
 impl State {
@@ -25,17 +32,12 @@ impl State {
             !bytes.trim_ascii().is_empty(),
             "no container state on stdin; {STAGES}, or see `rdma-hook --help`"
         );
-        let state: oci_spec::runtime::State = super::json::parse_object(&bytes)
+        let mut state: Self = parse_object(&bytes)
             .with_context(|| format!("stdin holds no OCI container state ({STAGES})"))?;
         // crun before 1.27 can leave the bundle out, but runs hooks in it.
-        let bundle = std::path::absolute(PathBuf::from(".").join(state.bundle()))
+        state.bundle = std::path::absolute(PathBuf::from(".").join(&state.bundle))
             .context("cannot find the bundle")?;
-        Ok(Self {
-            id: state.id().clone(),
-            bundle,
-            pid: *state.pid(),
-            status: *state.status(),
-        })
+        Ok(state)
     }
 
     /// The container's first process, if this is a stage at which mounts can still be made for it.
@@ -43,20 +45,22 @@ impl State {
         let pid = self
             .pid
             .with_context(|| format!("the state has no pid; {STAGES}"))?;
-        // runc says `creating` at the stages that work, and crun `created`.
-        let is_early = matches!(
-            self.status,
-            ContainerState::Creating | ContainerState::Created
-        );
-        ensure!(
-            is_early,
-            "the container is {}, too late to give it devices; {STAGES}",
-            self.status
-        );
+        self.ensure_early()?;
         ensure!(
             pid > 1,
             "the state's pid is {pid}, as inside the container's own namespaces; {STAGES}"
         );
         Ok(pid)
+    }
+
+    /// runc says `creating` at the stages that work, and crun `created`. Without a status, the
+    /// checks of the process itself decide.
+    pub fn ensure_early(&self) -> Result<()> {
+        ensure!(
+            matches!(self.status.as_str(), "creating" | "created" | ""),
+            "the container is {}, too late to give it devices; {STAGES}",
+            self.status
+        );
+        Ok(())
     }
 }

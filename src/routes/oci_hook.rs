@@ -19,8 +19,12 @@ impl Invocation {
     pub fn from_stdin(log: &mut Log) -> Result<Self> {
         let state = State::read(std::io::stdin().lock())?;
         log.container_id = Some(state.id.clone());
-        let config_file = limits::read_file(&state.bundle.join("config.json"), limits::OCI_CONFIG)
-            .context("cannot read the config in the state's bundle")?;
+        let config_file = limits::read_file(&state.bundle.join("config.json"), limits::OCI_CONFIG);
+        if config_file.is_err() {
+            // At a late stage the bundle may be gone, and then the stage is the cause.
+            state.ensure_early()?;
+        }
+        let config_file = config_file.context("cannot read the config in the state's bundle")?;
         Ok(Self { state, config_file })
     }
 

@@ -8,18 +8,21 @@ use anyhow::{Context, Result};
 
 use super::asking;
 use crate::decide::{
-    Access, Container, Edits, FinishCall, FoundNodes, InSight, Memlock, decide, scan_for,
+    Access, Container, Edits, FinishCall, FoundNodes, InSight, Memlock, OMNI_PATH_NODE, decide,
+    scan_for,
 };
 use crate::host::{Network, Source};
 use crate::logging::Log;
 use crate::oci::{self, Config};
+use crate::policy_file::Reading;
 use crate::process::{self, OwnCall};
 use crate::{limits, output};
 
 pub fn run(policy_path: Option<&Path>, log: &mut Log) -> Result<()> {
     let what = "the OCI config on stdin";
     let original = limits::read(std::io::stdin().lock(), limits::OCI_CONFIG, what)?;
-    let edited = edit(&original, what, policy_path, log)?;
+    let reading = asking::read_policy(policy_path, log);
+    let edited = edit(&original, what, reading, policy_path, log)?;
     output::print(edited.unwrap_or(original))
 }
 
@@ -27,6 +30,7 @@ pub fn run(policy_path: Option<&Path>, log: &mut Log) -> Result<()> {
 pub fn edit(
     original: &[u8],
     what: &str,
+    reading: Reading,
     policy_path: Option<&Path>,
     log: &mut Log,
 ) -> Result<Option<Vec<u8>>> {
@@ -35,7 +39,6 @@ pub fn edit(
     let restored = oci::undo_edits(original);
     let original = restored.as_deref().unwrap_or(original);
 
-    let reading = asking::read_policy(policy_path, log);
     let variables = oci::variables(original).context(invalid.clone())?;
     if asking::is_unconcerned(&variables, &reading, log) {
         return Ok(restored);
@@ -106,6 +109,7 @@ fn in_sight(config: &Config, container: &Container) -> InSight<'static> {
     InSight {
         has_network: config.network() != Some(Network::New),
         root: None,
+        has_omni_path_node: config.passes_node_like(OMNI_PATH_NODE),
         memlock: match container.memlock {
             Memlock::Bytes(bytes) => Some(bytes),
             Memlock::Inherited | Memlock::Unknown => None,

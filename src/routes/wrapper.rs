@@ -11,10 +11,11 @@ use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::precreate;
+use super::{asking, precreate};
+use crate::decide::RealRuntime;
 use crate::logging::{Log, RuntimeLog};
 use crate::oci::RuntimeArgs;
-use crate::{limits, output, policy_file};
+use crate::{limits, output};
 
 const USUAL_RUNTIMES: [&str; 2] = ["runc", "crun"];
 const USUAL_DIRECTORIES: [&str; 6] = [
@@ -33,16 +34,26 @@ pub fn run(args: &[OsString], policy_path: Option<&Path>, log: &mut Log) -> Resu
         path,
         is_json: parsed.log_is_json,
     });
-    let runtime = match policy_file::runtime(policy_path) {
-        Some(name) => find_runtime(&[&name])?,
-        None => find_runtime(&USUAL_RUNTIMES)?,
+    let reading = asking::read_policy(policy_path, log);
+    let runtime = match &reading.policy.runtime {
+        RealRuntime::Usual => find_runtime(&USUAL_RUNTIMES)?,
+        RealRuntime::Named(name) => find_runtime(&[name])?,
+        RealRuntime::Unclear => {
+            let unclear = "cannot tell which runtime the policy names, so none is run";
+            return reading.whole().map(drop).context(unclear);
+        }
     };
 
     // A config that is missing is the real runtime's to report.
     if let Some(path) = parsed.config
         && let Some(original) = limits::read_optional_file(&path, limits::OCI_CONFIG)?
-        && let Some(edited) =
-            precreate::edit(&original, &path.display().to_string(), policy_path, log)?
+        && let Some(edited) = precreate::edit(
+            &original,
+            &path.display().to_string(),
+            reading,
+            policy_path,
+            log,
+        )?
     {
         ensure!(
             !parsed.config_is_elsewhere,

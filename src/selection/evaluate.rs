@@ -9,12 +9,6 @@ use super::names::Names;
 use super::{Author, Groups, Hit, Match, Members, Part, Scope, Selection, Term, missing, near};
 use crate::host::{Device, Host};
 
-const ANY_CASE: glob::MatchOptions = glob::MatchOptions {
-    case_sensitive: false,
-    require_literal_separator: false,
-    require_literal_leading_dot: false,
-};
-
 /// Finds the devices of one host that terms match.
 pub struct Evaluator<'host, 'a> {
     host: &'host Host,
@@ -47,6 +41,10 @@ impl<'host, 'a> Evaluator<'host, 'a> {
         }
     }
 
+    pub(super) fn host(&self) -> &'host Host {
+        self.host
+    }
+
     /// Evaluates a selection that the administrator wrote.
     pub fn members(&mut self, selection: &Selection) -> Result<Members> {
         let mut members = Members::none_of(self.host.devices());
@@ -71,7 +69,7 @@ impl<'host, 'a> Evaluator<'host, 'a> {
             .iter()
             .find_map(|part| self.names.find(part, author));
         let mut hits = match named {
-            Some(named) if term.is_name() => return Ok(named),
+            Some(named) if term.parts.len() == 1 => return Ok(named),
             Some(named) => named,
             None => self.host.devices().iter().map(Hit::sure).collect(),
         };
@@ -88,9 +86,25 @@ impl<'host, 'a> Evaluator<'host, 'a> {
         Ok(hits)
     }
 
-    /// Fails if `term` names something that this host does not have, or that is outside `scope`.
-    pub fn check_exists(&self, term: &Term, scope: Scope) -> Result<()> {
-        missing::check(self.host, &self.names, term, scope)
+    /// The devices that one part matches or may match, if it is not `near=`.
+    pub(super) fn hits_of_part(&mut self, part: &Part, author: Author) -> Result<Vec<Hit<'host>>> {
+        if let Some(named) = self.names.find(part, author) {
+            return Ok(named);
+        }
+        let mut hits = self.host.devices().iter().map(Hit::sure).collect();
+        self.narrow(&mut hits, part, author)?;
+        Ok(hits)
+    }
+
+    /// Fails if `selection` includes something that this host does not have, or that is outside
+    /// `scope`.
+    pub fn check_exists(&self, selection: &Selection, scope: Scope) -> Result<()> {
+        let mut previous = None;
+        for term in &selection.include {
+            missing::check(self.host, &self.names, term, previous, scope)?;
+            previous = Some(term);
+        }
+        Ok(())
     }
 
     /// Whether `selection` names a device by its GUID or its interface, which a held one hides.
@@ -101,6 +115,7 @@ impl<'host, 'a> Evaluator<'host, 'a> {
             .any(|part| match part {
                 Part::Guid(_) => true,
                 Part::Name(name) => !self.names.is_own_name(name),
+                Part::Glob(pattern) => !self.names.matches_own_name(pattern),
                 _ => false,
             })
     }
@@ -109,6 +124,7 @@ impl<'host, 'a> Evaluator<'host, 'a> {
     fn narrow(&mut self, hits: &mut Vec<Hit<'host>>, part: &Part, author: Author) -> Result<()> {
         let members = match part {
             Part::Group(name) => Some(self.group(name)?),
+            Part::AnyOf(parts) => Some(self.union_of(parts, author)?),
             _ => self.named_members(part, author),
         };
         for hit in hits.iter_mut() {
@@ -119,6 +135,16 @@ impl<'host, 'a> Evaluator<'host, 'a> {
         }
         hits.retain(|hit| hit.matched != Match::No);
         Ok(())
+    }
+
+    fn union_of(&mut self, parts: &[Part], author: Author) -> Result<Rc<Members>> {
+        let mut members = Members::none_of(self.host.devices());
+        for part in parts {
+            for hit in self.hits_of_part(part, author)? {
+                members.include(hit);
+            }
+        }
+        Ok(Rc::new(members))
     }
 
     fn named_members(&self, part: &Part, author: Author) -> Option<Rc<Members>> {
@@ -144,9 +170,6 @@ impl<'host, 'a> Evaluator<'host, 'a> {
         let function = &device.function;
         match part {
             _ if (self.is_in_doubt)(part) => Match::Unknown,
-            Part::Glob(pattern) => pattern
-                .matches_with(device.name().unwrap_or_default(), ANY_CASE)
-                .into(),
             Part::Link(link) => device.has_link(*link).into(),
             Part::Kind(kind) => function.kind().map(|own| own == *kind).into(),
             Part::Driver(name) => function.driver().map(|own| is_driver(own, name)).into(),
@@ -165,6 +188,8 @@ impl<'host, 'a> Evaluator<'host, 'a> {
             | Part::Name(_)
             | Part::Pci(_)
             | Part::Guid(_)
+            | Part::Glob(_)
+            | Part::AnyOf(_)
             | Part::Near(_)
             | Part::Group(_) => Match::Yes,
         }

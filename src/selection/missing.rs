@@ -2,7 +2,11 @@
 
 use anyhow::{Result, bail};
 
-use super::names::{Names, own_names};
+use super::doubts::as_second_value;
+use super::foreign::mistake_in;
+use super::names::{Names, every_name};
+use super::parse::parse_term;
+use super::words::Allowance;
 use super::{Author, Match, Part, Scope, Term};
 use crate::host::{Class, Device, Host};
 use crate::phrase::{first_few, quote, suggestion};
@@ -13,8 +17,15 @@ pub fn check<'host>(
     host: &'host Host,
     names: &Names<'host>,
     term: &Term,
+    previous: Option<&Term>,
     scope: Scope,
 ) -> Result<()> {
+    if let Some(mistake) = mistake_in(term)
+        && !term.all_parts().any(|part| is_some_devices(names, part))
+    {
+        let (text, existing) = (quote(&term.text), what_exists(host, scope));
+        bail!("no device matches {text} ({mistake}); {existing}");
+    }
     for part in &term.parts {
         if let Part::Near(address) = part
             && host.pci_function(*address).is_none()
@@ -37,13 +48,19 @@ pub fn check<'host>(
                 device.label(),
                 Scope::AllVendors.variable()
             ),
-            None => bail!(
-                "no device matches {text}{}; {existing}",
-                hint(host, scope, part)
-            ),
+            None => {
+                let mut hint = hint(host, scope, part);
+                hint.extend(previous.and_then(|previous| second_value_hint(previous, term)));
+                bail!("no device matches {text}{hint}; {existing}")
+            }
         }
     }
     Ok(())
+}
+
+fn is_some_devices(names: &Names, part: &Part) -> bool {
+    let hits = names.find(part, Author::Container).unwrap_or_default();
+    hits.iter().any(|hit| hit.matched == Match::Yes)
 }
 
 /// `None` if the part is a set.
@@ -52,6 +69,9 @@ fn named_by<'host>(
     names: &Names<'host>,
     part: &Part,
 ) -> Option<Vec<&'host Device>> {
+    if !part.names_devices() {
+        return None;
+    }
     // Indices have no gaps, and Mellanox's come first, so a range exists if its end does.
     if let Part::Indices(range) = part {
         return Some(Vec::from_iter(host.devices().get(*range.end())));
@@ -93,12 +113,14 @@ fn hint(host: &Host, scope: Scope, part: &Part) -> String {
     }
 }
 
-fn every_name(device: &Device) -> Vec<&str> {
-    let mut names = own_names(device);
-    for interfaces in [device.interfaces(), device.host_interfaces()] {
-        names.extend(interfaces.or_empty().iter().map(String::as_str));
-    }
-    names
+/// For the `ethernet` of `link=ib,ethernet`.
+fn second_value_hint(previous: &Term, term: &Term) -> Option<String> {
+    let meant = as_second_value(previous, term)?;
+    parse_term(&meant, &mut Allowance::full()).ok()?;
+    Some(format!(
+        " (for a second value, write {},{meant})",
+        previous.text
+    ))
 }
 
 fn what_exists(host: &Host, scope: Scope) -> String {

@@ -1,12 +1,15 @@
 //! The selection language: `parse` turns text into terms, and `evaluate` finds their devices.
 
+mod doubts;
 mod evaluate;
+mod foreign;
 mod groups;
 mod matches;
 mod missing;
 mod names;
 mod near;
 mod parse;
+mod words;
 
 use std::fmt;
 use std::ops::RangeInclusive;
@@ -44,6 +47,8 @@ pub enum Part {
     Pci(PciAddress),
     Guid(Guid),
     Glob(glob::Pattern),
+    /// What a range such as `mlx5_[0-11]` stands for. It is a set, so some may be missing.
+    AnyOf(Vec<Part>),
     Link(Link),
     Kind(Kind),
     Driver(String),
@@ -68,6 +73,17 @@ impl Part {
 }
 
 impl Term {
+    /// Its parts, each followed by those that it stands for.
+    pub fn all_parts(&self) -> impl Iterator<Item = &Part> {
+        self.parts.iter().flat_map(|part| {
+            let inner = match part {
+                Part::AnyOf(inner) => inner.as_slice(),
+                _ => &[],
+            };
+            std::iter::once(part).chain(inner)
+        })
+    }
+
     /// Whether the term is just a name, and not a set that happens to hold a device.
     pub fn is_name(&self) -> bool {
         matches!(&self.parts[..], [only] if only.names_devices())
@@ -94,11 +110,12 @@ impl Selection {
         self.exclude.is_empty() && self.include.iter().any(|term| term.parts == [Part::All])
     }
 
+    pub fn terms(&self) -> impl Iterator<Item = &Term> {
+        self.include.iter().chain(&self.exclude)
+    }
+
     pub fn parts(&self) -> impl Iterator<Item = &Part> {
-        self.include
-            .iter()
-            .chain(&self.exclude)
-            .flat_map(|term| &term.parts)
+        self.terms().flat_map(Term::all_parts)
     }
 
     pub fn uses_allocated(&self) -> bool {

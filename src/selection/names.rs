@@ -8,6 +8,12 @@ use std::hash::Hash;
 use super::{Hit, Match, Part};
 use crate::host::{Device, Fact, Guid, Host, PciAddress};
 
+const ANY_CASE: glob::MatchOptions = glob::MatchOptions {
+    case_sensitive: false,
+    require_literal_separator: false,
+    require_literal_leading_dot: false,
+};
+
 /// Who wrote a selection, which decides whose network interface a name means first.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Author {
@@ -20,6 +26,7 @@ pub struct Names<'host> {
     own: OnceCell<Table<'host, String>>,
     container_interfaces: OnceCell<Table<'host, String>>,
     host_interfaces: OnceCell<Table<'host, String>>,
+    upper_interfaces: OnceCell<Table<'host, String>>,
     addresses: OnceCell<Table<'host, PciAddress>>,
     guids: OnceCell<Table<'host, Guid>>,
 }
@@ -31,12 +38,13 @@ impl<'host> Names<'host> {
             own: OnceCell::new(),
             container_interfaces: OnceCell::new(),
             host_interfaces: OnceCell::new(),
+            upper_interfaces: OnceCell::new(),
             addresses: OnceCell::new(),
             guids: OnceCell::new(),
         }
     }
 
-    /// The devices that `part` names, in index order. `None` if it is a set.
+    /// The devices that a name or a glob matches, in index order. `None` for any other part.
     pub fn find(&self, part: &Part, author: Author) -> Option<Vec<Hit<'host>>> {
         let devices = self.host.devices();
         let mut hits = match part {
@@ -46,6 +54,7 @@ impl<'host> Names<'host> {
                 in_range.iter().map(Hit::sure).collect()
             }
             Part::Name(name) => self.find_name(name, author),
+            Part::Glob(pattern) => self.find_glob(pattern, author),
             Part::Pci(address) => self.table(&self.addresses, address_of).find(address),
             Part::Guid(guid) => self.table(&self.guids, guid_of).find(guid),
             _ => return None,
@@ -75,6 +84,49 @@ impl<'host> Names<'host> {
         if !own.is_empty() {
             return own;
         }
+        self.find_interface(author, |table| table.find(name))
+    }
+
+    pub fn matches_own_name(&self, pattern: &glob::Pattern) -> bool {
+        !self.find_own_glob(pattern).is_empty()
+    }
+
+    fn find_glob(&self, pattern: &glob::Pattern, author: Author) -> Vec<Hit<'host>> {
+        let own = self.find_own_glob(pattern);
+        if !own.is_empty() {
+            return own;
+        }
+        self.find_interface(author, |table| table.find_glob(pattern))
+    }
+
+    /// Addresses are tried only for a pattern with a colon, or `*0` would match most of them.
+    fn find_own_glob(&self, pattern: &glob::Pattern) -> Vec<Hit<'host>> {
+        let matches = |name: &str| pattern.matches_with(name, ANY_CASE);
+        let mut hits = self.devices_where(|device| matches(device.name().unwrap_or_default()));
+        if pattern.as_str().contains(':') {
+            hits.extend(self.devices_where(|device| {
+                let spellings = device.function.own_pci().map(PciAddress::spellings);
+                spellings.iter().flatten().any(|address| matches(address))
+            }));
+        } else if hits.is_empty() && pattern.as_str().starts_with("uverbs") {
+            hits = self.devices_where(|device| matches(device.verbs_name()));
+        } else if hits.is_empty() && pattern.as_str().contains(".sf") {
+            hits = self.devices_where(|device| matches(device.function.address()));
+        }
+        hits
+    }
+
+    fn devices_where(&self, holds: impl Fn(&Device) -> bool) -> Vec<Hit<'host>> {
+        let devices = self.host.devices().iter();
+        devices.filter(|it| holds(it)).map(Hit::sure).collect()
+    }
+
+    /// A device's own interfaces come before those that are stacked on one, such as a bond.
+    fn find_interface(
+        &self,
+        author: Author,
+        find: impl Fn(&Table<'host, String>) -> Vec<Hit<'host>>,
+    ) -> Vec<Hit<'host>> {
         let in_container = self.table(&self.container_interfaces, |device| {
             device.interfaces().map(lower_case)
         });
@@ -85,9 +137,14 @@ impl<'host> Names<'host> {
             Author::Container => (in_container, on_host),
             Author::Administrator => (on_host, in_container),
         };
-        let mut hits = first.find(name);
-        if hits.iter().all(|hit| hit.matched != Match::Yes) {
-            hits.extend(second.find(name));
+        let mut hits = find(first);
+        if is_unsure(&hits) {
+            hits.extend(find(second));
+        }
+        if is_unsure(&hits) {
+            hits.extend(find(self.table(&self.upper_interfaces, |device| {
+                device.upper_interfaces().map(lower_case)
+            })));
         }
         hits
     }
@@ -102,13 +159,31 @@ impl<'host> Names<'host> {
 }
 
 /// The names that are the same in every network namespace.
-pub fn own_names(device: &Device) -> Vec<&str> {
+fn own_names(device: &Device) -> Vec<&str> {
     let mut names = Vec::from_iter(device.name());
     names.push(device.verbs_name());
     if !device.function.is_parentless() {
         names.push(device.function.address());
     }
     names
+}
+
+/// Its own names, then its interfaces.
+pub fn every_name(device: &Device) -> Vec<&str> {
+    let mut names = own_names(device);
+    let lists = [
+        device.interfaces(),
+        device.host_interfaces(),
+        device.upper_interfaces(),
+    ];
+    for interfaces in lists {
+        names.extend(interfaces.or_empty().iter().map(String::as_str));
+    }
+    names
+}
+
+fn is_unsure(hits: &[Hit]) -> bool {
+    hits.iter().all(|hit| hit.matched != Match::Yes)
 }
 
 fn lower_case(names: impl IntoIterator<Item = impl AsRef<str>>) -> Vec<String> {
@@ -152,8 +227,15 @@ impl<'host, K: Eq + Hash> Table<'host, K> {
     }
 
     fn find(&self, key: &K) -> Vec<Hit<'host>> {
+        self.hits(self.by_key.get(key))
+    }
+
+    fn hits<'a>(
+        &'a self,
+        lists: impl IntoIterator<Item = &'a Vec<&'host Device>>,
+    ) -> Vec<Hit<'host>> {
         let mut hits = Vec::new();
-        for &device in self.by_key.get(key).into_iter().flatten() {
+        for &device in lists.into_iter().flatten() {
             hits.push(Hit::sure(device));
         }
         for &device in &self.unreadable {
@@ -163,5 +245,12 @@ impl<'host, K: Eq + Hash> Table<'host, K> {
             });
         }
         hits
+    }
+}
+
+impl<'host> Table<'host, String> {
+    fn find_glob(&self, pattern: &glob::Pattern) -> Vec<Hit<'host>> {
+        let matching = self.by_key.iter().filter(|(name, _)| pattern.matches(name));
+        self.hits(matching.map(|(_, devices)| devices))
     }
 }

@@ -4,6 +4,10 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
+use super::foreign::{EXCLUDE, NEGATIONS};
+use super::words::{
+    Allowance, expand_braces, expand_ranges, is_separator, parse_number, split_outside_brackets,
+};
 use super::{Part, Selection, Term};
 use crate::host::{Guid, Kind, Link, PciAddress};
 use crate::limits;
@@ -12,14 +16,24 @@ use crate::phrase::{joined, quote, suggestion};
 const PROPERTIES: [&str; 8] = [
     "link", "kind", "driver", "vendor", "numa", "state", "min-rate", "near",
 ];
-const LINKS: [(&str, Link); 4] = [
+const LINKS: [(&str, Link); 5] = [
     ("ib", Link::InfiniBand),
     ("infiniband", Link::InfiniBand),
     ("ethernet", Link::Ethernet),
     ("eth", Link::Ethernet),
+    ("roce", Link::Ethernet),
 ];
 const KINDS: [Kind; 4] = [Kind::Pf, Kind::Vf, Kind::Sf, Kind::Virtual];
 const STATES: [&str; 4] = ["active", "armed", "init", "down"];
+
+/// A name may be given as its path in one of these.
+const DIRECTORIES: [&str; 5] = [
+    "/dev/infiniband/",
+    "/sys/class/infiniband/",
+    "/sys/class/infiniband_verbs/",
+    "/sys/class/net/",
+    "/sys/bus/pci/devices/",
+];
 
 impl Selection {
     /// Gives `None` for a value that means "not set": empty or `void`.
@@ -29,37 +43,23 @@ impl Selection {
             "the selection is longer than the limit of {} KiB; use ranges, globs or a group",
             limits::SELECTION / 1024
         );
-        let selection = match text.split_once('^') {
-            Some((included, excluded)) => {
-                let mut include = parse_terms(included)?;
-                if include.is_empty() {
-                    include = Self::all().include;
-                }
-                Self {
-                    include,
-                    exclude: parse_terms(excluded)?,
-                }
+        let mut allowance = Allowance::full();
+        let sections = split_outside_brackets(text, |c| c == '^');
+        let (included, excluded) = sections.split_at(1);
+        let mut include = parse_terms(included, &mut allowance)?;
+        if !excluded.is_empty() {
+            if include.is_empty() {
+                include = Self::all().include;
             }
-            None => {
-                let include = parse_terms(text)?;
-                if include.is_empty() || is_only(&include, "void") {
-                    return Ok(None);
-                }
-                if is_only(&include, "none") {
-                    return Ok(Some(Self::default()));
-                }
-                Self {
-                    include,
-                    exclude: Vec::new(),
-                }
-            }
-        };
-        ensure!(
-            selection.parts().count() <= limits::SELECTION_TERMS,
-            "the selection has more than the limit of {} terms; use ranges, globs or a group",
-            limits::SELECTION_TERMS
-        );
-        Ok(Some(selection))
+        } else if include.is_empty() || is_only(&include, "void") {
+            return Ok(None);
+        } else if is_only(&include, "none") {
+            return Ok(Some(Self::default()));
+        }
+        Ok(Some(Self {
+            include,
+            exclude: parse_terms(excluded, &mut allowance)?,
+        }))
     }
 }
 
@@ -75,38 +75,60 @@ pub fn is_quote(c: char) -> bool {
     )
 }
 
-fn is_separator(c: char) -> bool {
-    matches!(c, ',' | ';' | '^') || c.is_whitespace()
-}
-
-fn parse_terms(text: &str) -> Result<Vec<Term>> {
+fn parse_terms(sections: &[&str], allowance: &mut Allowance) -> Result<Vec<Term>> {
     let mut seen = BTreeSet::new();
     let mut terms = Vec::new();
-    for word in text.split(is_separator) {
-        let word = word.trim_matches(is_quote);
-        if !word.is_empty() && seen.insert(word.to_ascii_lowercase()) {
-            terms.push(parse_term(word).with_context(|| format!("bad term {}", quote(word)))?);
+    for section in sections {
+        for word in split_outside_brackets(section, is_separator) {
+            let word = word.trim_matches(is_quote);
+            if !word.is_empty() && seen.insert(word.to_ascii_lowercase()) {
+                let parsed = parse_word(word, allowance);
+                terms.extend(parsed.with_context(|| format!("bad term {}", quote(word)))?);
+            }
         }
     }
     Ok(terms)
 }
 
-fn parse_term(text: &str) -> Result<Term> {
+/// With braces, one word is several terms.
+fn parse_word(word: &str, allowance: &mut Allowance) -> Result<Vec<Term>> {
     ensure!(
-        text.len() <= limits::TERM,
+        word.len() <= limits::TERM,
         "it is longer than the limit of {} bytes",
         limits::TERM
     );
+    let mut terms = Vec::new();
+    for text in expand_braces(word, allowance)? {
+        terms.push(parse_term(text.trim_matches(is_quote), allowance)?);
+    }
+    Ok(terms)
+}
+
+pub(super) fn parse_term(text: &str, allowance: &mut Allowance) -> Result<Term> {
     // NCCL writes a leading `=` for "these names exactly", which is all that a name means here.
     let lower_case = text.trim_start_matches('=').to_ascii_lowercase();
-    let parts = lower_case
-        .split('+')
-        .map(parse_part)
-        .collect::<Result<_>>()?;
+    let mut parts = Vec::new();
+    for part in lower_case.split('+') {
+        parts.push(parse_part_or_range(part, allowance)?);
+    }
     Ok(Term {
         text: text.to_owned(),
         parts,
     })
+}
+
+fn parse_part_or_range(text: &str, allowance: &mut Allowance) -> Result<Part> {
+    let Some(choices) = expand_ranges(text, allowance)? else {
+        allowance.spend(1)?;
+        return parse_part(text);
+    };
+    ensure!(
+        !text.starts_with("near="),
+        "near takes no range; write near={{A,B}} for the devices near to each"
+    );
+    allowance.spend(choices.len())?;
+    let parts = choices.iter().map(|choice| parse_part(choice));
+    Ok(Part::AnyOf(parts.collect::<Result<_>>()?))
 }
 
 fn parse_part(text: &str) -> Result<Part> {
@@ -120,18 +142,22 @@ fn parse_part(text: &str) -> Result<Part> {
     if let Some(group) = text.strip_prefix('@') {
         return Ok(Part::Group(group.to_owned()));
     }
+    let text = without_directory(text);
     if let Some(address) = PciAddress::parse(text) {
         return Ok(Part::Pci(address));
+    }
+    if is_card_address(text) {
+        return parse_name(&format!("{text}.*"));
     }
     // Sixteen digits are a GUID as `ibv_devices` prints it, unless they are an index with leading
     // zeros.
     if let Some(guid) = Guid::parse(text)
-        && parse_index(text).is_none_or(|index| index > 99_999)
+        && parse_number(text).is_none_or(|index| index > 99_999)
     {
         return Ok(Part::Guid(guid));
     }
     let (first, last) = text.split_once('-').unwrap_or((text, text));
-    if let (Some(first), Some(last)) = (parse_index(first), parse_index(last)) {
+    if let (Some(first), Some(last)) = (parse_number(first), parse_number(last)) {
         ensure!(first <= last, "a range runs upwards; write {last}-{first}");
         return Ok(Part::Indices(first..=last));
     }
@@ -140,10 +166,12 @@ fn parse_part(text: &str) -> Result<Part> {
 
 fn parse_name(name: &str) -> Result<Part> {
     if name.contains(['*', '?', '[']) {
-        let pattern = glob::Pattern::new(name).map_err(|error| anyhow!(error.msg))?;
+        // A shell takes both `[^0]` and `[!0]` for "any but 0".
+        let pattern =
+            glob::Pattern::new(&name.replace("[^", "[!")).map_err(|error| anyhow!(error.msg))?;
         return Ok(Part::Glob(pattern));
     }
-    if let Some(number) = name.strip_prefix("uverbs").and_then(parse_index) {
+    if let Some(number) = name.strip_prefix("uverbs").and_then(parse_number) {
         return Ok(Part::Name(format!("uverbs{number}")));
     }
     Ok(match name {
@@ -153,19 +181,28 @@ fn parse_name(name: &str) -> Result<Part> {
     })
 }
 
-/// An index too large to represent is as missing as any other that is too large.
-fn parse_index(text: &str) -> Option<usize> {
-    let is_number = !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
-    is_number.then(|| text.parse().unwrap_or(usize::MAX))
+fn without_directory(text: &str) -> &str {
+    let mut names = DIRECTORIES
+        .iter()
+        .filter_map(|path| text.strip_prefix(path));
+    names.next().map_or(text, |name| name.trim_end_matches('/'))
 }
 
-/// Drops the `:port[:rail[:plane]]` of NCCL and UCX.
+/// `0000:29:00` or `29:00`, as `lspci -s` takes it for all of a card's functions.
+fn is_card_address(text: &str) -> bool {
+    let mut slot_and_bus = text.rsplit(':').take(2);
+    slot_and_bus.all(|digits| digits.len() == 2)
+        && PciAddress::parse(&format!("{text}.0")).is_some()
+}
+
+/// Drops the `:port[:rail[:plane]]` of NCCL and UCX, and the `/port` of `rdma link`.
 fn without_port(text: &str) -> &str {
-    match text.split_once(':') {
+    match text.split_once([':', '/']) {
         Some((name, port))
-            if port
-                .bytes()
-                .all(|byte| byte == b':' || byte.is_ascii_digit()) =>
+            if !name.is_empty()
+                && port
+                    .bytes()
+                    .all(|byte| byte == b':' || byte.is_ascii_digit()) =>
         {
             name
         }
@@ -204,6 +241,7 @@ fn parse_property(property: &str, value: &str) -> Result<Part> {
             Some(address) => Part::Near(address),
             None => bail!("near takes a PCI address such as 0000:1b:00.0"),
         },
+        _ if property.starts_with(NEGATIONS) || property.ends_with('!') => bail!("{EXCLUDE}"),
         _ => bail!(
             "unknown property {}{}; the properties are {}",
             quote(property),

@@ -66,10 +66,16 @@ fn modules_that_are_not_loaded() {
         ["warning rdma_ucm"]
     );
     assert_eq!(
-        of_snapshot(&changed("vera-rubin", "Ethernet", "InfiniBand"), ""),
-        ["warning ib_umad"]
+        of_snapshot(&changed("vera-rubin", "Ethernet", "InfiniBand"), "")[0],
+        "warning ib_umad"
     );
-    assert_eq!(of_snapshot(&fixture("vera-rubin"), ""), ["note ib_umad"]);
+    let recorded = of_snapshot(&fixture("vera-rubin"), "");
+    assert_eq!(recorded[0], "note ib_umad");
+    assert!(
+        recorded[1..]
+            .iter()
+            .all(|it| it.starts_with("note roce-gid"))
+    );
 }
 
 #[test]
@@ -93,7 +99,13 @@ fn an_infiniband_vf_without_a_guid() {
 fn faults_of_ports() {
     assert_eq!(
         live(&Host::named("gb300-roce")),
-        ["warning port-down 0017:01:00.0"]
+        [
+            "warning port-down 0000:03:00.4",
+            "warning port-down 0002:03:00.4",
+            "warning port-down 0010:03:00.4",
+            "warning port-down 0012:03:00.4",
+            "warning port-down 0017:01:00.0",
+        ]
     );
     let (infiniband, roce) = (
         "state=active rate='200 Gb/sec (4X HDR)' sm-lid=1",
@@ -293,7 +305,7 @@ fn on_a_snapshot_it_says_which_checks_were_not_run() {
 fn a_policy_that_allows_no_device() {
     assert_eq!(
         of_snapshot(&fixture("dgx-h100"), "allow = \"min-rate=800\""),
-        ["warning nothing-allowed"]
+        ["warning nothing-allowed", "note unmatched-term"]
     );
     assert_eq!(
         of_snapshot(&fixture("dgx-h100"), "allow = \"none\""),

@@ -88,15 +88,19 @@ fn gb300_roce_needs_no_issm_and_a_vf_has_its_own_umad() {
         .quietly()
         .view();
     let names = numbered("rdma_rail", 0..4) + &numbered("rdma_vf_rail", 0..4) + "mlx5_8 mlx5_17";
-    let nodes =
-        numbered("uverbs", (0..9).chain([17])) + &numbered("umad", [0, 1, 2, 3, 8, 17]) + "rdma_cm";
+    let nodes = numbered("uverbs", (0..9).chain([17]))
+        + &numbered("umad", [0, 1, 2, 3, 8, 17])
+        + "mlx5_perm_ctrl_local mlx5_perm_ctrl_other_vhca rdma_cm";
     assert_eq!(all, View::of(&names, &nodes));
     let pf_and_vf = host
         .enroot_with_management("MELLANOX_VISIBLE_DEVICES=0,3")
         .view();
     assert_eq!(
         pf_and_vf,
-        View::of("rdma_rail0 rdma_vf_rail1", "uverbs0 uverbs5 umad1 rdma_cm")
+        View::of(
+            "rdma_rail0 rdma_vf_rail1",
+            "uverbs0 uverbs5 umad1 rdma_cm mlx5_perm_ctrl_local mlx5_perm_ctrl_other_vhca"
+        )
     );
 }
 

@@ -9,6 +9,7 @@
 mod agreement;
 mod as_root;
 mod bad_input;
+mod callers;
 mod cdi;
 mod config_edits;
 mod docs;
@@ -32,5 +33,6 @@ mod snapshot;
 mod stored;
 mod support;
 mod try_out;
+mod typing;
 mod user_mounts;
 mod wrapper;

@@ -146,3 +146,52 @@ fn a_request_in_a_config_that_hooks_will_not_read_is_refused() {
     host.sh("rdma-hook-runtime run --config other.json --bundle /run id")
         .refuses(&["other.json", "bundle's config.json"]);
 }
+
+#[test]
+fn restore_and_other_runtimes_flags_get_the_edits_too() {
+    let host = host_with_printing_runtime();
+    let bundle = Bundle::new(&host, &["RDMA_VISIBLE_DEVICES=0"]);
+    for args in [
+        "restore --image-path /i",
+        "-r /r -l log create",
+        "--platform kvm create",
+    ] {
+        bundle.save();
+        let directory = &bundle.directory;
+        let script =
+            format!("rdma-hook-runtime {args} -b {directory} id >&2; cat {directory}/config.json");
+        assert_eq!(host.sh(&script).json(), bundle.precreate().json(), "{args}");
+    }
+}
+
+#[test]
+fn a_broken_policy_never_leads_to_another_runtime() {
+    let host = host_with_printing_runtime();
+    for policy in [
+        "allow=[\nruntime = \"other\"",
+        "allow = \"\"\"\n  runtime='other' # a sandbox",
+        "[groups]\nruntime = \"other\"",
+    ] {
+        host.set_policy(policy);
+        host.sh("rdma-hook-runtime list").prints("other|list|");
+    }
+    for policy in [
+        "runtime = other",
+        "runtime = \"other",
+        "runtime: other",
+        "runtmie = \"other\"",
+        "runtime = [\"other\"]",
+        "grant = trueruntime = \"other\"",
+        "runtime = \"runc\"\nruntime = \"other\"",
+        "r\0u\0n\0t\0i\0m\0e\0=\0'\0o\0'\0",
+    ] {
+        host.set_policy(policy);
+        let ran = host.sh("rdma-hook-runtime list");
+        assert_eq!(ran.stdout, "", "{policy}");
+        ran.refuses(&["which runtime", "config.toml, line"]);
+    }
+    host.sh("rdma-hook-runtime --config /etc list")
+        .refuses(&["which runtime"]);
+    host.set_policy("alow = 'all' # runtime = 'other'");
+    host.sh("rdma-hook-runtime list").prints("runc|list|");
+}

@@ -32,7 +32,11 @@ pub fn check(host: &Host, policy: &Policy) -> Result<Vec<Finding>> {
         }
     }
     if host.has_class(Class::Verbs) {
-        findings.extend(host.without_verbs().iter().map(no_verbs));
+        for hardware in host.without_verbs() {
+            if !host.devices().iter().any(|device| spans(device, hardware)) {
+                findings.push(no_verbs(hardware));
+            }
+        }
     }
     Ok(findings)
 }
@@ -155,6 +159,21 @@ fn without_driver(host: &Host) -> Vec<Finding> {
     findings
 }
 
+/// Whether `device` serves another function of its chip too, which then has no device of its own.
+/// That is so with bonded ports, and in switchdev mode with one switch for all ports.
+fn spans(device: &Device, other: &WithoutVerbs) -> bool {
+    let (Some(own), Some(others)) = (device.function.pci(), other.function.pci()) else {
+        return false;
+    };
+    if !own.shares_slot_with(others) || !device.function.is(Kind::Pf) || other.name.is_some() {
+        return false;
+    }
+    let mut uppers = device.upper_interfaces().or_empty().iter();
+    device.ports().or_empty().len() > 1
+        || device.name().is_some_and(|name| name.contains("bond"))
+        || uppers.any(|upper| other.upper_interfaces.contains(upper))
+}
+
 fn no_verbs(hardware: &WithoutVerbs) -> Finding {
     let severity = if hardware.function.is(Kind::Pf) {
         Warning
@@ -176,11 +195,13 @@ fn device_faults(device: &Device, on_unavailable: OnUnavailable) -> Vec<Finding>
     }
     let mut findings: Vec<_> = device.nodes().filter_map(node_fault).collect();
     findings.extend(unset_guid(device));
-    // A function with more than two ports is in switchdev mode. All but its first port are
-    // representors, which carry no job's traffic.
-    let ports = device.ports().or_empty();
-    let uplinks = if ports.len() > 2 { 1 } else { 2 };
-    findings.extend(ports.iter().take(uplinks).filter_map(port_fault));
+    match device.ports().or_empty() {
+        // With more than two ports it is in switchdev mode, and most are representors that are
+        // down. The first need not be the uplink.
+        [first, _, _, ..] if first.is_in("down") && device.has_active_port() => {}
+        [first, _, _, ..] => findings.extend(port_fault(first)),
+        ports => findings.extend(ports.iter().filter_map(port_fault)),
+    }
     findings
 }
 

@@ -3,17 +3,20 @@
 use anyhow::Result;
 
 use super::Finding;
-use super::Severity::{Error, Warning};
+use super::Severity::{Error, Note, Warning};
 use crate::decide::{
     Access, Container, FoundNodes, Policy, ProblemKind, Request, Runtime, Variables, decide,
 };
 use crate::host::Host;
 use crate::phrase::quote;
-use crate::selection::Match;
+use crate::selection::{Author, Evaluator, Match, Part, Selection};
 
 pub fn check(host: &Host, policy: &Policy) -> Result<Vec<Finding>> {
     let mut findings = Vec::from_iter(nothing_allowed(host, policy)?);
     findings.extend(default_outside_allow(host, policy)?);
+    for (place, selection) in policy.selections() {
+        findings.extend(odd_terms(host, policy, &place, selection)?);
+    }
     for name in policy.groups_named_like_keys() {
         findings.push(Warning.finding(
             "misplaced-key",
@@ -23,6 +26,38 @@ pub fn check(host: &Host, policy: &Policy) -> Result<Vec<Finding>> {
             ),
             "move the line above [groups], or rename the group",
         ));
+    }
+    Ok(findings)
+}
+
+/// A term may match nothing, since one policy serves a fleet. It may also be a slip.
+fn odd_terms(
+    host: &Host,
+    policy: &Policy,
+    place: &str,
+    selection: &Selection,
+) -> Result<Vec<Finding>> {
+    let mut evaluator = Evaluator::new(host, &policy.groups, &|_| true);
+    evaluator.is_allocated = &|_| true;
+    let mut findings = Vec::new();
+    for doubt in evaluator.doubts(selection, Author::Administrator)? {
+        findings.push(Warning.finding(
+            "doubtful-term",
+            format!("in the policy's {place}, {doubt}"),
+            "compare it with `rdma-hook plan`",
+        ));
+    }
+    for term in selection.terms() {
+        if term.parts != [Part::All] && evaluator.hits(term, Author::Administrator)?.is_empty() {
+            findings.push(Note.finding(
+                "unmatched-term",
+                format!(
+                    "in the policy's {place}, {} matches no device",
+                    quote(&term.text)
+                ),
+                "if it is not meant for other hosts, compare it with `rdma-hook list`",
+            ));
+        }
     }
     Ok(findings)
 }

@@ -11,6 +11,7 @@ use anyhow::Result;
 use super::{Container, Outcome, Requirement, Runtime};
 use crate::host::{Device, Fact, Host, Kind};
 use crate::logging::Level;
+use crate::phrase::quote;
 use crate::selection::{Evaluator, Groups, Match, Members, Selection};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -22,6 +23,7 @@ pub struct Policy {
     pub grant: Grant,
     pub management: Management,
     pub on_unavailable: OnUnavailable,
+    pub runtime: RealRuntime,
     pub log_file: Option<PathBuf>,
     pub log_level: Level,
     pub expect: Vec<Expectation>,
@@ -43,6 +45,16 @@ pub enum Grant {
     /// Everywhere but in Kubernetes.
     Auto,
     Always,
+}
+
+/// What the wrapper runs.
+#[derive(Clone, Debug, PartialEq)]
+pub enum RealRuntime {
+    /// runc, or else crun.
+    Usual,
+    Named(String),
+    /// A file with errors seems to name one, but it is not clear which.
+    Unclear,
 }
 
 /// Who gets umad and issm.
@@ -91,6 +103,7 @@ impl Default for Policy {
             grant: Grant::Auto,
             management: Management::Privileged,
             on_unavailable: OnUnavailable::Skip,
+            runtime: RealRuntime::Usual,
             log_file: None,
             log_level: Level::Warn,
             expect: Vec::new(),
@@ -120,12 +133,24 @@ impl Policy {
 
     /// For another vendor's device under `MELLANOX_VISIBLE_DEVICES`. With a default, `allow` is a
     /// ceiling, and that variable must not be a way round it.
-    pub(super) fn outcome_out_of_scope(&self, allowed: Match) -> Outcome {
-        if self.default.is_some() && allowed != Match::Yes {
+    pub(super) fn outcome_out_of_scope(&self, device: &Device, allowed: Match) -> Outcome {
+        if device.is_vanishing() {
+            Outcome::NotSelected
+        } else if self.default.is_some() && allowed != Match::Yes {
             Outcome::NotAllowed
         } else {
             Outcome::LeftAlone
         }
+    }
+
+    /// Each selection that gives or withholds devices, with what a message calls its place.
+    pub fn selections(&self) -> Vec<(String, &Selection)> {
+        let mut selections = vec![(quote("allow"), &self.allow)];
+        selections.extend(self.default.as_ref().map(|it| (quote("default"), it)));
+        for (name, selection) in self.groups.iter() {
+            selections.push((format!("group {}", quote(name)), selection));
+        }
+        selections
     }
 
     /// Whether a group has the name of a key, which is what a key typed below `[groups]` becomes.

@@ -10,7 +10,7 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use toml::de::{DeTable, DeValue};
 
-use super::{Expectation, Grant, Management, OnUnavailable, Policy};
+use super::{Expectation, Grant, Management, OnUnavailable, Policy, RealRuntime};
 use crate::decide::Requirement;
 use crate::host::is_file_name;
 use crate::logging::Level;
@@ -136,12 +136,12 @@ impl Policy {
             }
             // A relative path would be looked up in the bundle, which is the working directory of
             // a hook and of a runtime.
-            "runtime" => ensure!(
-                value
-                    .as_str()
-                    .is_some_and(|name| name.starts_with('/') || is_file_name(name)),
-                "must be a program's name or absolute path, in quotes"
-            ),
+            "runtime" => match value.as_str() {
+                Some(name) if name.starts_with('/') || is_file_name(name) => {
+                    self.runtime = RealRuntime::Named(name.to_owned());
+                }
+                _ => bail!("must be a program's name or absolute path, in quotes"),
+            },
             "log_file" => match value.as_str() {
                 Some(path) if path.starts_with('/') => self.log_file = Some(path.into()),
                 _ => bail!("must be an absolute path, in quotes"),
@@ -242,7 +242,7 @@ fn selection(value: &DeValue) -> Result<Selection> {
 }
 
 fn parse_selection(text: &str) -> Result<Selection> {
-    Selection::parse(text)?.context("is empty; write \"none\" for no device")
+    Selection::parse_strictly(text)?.context("is empty; write \"none\" for no device")
 }
 
 /// Only `default` is about one container. The other selections must mean the same for all.

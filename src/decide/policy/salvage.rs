@@ -1,9 +1,9 @@
-//! What can still be told from a policy that has an error: whom it might have applied to, and where
-//! it wants the error logged.
+//! What can still be told from a policy that has an error: whom it might have applied to, which
+//! runtime it names, and where it wants the error logged.
 
 use toml::de::DeTable;
 
-use super::{Grant, Policy};
+use super::{Grant, Policy, RealRuntime};
 use crate::selection::Selection;
 
 impl Policy {
@@ -22,6 +22,7 @@ impl Policy {
                 _ => {}
             }
         }
+        policy.runtime = salvage_runtime(text);
         policy
     }
 
@@ -34,7 +35,7 @@ impl Policy {
             return;
         }
         // A value that is not understood might have been the one that reaches furthest.
-        if key == "default" || has_appended_default(line) {
+        if key == "default" || has_appended("default", line) {
             self.default = Some(Selection::all());
         }
         if key == "grant" {
@@ -43,11 +44,34 @@ impl Policy {
     }
 }
 
+/// The runtime may be a sandbox, so any line that might name one counts, even in the wrong table.
+fn salvage_runtime(text: &str) -> RealRuntime {
+    let mut found = RealRuntime::Usual;
+    for line in text.lines().filter(|line| might_name_runtime(line)) {
+        let mut alone = Policy::default();
+        alone.salvage_line("runtime", line);
+        let contradicts = found != RealRuntime::Usual && found != alone.runtime;
+        if alone.runtime == RealRuntime::Usual || contradicts {
+            return RealRuntime::Unclear;
+        }
+        found = alone.runtime;
+    }
+    found
+}
+
+fn might_name_runtime(line: &str) -> bool {
+    let setting = line.split('#').next().unwrap_or_default().trim();
+    let (key, value) = setting.split_once(['=', ':', ' ']).unwrap_or_default();
+    let key = bare_word(key);
+    let is_like_it = key.len() < 12 && strsim::osa_distance(&key, "runtime") <= 2;
+    (is_like_it && !bare_word(value).is_empty()) || has_appended("runtime", line)
+}
+
 /// `echo … >>FILE` continues the last line of a file that lacks its newline.
-fn has_appended_default(line: &str) -> bool {
-    let (_, value) = line.split_once('=').unwrap_or_default();
-    let before_comment = value.split('#').next().unwrap_or_default();
-    before_comment.replace(' ', "").contains("default=")
+fn has_appended(key: &str, line: &str) -> bool {
+    let before_comment = line.split('#').next().unwrap_or_default();
+    let (_, value) = before_comment.split_once('=').unwrap_or_default();
+    value.replace(' ', "").contains(&format!("{key}="))
 }
 
 /// A key as its writer meant it, whatever its case, its quotes and the bytes around it.

@@ -8,6 +8,13 @@ use super::UNREADABLE;
 use crate::host::{Fact, is_file_name};
 use crate::phrase::quote;
 
+/// The values of `net=` and of `upper=`.
+#[derive(Clone)]
+pub struct Interfaces {
+    pub own: Vec<String>,
+    pub upper: Vec<String>,
+}
+
 /// The words of a line that have not been taken yet.
 pub struct Fields<'a>(Vec<&'a str>);
 
@@ -56,12 +63,19 @@ impl<'a> Fields<'a> {
         Some(self.0.remove(0))
     }
 
-    pub fn interfaces(&mut self) -> Result<Vec<String>> {
-        let mut interfaces = Vec::new();
-        while let Some(name) = self.take("net") {
-            interfaces.push(file_name(name)?);
+    pub fn interfaces(&mut self) -> Result<Interfaces> {
+        Ok(Interfaces {
+            own: self.names("net")?,
+            upper: self.names("upper")?,
+        })
+    }
+
+    fn names(&mut self, key: &str) -> Result<Vec<String>> {
+        let mut names = Vec::new();
+        while let Some(name) = self.take(key) {
+            names.push(file_name(name)?);
         }
-        Ok(interfaces)
+        Ok(names)
     }
 
     /// Fails if a word is left over.

@@ -43,13 +43,14 @@ impl Files {
             files.place_on_bus(function);
         }
         for function in host.cards_without_driver() {
-            files.function(function, &[]);
+            files.function(function);
         }
         for device in host.devices() {
             files.device(device);
         }
         for other in host.without_verbs() {
-            files.function(&other.function, &other.interfaces);
+            files.function(&other.function);
+            files.interfaces(&other.function, &other.interfaces, &other.upper_interfaces);
             if let Some(name) = &other.name {
                 files.rdma_device(&other.function, name);
             }
@@ -58,6 +59,9 @@ impl Files {
             let entry = "/sys/devices/virtual/misc/rdma_cm";
             files.link_in_sys("/sys/class/misc/rdma_cm", entry);
             files.node(entry, rdma_cm);
+        }
+        for node in host.capability_nodes() {
+            files.node_file(node);
         }
         for link in host.udev_links() {
             files.link(format!("{NODE_DIR}/{}", link.path()), link.target());
@@ -79,7 +83,7 @@ impl Files {
         Some(directory)
     }
 
-    fn function(&mut self, function: &Function, interfaces: &[String]) {
+    fn function(&mut self, function: &Function) {
         let (Some(directory), Some(address)) = (self.place_on_bus(function), function.pci()) else {
             return;
         };
@@ -99,9 +103,19 @@ impl Files {
             self.link_in_sys(&format!("{driver}/{address}"), &directory);
             self.link_in_sys(&format!("{directory}/driver"), &driver);
         }
-        for name in interfaces {
-            self.directories
-                .insert(format!("/sys/devices/{}/net/{name}", function.path()));
+    }
+
+    /// A snapshot does not say how the upper interfaces are stacked, so all sit on the first.
+    fn interfaces(&mut self, function: &Function, own: &[String], upper: &[String]) {
+        let net = format!("/sys/devices/{}/net", function.path());
+        for name in own {
+            self.directories.insert(format!("{net}/{name}"));
+        }
+        let Some(first) = own.first() else { return };
+        for name in upper {
+            let directory = format!("/sys/devices/virtual/net/{name}");
+            self.link_in_sys(&format!("{net}/{first}/upper_{name}"), &directory);
+            self.directories.insert(directory);
         }
     }
 
@@ -109,7 +123,8 @@ impl Files {
         let function = &device.function;
         let interfaces = device.interfaces().or_empty();
         let listing = device.identity().listing;
-        self.function(function, interfaces);
+        self.function(function);
+        self.interfaces(function, interfaces, device.upper_interfaces().or_empty());
         if let (Listing::Listed, Some(name)) = (listing, device.name()) {
             let directory = self.rdma_device(function, name);
             self.fact(&directory, "node_guid", device.guid());
@@ -199,6 +214,10 @@ impl Files {
         if node.number.is_some() {
             self.attribute(entry, "dev", STAND_IN_NUMBER);
         }
+        self.node_file(node);
+    }
+
+    fn node_file(&mut self, node: &Node) {
         self.directories.insert(NODE_DIR.to_owned());
         match node.file {
             NodeFile::Missing => {}

@@ -39,7 +39,7 @@ pub fn load(path: &Path) -> Result<Host> {
 
 /// The mode that the kernel gives a node, which a snapshot need not state.
 fn usual_mode(node_name: &str) -> u32 {
-    if Node::is_management_name(node_name) {
+    if Node::is_privileged_name(node_name) {
         0o600
     } else {
         0o666

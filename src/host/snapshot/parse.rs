@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::fields::{Fields, file_name, hexadecimal, octal, parsed, short_text};
+use super::fields::{Fields, Interfaces, file_name, hexadecimal, octal, parsed, short_text};
 use super::{HEADER, LISTINGS, UNREADABLE, VERSION, usual_mode};
 use crate::host::directory::natural_order;
 use crate::host::status::{Identity, Listing};
@@ -54,7 +54,7 @@ fn check_header(line: &str) -> Result<()> {
 /// A `function` line, and the devices below it so far.
 struct FunctionRecord {
     function: Function,
-    interfaces: Vec<String>,
+    interfaces: Interfaces,
     devices: Vec<DeviceRecord>,
 }
 
@@ -63,7 +63,7 @@ struct DeviceRecord {
     name: Option<String>,
     listing: Listing,
     guid: Fact<Guid>,
-    interfaces: Vec<String>,
+    interfaces: Interfaces,
     ports: Vec<Port>,
     verbs: Option<Node>,
     management_nodes: Vec<Node>,
@@ -75,6 +75,7 @@ struct Reader {
     current: Option<FunctionRecord>,
     without_verbs: Vec<WithoutVerbs>,
     pci_functions: Vec<Function>,
+    capability_nodes: Vec<Node>,
     udev_links: Vec<UdevLink>,
     /// What may appear only once, as keyword and subject.
     seen: BTreeSet<(&'static str, String)>,
@@ -178,7 +179,8 @@ impl Reader {
             parent.interfaces.clone()
         };
         ensure!(
-            parent.devices.is_empty() || interfaces.len() <= MOST_SHARED_INTERFACES,
+            parent.devices.is_empty()
+                || interfaces.own.len() + interfaces.upper.len() <= MOST_SHARED_INTERFACES,
             "a function with several devices has more than the limit of \
              {MOST_SHARED_INTERFACES} interfaces"
         );
@@ -203,6 +205,10 @@ impl Reader {
             self.host.rdma_cm = Some(node).into();
             return Ok(());
         }
+        if Node::is_capability_name(&node.name) {
+            self.capability_nodes.push(node);
+            return Ok(());
+        }
         let device = self
             .last_device()
             .context("a node must follow its device")?;
@@ -213,7 +219,7 @@ impl Reader {
         }
         ensure!(
             Node::is_verbs_name(&node.name),
-            "a node is uverbsN, umadN, issmN or {RDMA_CM}, not {}",
+            "a node is uverbsN, umadN, issmN, mlx5_perm_ctrl_NAME or {RDMA_CM}, not {}",
             quote(&node.name)
         );
         ensure!(device.verbs.is_none(), "a device has one verbs node");
@@ -307,7 +313,8 @@ impl Reader {
             self.without_verbs.push(WithoutVerbs {
                 function: function.clone(),
                 name: None,
-                interfaces,
+                interfaces: interfaces.own,
+                upper_interfaces: interfaces.upper,
             });
         }
         let (mut with_verbs, others): (Vec<_>, Vec<_>) = devices
@@ -324,7 +331,8 @@ impl Reader {
                 _ => self.without_verbs.push(WithoutVerbs {
                     function: function.clone(),
                     name: other.name,
-                    interfaces: other.interfaces,
+                    interfaces: other.interfaces.own,
+                    upper_interfaces: other.interfaces.upper,
                 }),
             }
         }
@@ -366,6 +374,7 @@ impl Reader {
         self.udev_links.sort_unstable();
         host.without_verbs = self.without_verbs.into();
         host.pci_functions = self.pci_functions.into();
+        host.capability_nodes = self.capability_nodes.into();
         host.udev_links = self.udev_links.into();
         Ok(host)
     }
@@ -385,7 +394,8 @@ impl DeviceRecord {
         })
         .into();
         device.management_nodes = self.management_nodes.into();
-        device.interfaces = Fact::Known(self.interfaces).into();
+        device.interfaces = Fact::Known(self.interfaces.own).into();
+        device.upper_interfaces = Fact::Known(self.interfaces.upper).into();
         if self.listing == Listing::Listed {
             device.guid = self.guid.into();
             device.ports = Fact::Known(self.ports).into();

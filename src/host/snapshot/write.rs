@@ -10,6 +10,7 @@ use crate::host::{Device, Fact, Function, Host, Link, Node, NodeFile, Port, Reac
 struct Section<'a> {
     function: &'a Function,
     interfaces: &'a [String],
+    upper_interfaces: &'a [String],
     devices: Vec<&'a Device>,
     names_without_verbs: Vec<&'a str>,
 }
@@ -32,8 +33,8 @@ pub fn write(host: &Host, guids: &GuidReplacements) -> String {
         writer.line(0, "class", directory.class.name());
         writer.field("abi", directory.abi_version.as_ref());
     }
-    if let Some(rdma_cm) = host.rdma_cm() {
-        writer.node(0, rdma_cm);
+    for node in host.rdma_cm().into_iter().chain(host.capability_nodes()) {
+        writer.node(0, node);
     }
 
     let sections = sections(host);
@@ -69,19 +70,19 @@ pub fn write(host: &Host, guids: &GuidReplacements) -> String {
 fn sections(host: &Host) -> BTreeMap<&str, Section<'_>> {
     let mut sections = BTreeMap::new();
     for device in host.devices() {
-        let section = section_of(
-            &mut sections,
-            &device.function,
-            device.interfaces().or_empty(),
-        );
+        let section = section_of(&mut sections, &device.function);
+        section.interfaces = device.interfaces().or_empty();
+        section.upper_interfaces = device.upper_interfaces().or_empty();
         section.devices.push(device);
     }
     for other in host.without_verbs() {
-        let section = section_of(&mut sections, &other.function, &other.interfaces);
+        let section = section_of(&mut sections, &other.function);
+        section.interfaces = &other.interfaces;
+        section.upper_interfaces = &other.upper_interfaces;
         section.names_without_verbs.extend(other.name.as_deref());
     }
     for function in host.cards_without_driver() {
-        section_of(&mut sections, function, &[]);
+        section_of(&mut sections, function);
     }
     sections
 }
@@ -89,11 +90,11 @@ fn sections(host: &Host) -> BTreeMap<&str, Section<'_>> {
 fn section_of<'a, 'map>(
     sections: &'map mut BTreeMap<&'a str, Section<'a>>,
     function: &'a Function,
-    interfaces: &'a [String],
 ) -> &'map mut Section<'a> {
     sections.entry(function.path()).or_insert(Section {
         function,
-        interfaces,
+        interfaces: &[],
+        upper_interfaces: &[],
         devices: Vec::new(),
         names_without_verbs: Vec::new(),
     })
@@ -118,7 +119,7 @@ impl Writer<'_> {
             self.fact("total-vfs", function.total_vfs());
         }
         if !function.is_parentless() {
-            self.interfaces(section.interfaces);
+            self.interfaces(section.interfaces, section.upper_interfaces);
         }
         for device in &section.devices {
             self.device(device);
@@ -137,7 +138,10 @@ impl Writer<'_> {
             }
         }
         if device.function.is_parentless() {
-            self.interfaces(device.interfaces().or_empty());
+            self.interfaces(
+                device.interfaces().or_empty(),
+                device.upper_interfaces().or_empty(),
+            );
         }
         for run in device.ports().or_empty().chunk_by(continues_run) {
             self.ports(run);
@@ -192,9 +196,12 @@ impl Writer<'_> {
         }
     }
 
-    fn interfaces(&mut self, interfaces: &[String]) {
-        for interface in interfaces {
-            self.field("net", Some(interface));
+    fn interfaces(&mut self, own: &[String], upper: &[String]) {
+        for name in own {
+            self.field("net", Some(name));
+        }
+        for name in upper {
+            self.field("upper", Some(name));
         }
     }
 

@@ -257,3 +257,53 @@ fn in_kubernetes_the_default_leaves_a_privileged_agent_alone() {
     let agent = pod().with_capability("CAP_SYS_ADMIN");
     assert_eq!(agent.precreate().quietly().json(), agent.config);
 }
+
+#[test]
+#[ignore = "needs root and runc"]
+fn a_listed_node_keeps_its_owner_and_an_added_one_has_the_hosts() {
+    let host = host();
+    let as_user = || {
+        Bundle::new(&host, &["RDMA_VISIBLE_DEVICES=mlx5_0,mlx5_3"])
+            .passing("umad0")
+            .with("linux/devices/0/uid", json!(1000))
+            .with("linux/devices/0/fileMode", json!(0o600))
+            .with("process/user", json!({ "uid": 1000, "gid": 1000 }))
+            .running("cd /dev/infiniband; stat -c '%n %u %a' *; /access * | sort -u")
+    };
+    let expected = "rdma_cm 0 666\numad0 1000 600\nuverbs0 0 666\nuverbs3 0 666\nallowed";
+    as_user().run_with("rdma-hook runtime").prints(expected);
+    let twice = as_user()
+        .with_hook("prestart", "prestart")
+        .with_hook("createRuntime", "prestart");
+    twice.runc().prints(expected);
+
+    // An engine gives a CDI spec's nodes the spec's mode, which is closed.
+    let cdi = as_user()
+        .with("process/env/1", json!("A=1"))
+        .through_cdi("uverbs0")
+        .with("linux/devices/1/fileMode", json!(0o600));
+    cdi.runc().prints("umad0 1000 600\nuverbs0 0 666\nallowed");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_user_namespace_that_maps_every_id_to_itself_is_not_the_host() {
+    let host = host();
+    let admin = asking(&host).with_capability("CAP_SYS_ADMIN");
+    admin.save();
+    let precreate = format!("rdma-hook precreate <{}/config.json", admin.directory);
+    assert_has(&host.sh(&precreate).ok().stdout, &["umad3", "\"rw\""]);
+
+    let inside = host.sh(&format!(
+        "mkfifo ready; unshare --user sh -c 'echo >ready; cat ready; {precreate}' &
+         cat ready >/dev/null
+         for map in uid_map gid_map; do echo 0 0 4294967295 >/proc/$!/$map; done
+         : >ready; wait $!"
+    ));
+    let edited = inside.json();
+    assert!(!edited.to_string().contains("umad3"), "{edited}");
+    assert_eq!(
+        edited["linux"]["resources"],
+        admin.config["linux"]["resources"]
+    );
+}
