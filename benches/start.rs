@@ -100,6 +100,15 @@ impl<'a> Case<'a> {
             "root": { "path": "rootfs" },
             "process": { "env": [request], "rlimits": [memlock] },
         });
+        if selection == "near=gpus" {
+            let gpu =
+                |minor| json!({ "path": "/dev/gpu", "type": "c", "major": 195, "minor": minor });
+            config = json!({
+                "root": config.get("root"),
+                "process": config.get("process"),
+                "linux": { "devices": Vec::from_iter((0..8).map(gpu)) },
+            });
+        }
         let hook_args = match route {
             "wrapper" => ["runtime", "--config", "policy.toml", "create"]
                 .map(String::from)
@@ -132,7 +141,8 @@ impl<'a> Case<'a> {
     }
 
     fn table_row(&self, programs: &Programs, rounds: usize) -> Result<String> {
-        let script_can_serve = !matches!(self.selection, "names" | "default" | "ready");
+        let script_can_serve =
+            matches!(self.selection, "void" | "all") || self.selection.parse::<usize>().is_ok();
         let has_script = self.route == "enroot" && script_can_serve && !programs.script.is_empty();
         let (mut hook_times, mut floor_times, mut script_times) = (vec![], vec![], vec![]);
         for round in 0..rounds {

@@ -74,7 +74,9 @@ pub fn snapshot(data: &[u8]) {
     paths.extend(files.links.keys());
     for path in paths {
         assert!(
-            path.starts_with("/sys/") || path.starts_with("/dev/infiniband"),
+            ["/sys/", "/dev/infiniband", "/proc/driver/nvidia/"]
+                .iter()
+                .any(|start| path.starts_with(start)),
             "{path}"
         );
         assert!(!path.split('/').any(|name| name == ".."), "{path}");

@@ -27,6 +27,15 @@ pub const GROUP_DEPTH: usize = 16;
 pub const SELECTION: usize = 64 * KIB;
 pub const SELECTION_TERMS: usize = 4096;
 pub const TERM: usize = 256;
+pub const TOPOLOGY_FILE: usize = MIB;
+/// In a topology file or a snapshot.
+pub const GPUS: usize = 1024;
+/// The devices of one GPU in a topology file.
+pub const PARTNERS: usize = 256;
+pub const NCCL_FILE: usize = 4 * MIB;
+/// Elements, comments and the texts between them.
+pub const NCCL_NODES: u32 = 8192;
+
 pub const SNAPSHOT: usize = 16 * MIB;
 /// The kernel's own limit.
 pub const SNAPSHOT_DEVICES: usize = 8192;
@@ -70,13 +79,18 @@ fn cannot_open(path: &Path) -> String {
 pub fn text<'a>(bytes: &'a [u8], path: &Path) -> Result<&'a str> {
     let bytes = without_bom(bytes);
     str::from_utf8(bytes).map_err(|error| {
-        let valid = bytes.iter().take(error.valid_up_to());
-        let line = valid.filter(|&&byte| byte == b'\n').count() + 1;
+        let line = line_at(bytes, error.valid_up_to());
         anyhow!(
             "{}, line {line}: not UTF-8 text; save the file as UTF-8",
             path.display()
         )
     })
+}
+
+/// The number of the line that holds the byte at `offset`.
+pub fn line_at(bytes: &[u8], offset: usize) -> usize {
+    let before = bytes.iter().take(offset);
+    before.filter(|&&byte| byte == b'\n').count() + 1
 }
 
 /// Editors on Windows put a byte order mark at the start of a file.

@@ -48,6 +48,7 @@ fn dispatch(command: Command, policy_path: Option<&Path>, log: &mut Log) -> Resu
         Command::Plan(args) => admin::plan::run(&args, policy_path)?,
         Command::Doctor(args) => return admin::doctor::run(&args, policy_path),
         Command::Try(args) => admin::try_out::run(&args, policy_path)?,
+        Command::Topology(args) => admin::topology::run(&args)?,
         Command::Snapshot { replace_guids } => admin::snapshot::run(replace_guids)?,
         Command::Labels(args) => admin::labels::run(args.output.as_deref(), policy_path)?,
         Command::Install {

@@ -8,6 +8,7 @@ pub mod plan;
 mod replay;
 pub mod snapshot;
 mod table;
+pub mod topology;
 pub mod try_out;
 
 use std::path::Path;
@@ -15,7 +16,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use crate::cli::Asking;
-use crate::decide::Variables;
+use crate::decide::{Container, GpuSigns, Runtime, Variables};
 use crate::host::{self, Host};
 use crate::process;
 use crate::selection::Scope;
@@ -26,6 +27,14 @@ fn host_in(snapshot: Option<&Path>) -> Result<Host> {
         Some(path) => host::snapshot::load(path),
         None => Host::within_this_job(),
     }
+}
+
+fn imagined_container(runtime: Runtime, asking: &Asking) -> Container {
+    let mut container = Container::new(runtime, asking.privileged);
+    if let Some(list) = &asking.gpus {
+        container.gpus = GpuSigns::Listed(list.clone());
+    }
+    container
 }
 
 /// The variables that the person has set in their shell.

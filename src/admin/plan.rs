@@ -12,10 +12,11 @@ use crate::decide::{
     Access, Container, Decision, FoundNodes, InSight, Layout, Origin, Outcome, Policy, Request,
     Requirement, Row, Runtime, decide,
 };
-use crate::host::{Host, NODE_DIR, Status};
+use crate::host::{Host, NODE_DIR, PciAddress, Status};
 use crate::output;
-use crate::phrase::{counted, printable};
+use crate::phrase::{counted, first_few, printable};
 use crate::policy_file::Reading;
+use crate::selection::Tie;
 
 pub fn run(args: &PlanArgs, policy_path: Option<&Path>) -> Result<()> {
     let host = super::host_in(args.report.snapshot.as_deref())?;
@@ -24,7 +25,7 @@ pub fn run(args: &PlanArgs, policy_path: Option<&Path>) -> Result<()> {
     } else {
         Runtime::Oci
     };
-    let container = Container::new(runtime, args.asking.privileged);
+    let container = super::imagined_container(runtime, &args.asking);
     let variables = super::imagined_variables(&args.selection, &args.asking);
     let reading = Reading::of(policy_path);
     let plan = match Request::of(&variables, &reading.policy, &container)? {
@@ -79,6 +80,9 @@ struct DeviceLine {
     term: Option<String>,
     policy_key: Option<&'static str>,
     reason: String,
+    /// The addresses of the GPUs, or other targets of `near=`, that have brought it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    near: Vec<String>,
     #[serde(skip)]
     colour: Colour,
 }
@@ -129,7 +133,11 @@ impl Plan {
         let mut plan = Self {
             requested: true,
             default: (request.origin == Origin::SiteDefault).then(|| request.selection.to_string()),
-            devices: decision.rows.iter().map(DeviceLine::of).collect(),
+            devices: decision
+                .rows
+                .iter()
+                .map(|row| DeviceLine::of(row, host, &decision))
+                .collect(),
             ..Self::default()
         };
         for requirement in [Requirement::Library, Requirement::Memlock] {
@@ -252,7 +260,7 @@ impl Plan {
 }
 
 impl DeviceLine {
-    fn of(row: &Row) -> Self {
+    fn of(row: &Row, host: &Host, decision: &Decision) -> Self {
         let policy_key = row.outcome.policy_key();
         let colour = if row.outcome.is_given() {
             Colour::Green
@@ -262,14 +270,27 @@ impl DeviceLine {
             Colour::Plain
         };
         // In a job, it is worth knowing which devices no selection could get.
-        let (outcome, reason) = match (row.outcome, row.device.status()) {
+        let (outcome, mut reason) = match (row.outcome, row.device.status()) {
             (Outcome::NotSelected, Status::Denied) => (
                 Outcome::Denied,
                 format!("{row}, and it is {}", Status::Denied),
             ),
             (outcome, _) => (outcome, row.to_string()),
         };
+        let is_selected = matches!(outcome, Outcome::Given | Outcome::Skipped(_));
+        let targets = decision.near.get(&row.device.index).filter(|_| is_selected);
+        if let Some(targets) = targets {
+            let named = targets
+                .iter()
+                .map(|(address, tie)| target_text(host, *address, *tie));
+            reason += &format!("; nearest to {}", first_few(named, 4));
+        }
         Self {
+            near: targets
+                .into_iter()
+                .flatten()
+                .map(|(address, _)| address.to_string())
+                .collect(),
             index: row.device.index,
             name: row.device.name().unwrap_or_default().to_owned(),
             address: row.device.function.address().to_owned(),
@@ -280,6 +301,14 @@ impl DeviceLine {
             reason,
             colour,
         }
+    }
+}
+
+/// `GPU 2 at 0000:52:00.0 (same switch)`.
+fn target_text(host: &Host, address: PciAddress, tie: Tie) -> String {
+    match host.gpus().iter().position(|gpu| gpu.address == address) {
+        Some(index) => format!("GPU {index} at {address} ({})", tie.name()),
+        None => format!("{address} ({})", tie.name()),
     }
 }
 

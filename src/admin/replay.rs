@@ -12,6 +12,7 @@ use nix::sched::{CloneFlags, unshare};
 use nix::sys::stat::Mode;
 use nix::unistd::{getegid, geteuid, pivot_root};
 
+use crate::host::NVIDIA_DIRECTORY;
 use crate::host::snapshot::Files;
 use crate::process;
 
@@ -61,6 +62,14 @@ fn change_root() -> Result<()> {
 fn replace_dev_and_sys(files: &Files) -> Result<()> {
     replace_dev()?;
     tmpfs("/sys")?;
+    // A mount there can keep containers from mounting a /proc of their own, so it is avoided.
+    let has_gpus = files
+        .directories
+        .iter()
+        .any(|path| path.starts_with(NVIDIA_DIRECTORY));
+    if has_gpus || Path::new(NVIDIA_DIRECTORY).exists() {
+        tmpfs("/proc/driver")?;
+    }
     write(files)
 }
 

@@ -13,9 +13,9 @@ use super::replay;
 use super::table::{Colour, Table};
 use crate::apply::Inside;
 use crate::cli::TryArgs;
-use crate::decide::{Container, Policy, Request, Runtime, Variables};
+use crate::decide::{Policy, Request, Runtime, Variables};
 use crate::host::snapshot::{self, Files};
-use crate::host::{Class, Host, NODE_DIR};
+use crate::host::{Class, Host, NODE_DIR, Source};
 use crate::logging::Log;
 use crate::output;
 use crate::phrase::joined;
@@ -33,7 +33,7 @@ pub fn run(args: &TryArgs, policy_path: Option<&Path>) -> Result<()> {
     };
     // These are read first, because the replay hides the real /dev and /sys.
     let reading = Reading::of(policy_path);
-    let container = Container::new(Runtime::Enroot, args.asking.privileged);
+    let container = super::imagined_container(Runtime::Enroot, &args.asking);
     let variables = variables_for(args, &reading.policy);
     let request_and_policy = match Request::of(&variables, &reading.policy, &container)? {
         Some(request) => Some((request, reading.whole()?)),
@@ -54,7 +54,17 @@ pub fn run(args: &TryArgs, policy_path: Option<&Path>) -> Result<()> {
     let rootfs = replay::make_container()?;
     let mut answers = Vec::new();
     if let Some((request, policy)) = request_and_policy {
-        answers = Inside::already(rootfs)?.serve(&container, &request, &policy, &Log::default())?;
+        let mut source = Source::in_own_cgroup()?;
+        // A file with errors is read again by a request that needs it, and reported then.
+        if let Ok(pairs) = recorded.pairs() {
+            source.set_pairs(pairs.clone());
+        }
+        answers = Inside::already(rootfs, source)?.serve(
+            &container,
+            &request,
+            &policy,
+            &Log::default(),
+        )?;
     }
     replay::enter_container()?;
 

@@ -36,13 +36,13 @@ pub struct Inside {
 
 impl Inside {
     /// For a hook that was started in the container's namespaces and cgroup, as enroot's are.
-    pub fn already(rootfs: &Path) -> Result<Self> {
+    pub fn already(rootfs: &Path, source: Source) -> Result<Self> {
         let mirror = Mirror::for_this_namespace()?;
         let mounter = Mounter::new(mirror.as_ref().map(|mirror| mirror.blocks))?;
         if let Some(mirror) = &mirror {
             mirror.remove_earlier()?;
         }
-        let inside = Self::new(Source::in_own_cgroup()?, mounter, Rootfs::open(rootfs)?)?;
+        let inside = Self::new(source, mounter, Rootfs::open(rootfs)?)?;
         Ok(Self { mirror, ..inside })
     }
 

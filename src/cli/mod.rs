@@ -83,6 +83,7 @@ Examples:
     #[command(after_help = "\
 Examples:
   rdma-hook plan 'link=ib,^mlx5_0'
+  rdma-hook plan --gpus 0,1 near=gpus
   rdma-hook plan --mellanox --privileged 0,1")]
     Plan(PlanArgs),
     /// Find what would go wrong; exit 1 if something would stop a job
@@ -100,10 +101,18 @@ Examples:
   rdma-hook try 0,2 -- ls -l /dev/infiniband
   rdma-hook try --snapshot node17.txt link=ib")]
     Try(TryArgs),
+    /// Show each GPU with its nearest RDMA devices, and record the pairs that the PCI tree hides
+    #[command(after_help = "\
+Examples:
+  rdma-hook topology
+  sudo rdma-hook topology --output /etc/rdma-hook/topology.toml
+  sudo rdma-hook topology --nccl ndv5-topo.xml --output /etc/rdma-hook/topology.toml")]
+    Topology(TopologyArgs),
+
     /// Print the host's RDMA layout as one text file
     #[command(after_help = "Example:\n  rdma-hook snapshot --replace-guids > node17.txt")]
     Snapshot {
-        /// Put made-up GUIDs in the place of the real ones
+        /// Put made-up GUIDs and serial numbers in the place of the real ones
         #[arg(long)]
         replace_guids: bool,
     },
@@ -185,6 +194,18 @@ pub struct DoctorArgs {
     pub strict: bool,
 }
 
+#[derive(Args)]
+pub struct TopologyArgs {
+    #[command(flatten)]
+    pub report: ReportArgs,
+    /// Take the groups of this NCCL topology file
+    #[arg(long, value_name = "FILE")]
+    pub nccl: Option<PathBuf>,
+    /// Work the pairs out anew and write them to FILE; the hook reads /etc/rdma-hook/topology.toml
+    #[arg(long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+}
+
 /// How an imagined container asks.
 #[derive(Args)]
 pub struct Asking {
@@ -194,6 +215,9 @@ pub struct Asking {
     /// Ask as a privileged container, which by default gets umad and issm too
     #[arg(long)]
     pub privileged: bool,
+    /// The container's GPUs, for near=gpus: indices, PCI addresses, UUIDs, all or none
+    #[arg(long, value_name = "LIST")]
+    pub gpus: Option<String>,
 }
 
 #[derive(Args)]

@@ -5,11 +5,15 @@ use std::rc::Rc;
 use anyhow::{Context, Result};
 
 use super::allocation::Allocation;
+use super::gpus::ContainersGpus;
 use super::shortfall::{self, Demand};
 use super::{Access, Decision, Outcome, Policy, Problem, ProblemKind, Request, Row, View};
 use crate::host::{Device, Fault, Host, Source, Status};
 use crate::phrase::{joined, quote};
-use crate::selection::{Author, Evaluator, Hit, Match, Members, Part, Term};
+use crate::selection::{Author, Candidates, Evaluator, Hit, Match, Members, Part, Term};
+
+/// They share one line of a log.
+const MOST_WARNINGS: usize = 8;
 
 /// Scans the host, taking the care that indices need only if the request or the policy has some.
 pub fn scan_for(source: &Rc<Source>, request: &Request, policy: &Policy) -> Result<Host> {
@@ -36,17 +40,24 @@ pub fn decide<'a>(
     access: &Access,
 ) -> Result<Decision<'a>> {
     let allowed = policy.allowed(host)?;
-    let can_be_given = |device: &Device| {
-        allowed.has(device) == Match::Yes
-            && request.scope.includes(device)
-            && access.can_get(device)
-            && device.is_usable()
+    let is_within_reach = |device: &Device| {
+        is_candidate(device, &allowed) && request.scope.includes(device) && access.can_get(device)
     };
     let allocation = Allocation::of(request, access);
     let is_allocated = |device: &Device| allocation.has(device);
-    let mut evaluator = Evaluator::new(host, &policy.groups, &can_be_given);
+    let mut evaluator = Evaluator::new(host, &policy.groups, &is_within_reach);
     evaluator.is_allocated = &is_allocated;
+    evaluator.near_candidates = Candidates::Usable;
+    let mut warnings = Vec::new();
+    if policy.groups.depends_on_gpus(&request.selection) {
+        let gpus = ContainersGpus::find(host, &request.gpu_signs, &request.gpu_variables)?;
+        evaluator.gpus = Some(gpus.functions);
+        warnings.extend(gpus.warning);
+    }
     let choices = choose(host, request, &mut evaluator).context(request.origin)?;
+    let near = std::mem::take(&mut evaluator.near_trail);
+    warnings.extend(near.warnings);
+    warnings.extend(evaluator.doubts(&request.selection, request.origin.author())?);
 
     let limits = Limits {
         allowed: &allowed,
@@ -54,40 +65,36 @@ pub fn decide<'a>(
         policy,
         access,
     };
-    let mut rows = Vec::with_capacity(choices.len());
-    let mut problems = Vec::new();
-    for choice in choices {
-        let mut row = Row {
-            device: choice.device,
-            outcome: limits.outcome(&choice, request),
-            term: choice.term,
-        };
-        if row.outcome == Outcome::NotAllowed && row.is_named() && problems.is_empty() {
-            problems.push(ProblemKind::NotAllowed.saying(not_allowed(&row, request)));
-        }
-        if row.outcome != Outcome::LeftAlone
-            && row.outcome != Outcome::Given
-            && access.keeps_device(row.device)
-        {
-            row = Row::new(row.device, Outcome::Kept);
-        }
-        rows.push(row);
-    }
-
+    let (rows, refusal) = limits.rows(choices, request);
     let view = View::of(host, &rows, access);
-    problems.extend(shortfall::problems(
-        host,
-        &rows,
-        &view,
-        &Demand::of_request(request, policy),
-    ));
-    let doubts = evaluator.doubts(&request.selection, request.origin.author())?;
-    if !doubts.is_empty() {
-        let message = format!("{}: {}", request.origin, joined(doubts, "; "));
+
+    let lacks_gpus = evaluator.gpus.as_ref().is_some_and(Vec::is_empty);
+    let demand = Demand::of_request(request, policy, lacks_gpus);
+    let mut problems = Vec::from_iter(refusal);
+    problems.extend(shortfall::problems(host, &rows, &view, &demand));
+    if !warnings.is_empty() {
+        let message = format!(
+            "{}: {}",
+            request.origin,
+            joined(warnings.iter().take(MOST_WARNINGS), "; ")
+        );
         problems.push(ProblemKind::Doubt.saying(message));
     }
     problems.extend(shifted_indices(host, request, policy));
-    Ok(Decision::new(rows, view, problems))
+    Ok(Decision {
+        near: near.targets,
+        ..Decision::new(rows, view, problems)
+    })
+}
+
+/// Whether `near=` is to consider a device. It reports one that is held or broken, unless `allow`
+/// surely leaves that out. Another job's is no concern of this one.
+pub(super) fn is_candidate(device: &Device, allowed: &Members) -> bool {
+    match allowed.has(device) {
+        Match::Yes => device.status() != Status::Denied,
+        Match::Unknown => !matches!(device.status(), Status::Denied | Status::Usable),
+        Match::No => false,
+    }
 }
 
 fn shifted_indices(host: &Host, request: &Request, policy: &Policy) -> Option<Problem> {
@@ -176,6 +183,34 @@ struct Limits<'a> {
 }
 
 impl Limits<'_> {
+    /// With the refusal of the first device that is named and not allowed.
+    fn rows<'a>(
+        &self,
+        choices: Vec<Choice<'a>>,
+        request: &Request,
+    ) -> (Vec<Row<'a>>, Option<Problem>) {
+        let mut rows = Vec::with_capacity(choices.len());
+        let mut refusal = None;
+        for choice in choices {
+            let mut row = Row {
+                device: choice.device,
+                outcome: self.outcome(&choice, request),
+                term: choice.term,
+            };
+            if row.outcome == Outcome::NotAllowed && row.is_named() && refusal.is_none() {
+                refusal = Some(ProblemKind::NotAllowed.saying(not_allowed(&row, request)));
+            }
+            if row.outcome != Outcome::LeftAlone
+                && row.outcome != Outcome::Given
+                && self.access.keeps_device(row.device)
+            {
+                row = Row::new(row.device, Outcome::Kept);
+            }
+            rows.push(row);
+        }
+        (rows, refusal)
+    }
+
     fn outcome(&self, choice: &Choice, request: &Request) -> Outcome {
         let device = choice.device;
         if !request.scope.includes(device) {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::{GpuNodes, GpuSigns};
 use crate::host::{DeviceNumber, Node};
 
 #[derive(Clone, Debug)]
@@ -16,6 +17,7 @@ pub struct Container {
     pub uses_cdi: bool,
     pub memlock: Memlock,
     pub passed: Passed,
+    pub gpus: GpuSigns,
 }
 
 /// How much memory a container's process will be able to lock.
@@ -38,6 +40,10 @@ impl Container {
             uses_cdi: false,
             memlock: Memlock::Unknown,
             passed: Passed::default(),
+            gpus: match runtime {
+                Runtime::Enroot => GpuSigns::Enroot(None),
+                Runtime::Oci | Runtime::Kubernetes => GpuSigns::Config(GpuNodes::default()),
+            },
         }
     }
 }

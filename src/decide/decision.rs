@@ -1,10 +1,13 @@
 //! The whole answer for one container.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Result, bail};
 
 use super::{GID_INDEX, GIVEN_DEVICES, Problem, ProblemKind, Row, View};
-use crate::host::Device;
+use crate::host::{Device, PciAddress};
 use crate::phrase::joined;
+use crate::selection::Tie;
 
 #[derive(Debug)]
 pub struct Decision<'a> {
@@ -14,6 +17,8 @@ pub struct Decision<'a> {
     pub problems: Vec<Problem>,
     /// The best GID index, if `gid` is required and the RoCE devices given agree on it.
     pub gid_index: Option<u32>,
+    /// For the index of a device that `near=` has chosen, what it is nearest to.
+    pub near: BTreeMap<usize, BTreeMap<PciAddress, Tie>>,
 }
 
 impl<'a> Decision<'a> {
@@ -23,6 +28,7 @@ impl<'a> Decision<'a> {
             view,
             problems,
             gid_index: None,
+            near: BTreeMap::new(),
         }
     }
 

@@ -4,20 +4,22 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::choose::given_or_skipped;
+use super::choose::{given_or_skipped, is_candidate};
 use super::{Access, Decision, Outcome, Passed, Policy, ProblemKind, Row, View, shortfall};
 use crate::host::{Device, Host};
-use crate::selection::Match;
+use crate::phrase::quote;
+use crate::selection::{Author, Candidates, Evaluator, Match, Part, Term};
 
 pub struct Offers<'a> {
     /// Every usable device within the policy's `allow`.
     pub everything: Decision<'a>,
-    /// `all`, the RDMA names, the addresses and the policy's groups, in this order.
+    /// `all`, the RDMA names, the addresses, the policy's groups and `near-gpuN`, in this order.
     pub by_name: Vec<Offer<'a>>,
+    pub warnings: Vec<String>,
 }
 
 pub struct Offer<'a> {
-    pub name: &'a str,
+    pub name: String,
     pub view: View<'a>,
 }
 
@@ -49,20 +51,77 @@ impl<'a> Offers<'a> {
 
         let mut by_name = Vec::new();
         for (name, devices) in sets {
-            let rows: Vec<_> = devices
-                .into_iter()
-                .map(|device| Row::new(device, Outcome::Given))
-                .collect();
-            by_name.push(Offer {
-                name,
-                view: View::of(host, &rows, &access),
-            });
+            by_name.push(Offer::of(name.to_owned(), host, devices, &access));
+        }
+
+        let mut warnings = Vec::from_iter(everything.warning());
+        for (name, selection) in policy.groups.iter() {
+            if policy.groups.depends_on_gpus(selection) {
+                warnings.push(format!(
+                    "in the spec, the group {} is near to all of the node's GPUs; for one GPU, \
+                     ask for near-gpuN",
+                    quote(name)
+                ));
+            }
+        }
+        match near_each_gpu(host, policy, &mut warnings) {
+            Ok(sets) => {
+                for (index, devices) in sets.into_iter().enumerate() {
+                    by_name.push(Offer::of(
+                        format!("near-gpu{index}"),
+                        host,
+                        devices,
+                        &access,
+                    ));
+                }
+            }
+            Err(error) => warnings.push(format!("left near-gpuN out of the spec: {error:#}")),
         }
         Ok(Self {
             everything,
             by_name,
+            warnings,
         })
     }
+}
+
+impl<'a> Offer<'a> {
+    fn of(name: String, host: &'a Host, devices: Vec<&'a Device>, access: &Access) -> Self {
+        let mut rows = Vec::new();
+        for device in devices {
+            rows.push(Row::new(device, Outcome::Given));
+        }
+        Self {
+            name,
+            view: View::of(host, &rows, access),
+        }
+    }
+}
+
+/// What `near=gpus` would give a container that has just that GPU.
+fn near_each_gpu<'a>(
+    host: &'a Host,
+    policy: &Policy,
+    warnings: &mut Vec<String>,
+) -> Result<Vec<Vec<&'a Device>>> {
+    let allowed = policy.allowed(host)?;
+    let is_within_reach = |device: &Device| is_candidate(device, &allowed);
+    let mut evaluator = Evaluator::new(host, &policy.groups, &is_within_reach);
+    evaluator.near_candidates = Candidates::Usable;
+    let term = Term {
+        text: String::new(),
+        parts: vec![Part::NearGpus],
+    };
+
+    let mut sets = Vec::new();
+    for gpu in host.gpus() {
+        evaluator.gpus = Some(vec![gpu.function.clone()]);
+        let mut hits = evaluator.hits(&term, Author::Administrator)?;
+        hits.retain(|hit| hit.matched == Match::Yes && hit.device.is_usable());
+        sets.push(hits.iter().map(|hit| hit.device).collect());
+    }
+    warnings.extend(evaluator.near_trail.warnings);
+    Ok(sets)
 }
 
 fn everything_allowed<'a>(

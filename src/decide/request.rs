@@ -4,7 +4,8 @@ use std::fmt;
 
 use anyhow::Result;
 
-use super::{Container, Needs, Policy, REQUIRE, Variables};
+use super::gpus::GpuVariables;
+use super::{Container, GpuSigns, Needs, Policy, REQUIRE, Variables};
 use crate::selection::{Author, Scope, Selection};
 
 #[derive(Clone, Debug)]
@@ -15,6 +16,8 @@ pub struct Request {
     pub needs: Needs,
     /// What Kubernetes device plugins allocated: PCI addresses and names of auxiliary devices.
     pub allocated: Vec<String>,
+    pub(super) gpu_signs: GpuSigns,
+    pub(super) gpu_variables: GpuVariables,
 }
 
 impl Request {
@@ -46,6 +49,8 @@ impl Request {
             scope,
             origin,
             allocated: variables.allocated(),
+            gpu_signs: container.gpus.clone(),
+            gpu_variables: variables.about_gpus(),
         }))
     }
 }

@@ -21,6 +21,8 @@ pub struct Demand<'a> {
     pub needs: &'a Needs,
     pub on_unavailable: OnUnavailable,
     pub wanted: Wanted<'a>,
+    /// The request has `near=gpus`, and the container has no GPU.
+    pub lacks_gpus: bool,
 }
 
 pub enum Wanted<'a> {
@@ -31,12 +33,13 @@ pub enum Wanted<'a> {
 }
 
 impl<'a> Demand<'a> {
-    pub fn of_request(request: &'a Request, policy: &Policy) -> Self {
+    pub fn of_request(request: &'a Request, policy: &Policy, lacks_gpus: bool) -> Self {
         Self {
             origin: request.origin,
             needs: &request.needs,
             on_unavailable: policy.on_unavailable,
             wanted: Wanted::Requested(request),
+            lacks_gpus,
         }
     }
 }
@@ -50,7 +53,7 @@ pub fn problems(host: &Host, rows: &[Row], view: &View, demand: &Demand) -> Vec<
         return problems;
     }
 
-    if given == 0 && !expects_no_device(host, rows, &demand.wanted) {
+    if given == 0 && !expects_no_device(host, rows, demand) {
         let cause = cause_of_no_device(host, rows, demand);
         let message = format!("the container gets no RDMA device: {cause}");
         problems.push(ProblemKind::Shortfall.saying(message));
@@ -121,8 +124,8 @@ fn count(rows: &[Row], outcome: Outcome) -> usize {
 }
 
 /// `all` on a host without RDMA is no problem, so that one value fits a whole fleet.
-fn expects_no_device(host: &Host, rows: &[Row], wanted: &Wanted) -> bool {
-    let request = match wanted {
+fn expects_no_device(host: &Host, rows: &[Row], demand: &Demand) -> bool {
+    let request = match demand.wanted {
         Wanted::Nothing => return true,
         Wanted::Passed => return !host.has_rdma_hardware(),
         Wanted::Requested(request) => request,
@@ -132,7 +135,8 @@ fn expects_no_device(host: &Host, rows: &[Row], wanted: &Wanted) -> bool {
         return selection.is_none() || (selection.is_all() && !host.has_rdma_hardware());
     }
     // A job that asked neither the scheduler nor the hook for a NIC misses none.
-    let was_allocated_none = selection.uses_allocated() || count(rows, Outcome::Denied) > 0;
+    let was_allocated_none =
+        selection.uses_allocated() || demand.lacks_gpus || count(rows, Outcome::Denied) > 0;
     selection.is_none()
         || !host.has_rdma_hardware()
         || (was_allocated_none && skipped(rows).is_none())
@@ -210,6 +214,8 @@ fn why_none(host: &Host, rows: &[Row], demand: &Demand) -> String {
         "the policy's \"allow\" leaves out those that it selects".to_owned()
     } else if count(rows, Outcome::LeftAlone) == rows.len() {
         format!("{origin} selects among Mellanox devices, and this host has none")
+    } else if demand.lacks_gpus {
+        format!("{origin} selects near=gpus, and the container has no GPU")
     } else if request.selection.uses_allocated() && request.allocated.is_empty() {
         why_none_is_allocated(host, origin)
     } else {

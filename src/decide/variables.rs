@@ -6,6 +6,7 @@ use std::ffi::OsString;
 use anyhow::{Context, Result};
 
 use super::Requirement;
+use super::gpus::{GpuVariables, SLURM_GPUS, VISIBLE_GPUS};
 use crate::image::SearchPath;
 use crate::limits;
 use crate::phrase::quote;
@@ -50,6 +51,7 @@ impl Variables {
     /// no device.
     pub fn set(&mut self, name: &[u8], value: &[u8]) {
         let is_of_use = is_among(name, &OUR_NAMES)
+            || is_among(name, &[VISIBLE_GPUS, SLURM_GPUS])
             || is_among(name, &SEARCH_PATH_NAMES)
             || is_among(name, &SLURM_NAMES.map(|(name, _)| name))
             || name.starts_with(DEVICE_PLUGIN_PREFIX.as_bytes());
@@ -113,6 +115,15 @@ impl Variables {
             ld_library_path,
             conda_prefix,
             path,
+        }
+    }
+
+    pub(super) fn about_gpus(&self) -> GpuVariables {
+        let [visible, slurm_count] = [VISIBLE_GPUS, SLURM_GPUS]
+            .map(|name| self.get(name).trim_matches(is_padding).to_owned());
+        GpuVariables {
+            visible,
+            slurm_count,
         }
     }
 

@@ -51,6 +51,7 @@ pub fn verify<'host>(
         origin: finish.origin,
         needs: &finish.needs,
         on_unavailable: policy.on_unavailable,
+        lacks_gpus: false,
         wanted: if access.passed.is_empty() {
             Wanted::Nothing
         } else {

@@ -208,7 +208,7 @@ impl Device {
             let ibdev = self.name().map(str::to_owned);
             let verbs = Node::read(self.source(), &self.function, &self.verbs_name, ibdev);
             Box::new(Identity {
-                is_denied: self.source().is_denied(&verbs),
+                is_denied: self.source().is_denied(&verbs.path()),
                 verbs,
                 listing: self.read_listing(),
             })

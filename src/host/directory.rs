@@ -1,6 +1,9 @@
 //! Reading below a directory that is held open.
 
+use std::fs::File;
+use std::io::Read;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::Path;
 
 use nix::Result;
 use nix::dir::Dir;
@@ -21,10 +24,10 @@ pub struct Directory {
 }
 
 impl Directory {
-    pub fn open(path: &str) -> Result<Self> {
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let flags = OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC;
         Ok(Self {
-            root: Some(openat(AT_FDCWD, path, flags, Mode::empty())?),
+            root: Some(openat(AT_FDCWD, path.as_ref(), flags, Mode::empty())?),
             only_on: None,
         })
     }
@@ -63,6 +66,18 @@ impl Directory {
         let bytes = buffer.get(..length).unwrap_or_default();
         let text = str::from_utf8(bytes).map_err(|_| Errno::EILSEQ)?;
         Ok(text.trim_end_matches('\n').to_owned())
+    }
+
+    /// A longer attribute, or a binary one. None has more than 32 KiB.
+    pub fn read_whole(&self, path: &str) -> Result<Vec<u8>> {
+        let file = File::from(self.open_file(path, OFlag::O_RDONLY | OFlag::O_NONBLOCK)?);
+        let mut bytes = Vec::new();
+        let read = file.take(32 * 1024).read_to_end(&mut bytes);
+        // Some cards fail a read past the end of their data.
+        if read.is_err() && bytes.is_empty() {
+            return Err(Errno::EIO);
+        }
+        Ok(bytes)
     }
 
     pub fn read_link(&self, path: &str) -> Result<String> {

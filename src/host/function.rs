@@ -6,7 +6,7 @@ use std::rc::Rc;
 use super::directory::Directory;
 use super::fact::{Fact, Lazy};
 use super::pci_address::split_at_last;
-use super::{Link, PciAddress, Source};
+use super::{Link, MELLANOX, PciAddress, Source, vpd};
 
 /// Indices count the devices of one family after the other, in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -56,6 +56,7 @@ pub struct Function {
     pub(super) numa: Lazy<u32>,
     pub(super) physfn: Lazy<PciAddress>,
     pub(super) total_vfs: Lazy<u32>,
+    pub(super) chip_id: Lazy<String>,
 }
 
 impl Function {
@@ -84,6 +85,7 @@ impl Function {
             numa: Lazy::unread(),
             physfn: Lazy::unread(),
             total_vfs: Lazy::unread(),
+            chip_id: Lazy::unread(),
         }
     }
 
@@ -163,6 +165,17 @@ impl Function {
             .copied()
     }
 
+    /// The keyword `V3` of its vital product data, which is slow to read and closed to all but
+    /// root.
+    pub fn chip_id(&self) -> Fact<&str> {
+        self.chip_id.get(|| self.read_chip_id()).map(String::as_str)
+    }
+
+    /// Whether it is a ConnectX's second PCI function, through which a GPU reaches that NIC.
+    pub fn is_data_direct(&self) -> bool {
+        self.vendor() == Fact::Known(MELLANOX) && self.model() == Fact::Known(0x2100)
+    }
+
     /// For a VF, its physical function.
     pub fn physfn(&self) -> Fact<PciAddress> {
         self.physfn.get(|| self.read_physfn()).copied()
@@ -210,6 +223,14 @@ impl Function {
             return Fact::Absent;
         }
         Fact::from_read(sys.list(&format!("devices/{}/net", self.path)))
+    }
+
+    fn read_chip_id(&self) -> Fact<String> {
+        let data = self
+            .source
+            .sys
+            .read_whole(&format!("devices/{}/vpd", self.path));
+        Fact::from_read(data).filter_map(|data| vpd::v3_in(&data))
     }
 
     fn read_physfn(&self) -> Fact<PciAddress> {

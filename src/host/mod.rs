@@ -10,10 +10,12 @@ mod driverless;
 mod fact;
 mod function;
 mod gid;
+mod gpu;
 mod guid;
 mod management;
 mod netns;
 mod node;
+mod pairs;
 mod pci_address;
 mod port;
 mod scan;
@@ -22,20 +24,25 @@ mod source;
 mod status;
 mod udev;
 mod uppers;
+mod vpd;
 mod without_pods;
 
 use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::rc::Rc;
 
+use anyhow::Result;
+
 pub use class::{Class, ClassDirectory};
 pub use device::Device;
 pub use fact::Fact;
 pub use function::{Family, Function, Kind};
 pub use gid::{Gid, Holder, Reach};
+pub use gpu::{Gpu, Maker, PROC_DIRECTORY as NVIDIA_DIRECTORY, RenderNode, number_after};
 pub use guid::Guid;
 pub use netns::Network;
 pub use node::{DeviceNumber, NODE_DIR, Node, NodeFile, RDMA_CM, is_file_name};
+pub use pairs::{Pairs, Partner, TOPOLOGY_FILE, TOPOLOGY_VERSION};
 pub use pci_address::PciAddress;
 pub use port::{Link, Port};
 pub use source::Source;
@@ -69,6 +76,8 @@ pub struct Host {
     in_transit: OnceCell<Option<String>>,
     udev_links: OnceCell<Vec<UdevLink>>,
     is_exclusive: OnceCell<bool>,
+    gpus: gpu::Gpus,
+    pairs: OnceCell<Pairs>,
 }
 
 impl Host {
@@ -114,6 +123,42 @@ impl Host {
                 .cloned(),
             None => self.function_behind(&format!("bus/pci/devices/{address}")),
         }
+    }
+
+    /// The function whose directory this is, below `/sys/devices`.
+    pub fn function_at(&self, path: &str) -> Function {
+        let all = self.pci_functions.get().map_or(&[][..], Vec::as_slice);
+        let position = all.binary_search_by_key(&path, Function::path).ok();
+        match position.and_then(|position| all.get(position)) {
+            Some(known) => known.clone(),
+            None => Function::at(&self.source, path.to_owned()),
+        }
+    }
+
+    pub fn data_direct_functions(&self) -> Vec<&Function> {
+        let functions = self.pci_functions().iter();
+        functions.filter(|it| it.is_data_direct()).collect()
+    }
+
+    /// The pairs that a snapshot has recorded, or else those of this machine's topology file.
+    pub fn pairs(&self) -> Result<&Pairs> {
+        if let Some(pairs) = self.pairs.get().or(self.source.pairs.as_ref()) {
+            return Ok(pairs);
+        }
+        let installed = Pairs::installed()?;
+        Ok(self.pairs.get_or_init(|| installed))
+    }
+
+    /// The pairs that are this very host's: for a snapshot, only those that it has recorded.
+    pub fn own_pairs(&self) -> Result<Pairs> {
+        if self.source.is_live() {
+            return self.pairs().cloned();
+        }
+        Ok(self.pairs.get().cloned().unwrap_or_default())
+    }
+
+    pub fn set_pairs(&mut self, pairs: Pairs) {
+        self.pairs = pairs.into();
     }
 
     pub fn rdma_cm(&self) -> Option<&Node> {

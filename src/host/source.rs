@@ -14,7 +14,7 @@ use super::addresses::Addresses;
 use super::class::node_attribute;
 use super::directory::Directory;
 use super::netns::{self, Network};
-use super::{Function, Holder, Node, is_file_name};
+use super::{Function, Holder, Pairs, is_file_name};
 
 /// The directories are held open, so they stay the host's after the hook enters a container.
 /// The default has nothing to read, and stands behind a snapshot.
@@ -26,6 +26,7 @@ pub struct Source {
     pub(super) container_sys: Option<Directory>,
     addresses: Addresses,
     heeds_own_cgroup: bool,
+    pub(super) pairs: Option<Pairs>,
 }
 
 impl Source {
@@ -85,15 +86,24 @@ impl Source {
         self.container_sys.as_ref().unwrap_or(&self.sys)
     }
 
-    /// Whether sysfs lacks this path. Behind a snapshot there is no sysfs, and nothing is missing.
+    /// Takes these in the place of the topology file's.
+    pub fn set_pairs(&mut self, pairs: Pairs) {
+        self.pairs = Some(pairs);
+    }
+
+    /// Whether there is a machine behind it, and not a snapshot.
+    pub(super) fn is_live(&self) -> bool {
+        self.sys.descriptor().is_ok()
+    }
+
     pub(super) fn is_missing(&self, path: &str) -> bool {
-        self.sys.descriptor().is_ok() && self.sys.stat(path) == Err(Errno::ENOENT)
+        self.is_live() && self.sys.stat(path) == Err(Errno::ENOENT)
     }
 
     /// `access` asks the cgroup without entering the driver. A file's mode gives another error.
-    pub(super) fn is_denied(&self, node: &Node) -> bool {
+    pub(super) fn is_denied(&self, path: &str) -> bool {
         let read_and_write = AccessFlags::R_OK | AccessFlags::W_OK;
-        self.heeds_own_cgroup && access(node.path().as_str(), read_and_write) == Err(Errno::EPERM)
+        self.heeds_own_cgroup && access(path, read_and_write) == Err(Errno::EPERM)
     }
 
     pub(super) fn holder_of(&self, gid: Ipv6Addr) -> Holder {

@@ -69,12 +69,12 @@ impl Spec {
         let mut devices = Vec::new();
         let mut warnings = Vec::new();
         for offer in &offers.by_name {
-            if is_device_name(offer.name) && names.insert(offer.name) {
+            if is_device_name(&offer.name) && names.insert(&offer.name) {
                 devices.push(SpecDevice::of(offer));
             } else {
                 warnings.push(format!(
                     "left {} out of the spec: CDI does not take that name, or it is taken",
-                    quote(offer.name)
+                    quote(&offer.name)
                 ));
             }
         }
@@ -135,7 +135,7 @@ impl SpecDevice {
             edits.variables.push((GIVEN_DEVICES, String::new()));
         }
         Self {
-            name: offer.name.to_owned(),
+            name: offer.name.clone(),
             container_edits: ContainerEdits::of(&edits),
         }
     }

@@ -10,8 +10,8 @@ use serde::Deserialize;
 use super::annotations::Annotations;
 use super::json::{or_default, parse_object};
 use super::process::Process;
-use crate::decide::{Container, DeviceRule, NewNode, Passed, Runtime};
-use crate::host::{DeviceNumber, NODE_DIR, Network, is_file_name};
+use crate::decide::{Container, DeviceRule, GpuNodes, GpuSigns, NewNode, Passed, Runtime};
+use crate::host::{DeviceNumber, NODE_DIR, Network, is_file_name, number_after};
 
 /// Lists the nodes and rules that were added. It is kept as the `env` of the `finish` hook, which
 /// needs one anyway: without it, a hook inherits its environment.
@@ -156,6 +156,7 @@ impl Config {
             uses_cdi: self.hooks.create_runtime.iter().any(Hook::is_from_cdi_spec),
             memlock: self.process.memlock(is_in_hosts_user_namespace),
             passed: self.passed(),
+            gpus: GpuSigns::Config(self.gpu_nodes()),
         }
     }
 
@@ -215,6 +216,40 @@ impl Config {
         let mut paths = devices.chain(self.mounts.iter().map(|mount| &mount.destination));
         self.mount_on("/dev").is_some_and(Mount::is_from_host)
             || paths.any(|path| path.to_string_lossy().starts_with(&start))
+    }
+
+    fn gpu_nodes(&self) -> GpuNodes {
+        let mut nodes = GpuNodes {
+            every_render_node: self.mount_on("/dev/dri").is_some_and(Mount::is_from_host),
+            ..GpuNodes::default()
+        };
+        for number in self
+            .linux
+            .devices
+            .iter()
+            .filter_map(Device::character_number)
+        {
+            match (number.major, number.minor) {
+                // The last two are nvidia-modeset and nvidiactl.
+                (195, minor @ ..254) => nodes.nvidia_minors.insert(minor),
+                (226, minor) => nodes.render_minors.insert(minor),
+                _ => continue,
+            };
+        }
+        // A rootless engine mounts the nodes instead.
+        for source in self
+            .mounts
+            .iter()
+            .filter_map(|it| it.source.as_ref()?.to_str())
+        {
+            nodes
+                .nvidia_minors
+                .extend(number_after("/dev/nvidia", source));
+            nodes
+                .render_minors
+                .extend(number_after("/dev/dri/renderD", source));
+        }
+        nodes
     }
 
     /// Those that precreate has added, and those that our CDI spec offers.

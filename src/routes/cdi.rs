@@ -15,12 +15,8 @@ pub fn run(destination: Option<&Path>, policy_path: Option<&Path>) -> Result<()>
     let host = Host::this_machine()?;
     let policy = policy_file::load(policy_path)?;
     let offers = Offers::of(&host, &policy)?;
-    if let Some(warning) = offers.everything.warning() {
-        log::warn!("{warning}");
-    }
-
-    let (spec, warnings) = Spec::of(&offers, &OwnCall::new(policy_path)?);
-    for warning in warnings {
+    let (spec, left_out) = Spec::of(&offers, &OwnCall::new(policy_path)?);
+    for warning in offers.warnings.iter().chain(&left_out) {
         log::warn!("{warning}");
     }
     output::print_or_write(destination, &output::json(&spec)?)

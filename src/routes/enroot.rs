@@ -15,7 +15,8 @@ use anyhow::{Context, Result};
 
 use super::asking;
 use crate::apply::Inside;
-use crate::decide::{Container, GIVEN_DEVICES, Runtime, Variables};
+use crate::decide::{Container, GIVEN_DEVICES, GpuSigns, Runtime, Variables};
+use crate::host::Source;
 use crate::logging::Log;
 use crate::{limits, process};
 
@@ -37,7 +38,10 @@ pub fn run(policy_path: Option<&Path>, log: &mut Log) -> Result<()> {
         log.names
             .push(("container", name.to_string_lossy().into_owned()));
     }
-    let container = Container::new(Runtime::Enroot, is_superuser());
+    let container = Container {
+        gpus: GpuSigns::Enroot(rootfs.clone()),
+        ..Container::new(Runtime::Enroot, is_superuser())
+    };
     let Some((request, policy)) = asking::request_and_policy(&variables, reading, &container, log)?
     else {
         return Ok(());
@@ -47,7 +51,8 @@ pub fn run(policy_path: Option<&Path>, log: &mut Log) -> Result<()> {
         "ENROOT_ROOTFS is not set: this command is for enroot to run; `rdma-hook try` runs it by \
          hand",
     )?;
-    let answers = Inside::already(&rootfs)?.serve(&container, &request, &policy, log)?;
+    let answers = Inside::already(&rootfs, Source::in_own_cgroup()?)?
+        .serve(&container, &request, &policy, log)?;
     environment_file.add(&answers)
 }
 

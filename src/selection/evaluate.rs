@@ -6,8 +6,11 @@ use std::rc::Rc;
 use anyhow::Result;
 
 use super::names::Names;
-use super::{Author, Groups, Hit, Match, Members, Part, Scope, Selection, Term, missing, near};
-use crate::host::{Device, Host};
+use super::{
+    Author, Candidates, Groups, Hit, Match, Members, NearTrail, Part, Scope, Selection, Term,
+    missing,
+};
+use crate::host::{Device, Function, Host};
 
 /// Finds the devices of one host that terms match.
 pub struct Evaluator<'host, 'a> {
@@ -15,6 +18,10 @@ pub struct Evaluator<'host, 'a> {
     groups: &'a Groups,
     /// Says which devices `near=` chooses among.
     is_within_reach: &'a dyn Fn(&Device) -> bool,
+    pub near_candidates: Candidates,
+    /// What `near=gpus` is near to. At first that is every GPU of the host.
+    pub gpus: Option<Vec<Function>>,
+    pub near_trail: NearTrail,
     /// Says which devices `allocated` matches. At first there are none.
     pub is_allocated: &'a dyn Fn(&Device) -> bool,
     /// Says which properties count as unknown, to find the devices that fail on those alone.
@@ -34,6 +41,9 @@ impl<'host, 'a> Evaluator<'host, 'a> {
             host,
             groups,
             is_within_reach,
+            near_candidates: Candidates::All,
+            gpus: None,
+            near_trail: NearTrail::default(),
             is_allocated: &|_| false,
             is_in_doubt: &|_| false,
             names: Names::of(host),
@@ -78,10 +88,18 @@ impl<'host, 'a> Evaluator<'host, 'a> {
         }
         // `near=` comes last, so that it chooses among what the other parts leave.
         for part in &term.parts {
-            if let Part::Near(address) = part {
-                hits.retain(|hit| (self.is_within_reach)(hit.device));
-                hits = near::nearest(self.host.pci_function(*address), hits);
-            }
+            let targets = match part {
+                Part::Near(address) => Vec::from_iter(self.host.pci_function(*address)),
+                Part::NearGpus => self
+                    .gpus
+                    .get_or_insert_with(|| every_gpu(self.host))
+                    .clone(),
+                _ => continue,
+            };
+            hits.retain(|hit| (self.is_within_reach)(hit.device));
+            hits = self
+                .near_trail
+                .nearest(self.host, &targets, &hits, self.near_candidates)?;
         }
         Ok(hits)
     }
@@ -191,9 +209,15 @@ impl<'host, 'a> Evaluator<'host, 'a> {
             | Part::Glob(_)
             | Part::AnyOf(_)
             | Part::Near(_)
+            | Part::NearGpus
             | Part::Group(_) => Match::Yes,
         }
     }
+}
+
+fn every_gpu(host: &Host) -> Vec<Function> {
+    let gpus = host.gpus().into_iter();
+    gpus.map(|gpu| gpu.function.clone()).collect()
 }
 
 /// sysfs names the PCI driver, while people often know the RDMA driver above it.

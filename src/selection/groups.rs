@@ -62,6 +62,11 @@ impl Groups {
         parts
     }
 
+    /// Whether `selection`, or a group that it leads to, has `near=gpus`.
+    pub fn depends_on_gpus(&self, selection: &Selection) -> bool {
+        self.parts_behind(selection).contains(&&Part::NearGpus)
+    }
+
     pub fn nesting_check(&self) -> NestingCheck<'_> {
         NestingCheck {
             groups: self,

@@ -59,6 +59,12 @@ impl<'host> Hit<'host> {
             matched: Match::Yes,
         }
     }
+
+    /// Sorts by index. Of a device that turns up twice, the surer hit stays.
+    pub(super) fn put_in_order(hits: &mut Vec<Self>) {
+        hits.sort_by_key(|hit| (hit.device.index, hit.matched.negated()));
+        hits.dedup_by_key(|hit| hit.device.index);
+    }
 }
 
 /// How each of a host's devices matches a whole selection.

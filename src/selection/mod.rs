@@ -8,6 +8,7 @@ mod matches;
 mod missing;
 mod names;
 mod near;
+mod near_terms;
 mod parse;
 mod words;
 
@@ -20,6 +21,8 @@ pub use evaluate::Evaluator;
 pub use groups::Groups;
 pub use matches::{Hit, Match, Members};
 pub use names::Author;
+pub use near::{Ruler, Tie};
+pub use near_terms::{Candidates, NearTrail};
 pub use parse::is_quote;
 
 /// The default is `none`, which selects no device.
@@ -57,6 +60,7 @@ pub enum Part {
     State(&'static str),
     MinRate(f64),
     Near(PciAddress),
+    NearGpus,
     Allocated,
     Group(String),
 }

@@ -59,9 +59,7 @@ impl<'host> Names<'host> {
             Part::Guid(guid) => self.table(&self.guids, guid_of).find(guid),
             _ => return None,
         };
-        // A device can turn up twice, and then the surer hit is the one that stays.
-        hits.sort_by_key(|hit| (hit.device.index, hit.matched.negated()));
-        hits.dedup_by_key(|hit| hit.device.index);
+        Hit::put_in_order(&mut hits);
         Some(hits)
     }
 

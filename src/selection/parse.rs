@@ -237,9 +237,12 @@ fn parse_property(property: &str, value: &str) -> Result<Part> {
             Ok(rate) if rate.is_finite() && rate >= 0.0 => Part::MinRate(rate),
             _ => bail!("min-rate takes Gb/s as a plain number such as 400"),
         },
+        "near" if matches!(value, "gpus" | "gpu") => Part::NearGpus,
         "near" => match PciAddress::parse(value) {
             Some(address) => Part::Near(address),
-            None => bail!("near takes a PCI address such as 0000:1b:00.0"),
+            None => bail!(
+                "near takes a PCI address such as 0000:1b:00.0, or gpus for the container's own"
+            ),
         },
         _ if property.starts_with(NEGATIONS) || property.ends_with('!') => bail!("{EXCLUDE}"),
         _ => bail!(

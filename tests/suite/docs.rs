@@ -28,6 +28,12 @@ fn the_readmes_list_is_the_real_output() {
 }
 
 #[test]
+fn the_table_of_gpus_is_the_real_output() {
+    let table = on_snapshot(&fixture("gb300-infiniband"), "", &["topology"], &[]).ok();
+    assert_has(&first_block("docs/gpus.md", "console"), &[&table.stdout]);
+}
+
+#[test]
 fn each_recipe_gives_as_many_devices_as_it_says() {
     let page = page("docs/selection.md");
     let recipes: Vec<_> = page

@@ -42,7 +42,10 @@ fn live(host: &Host) -> Vec<String> {
 fn a_healthy_node_gets_no_warning() {
     for name in [
         "dgx-h100",
-        "gb300-infiniband",
+        "dgx-a100",
+        "oci-h100",
+        "aws-p4d",
+        "pcie-4gpu-1nic",
         "aws-b200",
         "intel-e810",
         "bluefield",
@@ -55,6 +58,9 @@ fn a_healthy_node_gets_no_warning() {
         live(&Host::named("roce-kubernetes")),
         ["note exclusive-mode"]
     );
+    for name in ["gb300-infiniband", "azure-ndv5"] {
+        assert_eq!(live(&Host::named(name)), ["note topology-needed"], "{name}");
+    }
     assert_eq!(live(&Host::named("no-rdma")), ["note no-devices"]);
 }
 
@@ -105,6 +111,7 @@ fn faults_of_ports() {
             "warning port-down 0010:03:00.4",
             "warning port-down 0012:03:00.4",
             "warning port-down 0017:01:00.0",
+            "note topology-needed",
         ]
     );
     let (infiniband, roce) = (

@@ -1,6 +1,6 @@
 //! The selection language, through `plan`.
 
-use crate::support::{Ran, changed, fixture, on_snapshot, words};
+use crate::support::{Ran, fixture, on_snapshot, words};
 
 fn plan(host: &str, selection: &str, variables: &[(&str, &str)]) -> Ran {
     on_snapshot(
@@ -258,16 +258,6 @@ fn near_goes_from_switch_to_root_complex_to_numa_node() {
             ("near=1b:00.0,near=43:00.0", "mlx5_0 mlx5_3"),
         ],
     );
-    let held = changed("dgx-h100", "device mlx5_0 ", "device mlx5_0 held ");
-    let given = &on_snapshot(
-        &held,
-        "",
-        &["plan", "--json", "near=1b:00.0+min-rate=400"],
-        &[],
-    )
-    .quietly()
-    .json()["given"];
-    assert_eq!(words(given, ""), "mlx5_3 mlx5_4 mlx5_5");
 }
 
 #[test]

@@ -86,8 +86,8 @@ fn one_saved_on_windows_or_indented_in_a_mail_reads_the_same() {
 
 #[test]
 fn a_newer_version_and_what_is_no_snapshot_get_clear_messages() {
-    on_snapshot("rdma-hook snapshot 2\nhologram x", "", &["list"], &[])
-        .refuses(&["version 2", "upgrade rdma-hook"]);
+    on_snapshot("rdma-hook snapshot 3\nhologram x", "", &["list"], &[])
+        .refuses(&["version 3", "upgrade rdma-hook"]);
     for text in ["", "{}", "rdma-hook snapshot 0"] {
         on_snapshot(text, "", &["list"], &[]).refuses(&["not a snapshot"]);
     }

@@ -6,6 +6,7 @@ mod finding;
 mod policy;
 mod report;
 mod setup;
+mod topology;
 mod user_files;
 
 use std::path::Path;
@@ -24,7 +25,7 @@ use report::Diagnosis;
 
 pub fn run(args: &DoctorArgs, policy_path: Option<&Path>) -> Result<ExitCode> {
     // Run in a job, it still judges the whole node.
-    let host = match &args.report.snapshot {
+    let mut host = match &args.report.snapshot {
         Some(path) => snapshot::load(path)?,
         None => Host::this_machine()?,
     };
@@ -46,6 +47,9 @@ pub fn run(args: &DoctorArgs, policy_path: Option<&Path>) -> Result<ExitCode> {
         not_run.push("config");
     }
 
+    findings.extend(topology::check(&host, &policy));
+    // The other checks must not fail on a topology file that has been reported.
+    host.set_pairs(host.own_pairs().unwrap_or_default());
     findings.extend(expectations::check(&host, &policy)?);
     findings.extend(policy::check(&host, &policy)?);
     findings.extend(devices::check(&host, &policy)?);

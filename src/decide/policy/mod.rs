@@ -165,7 +165,8 @@ impl Policy {
         Evaluator::new(host, &self.groups, &|_| true).members(&self.allow)
     }
 
-    /// Each group's name, with the devices that a request for it would be given.
+    /// Each group's name, with the devices that a request for it would be given. `near=gpus` counts
+    /// every GPU.
     pub fn usable_members_of_groups<'a>(
         &'a self,
         host: &'a Host,

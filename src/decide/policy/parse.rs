@@ -13,6 +13,7 @@ use toml::de::{DeTable, DeValue};
 use super::{Expectation, Grant, Management, OnUnavailable, Policy, RealRuntime};
 use crate::decide::Requirement;
 use crate::host::is_file_name;
+use crate::limits;
 use crate::logging::Level;
 use crate::phrase::{joined, quote, suggestion};
 use crate::selection::Selection;
@@ -86,6 +87,14 @@ impl Policy {
                     .check_groups_exist(selection)
                     .with_context(|| file.place(key, &value.span()))?;
             }
+        }
+        if let Some(value) = table.get_ref().get("allow") {
+            ensure!(
+                !policy.groups.depends_on_gpus(&policy.allow),
+                "{}: near=gpus depends on the container, which must not shape the policy; use it \
+                 in \"default\", or name a GPU's address",
+                file.place("allow", &value.span())
+            );
         }
         let expect = table.get_ref().get("expect");
         for (key, value) in expect
@@ -226,11 +235,7 @@ impl File<'_> {
     }
 
     fn lines_before(&self, span: &Range<usize>) -> usize {
-        self.text
-            .bytes()
-            .take(span.start)
-            .filter(|&byte| byte == b'\n')
-            .count()
+        limits::line_at(self.text.as_bytes(), span.start) - 1
     }
 }
 

@@ -12,7 +12,7 @@ impl Policy {
     pub fn salvage(text: &str) -> Self {
         let mut policy = Self::default();
         let mut is_in_groups = false;
-        for line in text.lines() {
+        for line in text.split(['\n', '\r']) {
             let before_comment = line.split('#').next().unwrap_or_default();
             match before_comment.split_once(['=', ':']) {
                 Some((key, _)) if !is_in_groups => policy.salvage_line(&bare_word(key), line),
@@ -47,7 +47,10 @@ impl Policy {
 /// The runtime may be a sandbox, so any line that might name one counts, even in the wrong table.
 fn salvage_runtime(text: &str) -> RealRuntime {
     let mut found = RealRuntime::Usual;
-    for line in text.lines().filter(|line| might_name_runtime(line)) {
+    for line in text
+        .split(['\n', '\r'])
+        .filter(|line| might_name_runtime(line))
+    {
         let mut alone = Policy::default();
         alone.salvage_line("runtime", line);
         let contradicts = found != RealRuntime::Usual && found != alone.runtime;

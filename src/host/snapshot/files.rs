@@ -1,12 +1,13 @@
-//! The `/sys` and `/dev/infiniband` that a snapshot describes, as a list of files to make.
+//! The `/sys`, `/dev/infiniband` and `/proc/driver` that a snapshot describes, as a list of files
+//! to make.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 
 use crate::host::status::Listing;
 use crate::host::{
-    Class, Device, DeviceNumber, Fact, Function, Gid, Host, Link, NODE_DIR, Node, NodeFile, Port,
-    Reach,
+    Class, Device, DeviceNumber, Fact, Function, Gid, Host, Link, NODE_DIR, NVIDIA_DIRECTORY, Node,
+    NodeFile, Port, Reach, vpd,
 };
 
 /// Nobody but root can make a device node, so `/dev/null` stands in for each, and sysfs states its
@@ -20,7 +21,7 @@ const STAND_IN_WITH_WRONG_NUMBER: &str = "zero";
 pub struct Files {
     pub directories: BTreeSet<String>,
     /// Each with its content.
-    pub attributes: BTreeMap<String, String>,
+    pub attributes: BTreeMap<String, Vec<u8>>,
     /// Each with the name in `/dev` of the device that stands in for it.
     pub nodes: BTreeMap<String, &'static str>,
     /// Each with its target.
@@ -40,11 +41,9 @@ impl Files {
         let is_shared = if host.is_exclusive() { "N" } else { "Y" };
         files.attribute("/sys/module/ib_core/parameters", "netns_mode", is_shared);
         for function in host.pci_functions() {
-            files.place_on_bus(function);
-        }
-        for function in host.cards_without_driver() {
             files.function(function);
         }
+        files.gpus(host);
         for device in host.devices() {
             files.device(device);
         }
@@ -69,7 +68,7 @@ impl Files {
         files
     }
 
-    /// Makes as much of a PCI function as `near=` reads, and returns its directory.
+    /// Returns its directory.
     fn place_on_bus(&mut self, function: &Function) -> Option<String> {
         let directory = format!("/sys/devices/{}", function.pci_path()?);
         self.link_in_sys(
@@ -95,6 +94,13 @@ impl Files {
             function.class().map(|class| pci_id(class) + "00"),
         );
         self.fact(&directory, "sriov_totalvfs", function.total_vfs());
+        match function.chip_id() {
+            Fact::Known(id) => {
+                self.attributes
+                    .insert(format!("{directory}/vpd"), vpd::with_v3(id));
+            }
+            not_known => self.fact(&directory, "vpd", not_known),
+        }
         if let Fact::Known(pf) = function.physfn() {
             self.link(format!("{directory}/physfn"), format!("../{pf}"));
         }
@@ -102,6 +108,21 @@ impl Files {
             let driver = format!("/sys/bus/pci/drivers/{driver}");
             self.link_in_sys(&format!("{driver}/{address}"), &directory);
             self.link_in_sys(&format!("{directory}/driver"), &driver);
+        }
+    }
+
+    fn gpus(&mut self, host: &Host) {
+        for gpu in host.nvidia_gpus() {
+            let information = gpu.information().cloned().unwrap_or_default();
+            let directory = format!("{NVIDIA_DIRECTORY}/gpus/{}", gpu.address);
+            self.attribute(&directory, "information", information.text());
+        }
+        for node in host.render_nodes() {
+            if let Some(gpu) = host.pci_function(node.gpu) {
+                let entry = format!("/sys/devices/{}/drm/renderD{}", gpu.path(), node.minor);
+                self.link_in_sys(&format!("/sys/class/drm/renderD{}", node.minor), &entry);
+                self.directories.insert(entry);
+            }
         }
     }
 
@@ -246,7 +267,7 @@ impl Files {
     fn attribute(&mut self, directory: &str, name: &str, value: impl Display) {
         self.directories.insert(directory.to_owned());
         self.attributes
-            .insert(format!("{directory}/{name}"), format!("{value}\n"));
+            .insert(format!("{directory}/{name}"), format!("{value}\n").into());
     }
 
     /// A relative link, as sysfs makes them.

@@ -2,6 +2,7 @@
 
 mod fields;
 mod files;
+mod gpus;
 mod guids;
 mod parse;
 mod write;
@@ -20,7 +21,7 @@ pub use write::write;
 
 const HEADER: &str = "rdma-hook snapshot";
 /// Every version up to this one must stay readable.
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 /// The value of a field whose attribute could not be read.
 const UNREADABLE: &str = "?";

@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::fields::{Fields, Interfaces, file_name, hexadecimal, octal, parsed, short_text};
+use super::gpus::GpuLines;
 use super::{HEADER, LISTINGS, UNREADABLE, VERSION, usual_mode};
 use crate::host::directory::natural_order;
 use crate::host::status::{Identity, Listing};
@@ -76,6 +77,7 @@ struct Reader {
     without_verbs: Vec<WithoutVerbs>,
     pci_functions: Vec<Function>,
     capability_nodes: Vec<Node>,
+    gpu_lines: GpuLines,
     udev_links: Vec<UdevLink>,
     /// What may appear only once, as keyword and subject.
     seen: BTreeSet<(&'static str, String)>,
@@ -101,6 +103,14 @@ impl Reader {
             "device" => self.device(subject, &mut fields)?,
             "node" => self.node(subject, &mut fields)?,
             "port" => self.ports(subject, &mut fields)?,
+            "gpu" => {
+                let parent = self
+                    .current
+                    .as_ref()
+                    .context("a gpu must follow its function")?;
+                self.gpu_lines.gpu(subject, &parent.function, &mut fields)?
+            }
+            "pair" => self.gpu_lines.pair(subject, &mut fields)?,
             "link" => self.link(subject, &mut fields)?,
             _ => bail!("unknown keyword {}", quote(keyword)),
         }
@@ -146,6 +156,7 @@ impl Reader {
         function.numa = fields.fact("numa", parsed)?.into();
         function.physfn = Fact::from(fields.value("physfn", parsed)?).into();
         function.total_vfs = fields.fact("total-vfs", parsed)?.into();
+        function.chip_id = fields.fact("vpd-v3", short_text)?.into();
         self.current = Some(FunctionRecord {
             function,
             interfaces: fields.interfaces()?,
@@ -374,6 +385,10 @@ impl Reader {
         self.udev_links.sort_unstable();
         host.without_verbs = self.without_verbs.into();
         host.pci_functions = self.pci_functions.into();
+        if !self.gpu_lines.pairs.0.is_empty() {
+            host.set_pairs(self.gpu_lines.pairs.clone());
+        }
+        host.gpus = self.gpu_lines.lists();
         host.capability_nodes = self.capability_nodes.into();
         host.udev_links = self.udev_links.into();
         Ok(host)

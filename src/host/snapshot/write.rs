@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use super::{GuidReplacements, HEADER, LISTINGS, UNREADABLE, VERSION, usual_mode};
-use crate::host::{Device, Fact, Function, Host, Link, Node, NodeFile, Port, Reach};
+use crate::host::{
+    Device, Fact, Function, Gpu, Host, Kind, Link, MELLANOX, Node, NodeFile, Port, Reach,
+    RenderNode,
+};
 
 /// What is written below one `function` line.
 struct Section<'a> {
@@ -15,10 +18,12 @@ struct Section<'a> {
     names_without_verbs: Vec<&'a str>,
 }
 
+/// A topology file with errors is left out: `doctor` is there to report it.
 pub fn write(host: &Host, guids: &GuidReplacements) -> String {
     let mut writer = Writer {
         text: format!("{HEADER} {VERSION}"),
         guids,
+        has_data_direct: !host.data_direct_functions().is_empty(),
     };
     writer.line(
         0,
@@ -51,9 +56,21 @@ pub fn write(host: &Host, guids: &GuidReplacements) -> String {
     if others.peek().is_some() {
         writer.text.push_str("\n\n# Other PCI functions, for near=");
     }
+    let gpus = host.gpus();
     for function in others {
-        writer.line(0, "function", function.path());
-        writer.fact("numa", function.numa());
+        writer.function(function);
+        if let Some(gpu) = gpus
+            .iter()
+            .find(|gpu| gpu.function.path() == function.path())
+        {
+            writer.gpu(gpu, host.render_nodes());
+        }
+    }
+    for (gpu, partners) in host.own_pairs().unwrap_or_default().0 {
+        writer.line(0, "pair", gpu);
+        for partner in partners {
+            writer.word(guids.in_name(&partner.to_string()));
+        }
     }
 
     if !host.udev_links().is_empty() {
@@ -103,11 +120,12 @@ fn section_of<'a, 'map>(
 struct Writer<'a> {
     text: String,
     guids: &'a GuidReplacements,
+    /// Only then are the chips' ids of use.
+    has_data_direct: bool,
 }
 
 impl Writer<'_> {
-    fn section(&mut self, section: &Section) {
-        let function = section.function;
+    fn function(&mut self, function: &Function) {
         self.line(0, "function", function.path());
         self.field("driver", function.driver().known());
         self.fact("vendor", function.vendor().map(four_digits));
@@ -118,7 +136,32 @@ impl Writer<'_> {
         if function.total_vfs() != Fact::Known(0) {
             self.fact("total-vfs", function.total_vfs());
         }
-        if !function.is_parentless() {
+        let is_mellanox = function.vendor() == Fact::Known(MELLANOX);
+        if self.has_data_direct && is_mellanox && function.is(Kind::Pf) {
+            self.fact(
+                "vpd-v3",
+                function.chip_id().map(|id| self.guids.of_chip_id(id)),
+            );
+        }
+    }
+
+    fn gpu(&mut self, gpu: &Gpu, render_nodes: &[RenderNode]) {
+        self.line(2, "gpu", gpu.maker.name());
+        if let Some(information) = gpu.information() {
+            self.field("minor", information.minor);
+            self.field(
+                "uuid",
+                information.uuid.as_ref().map(|it| self.guids.of_uuid(it)),
+            );
+        }
+        for node in render_nodes.iter().filter(|node| node.gpu == gpu.address) {
+            self.field("render", Some(node.minor));
+        }
+    }
+
+    fn section(&mut self, section: &Section) {
+        self.function(section.function);
+        if !section.function.is_parentless() {
             self.interfaces(section.interfaces, section.upper_interfaces);
         }
         for device in &section.devices {

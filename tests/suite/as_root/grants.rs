@@ -118,3 +118,47 @@ fn a_thousand_devices_under_cgroup_v2_with_a_thousand_open_files() {
             .prints(&expected);
     }
 }
+
+/// The names that an enroot container gets when it is started in a cgroup that allows every device
+/// but these minors, as Slurm's does. runc makes the cgroup, and a hook of its joins that.
+fn near_gpus_with_denied(host: &Host, major: u32, minors: &[u32], variables: &str) -> String {
+    let mut bundle = Bundle::new(host, &[])
+        .with("linux/resources/devices/0/allow", json!(true))
+        .running("true");
+    for minor in minors {
+        let rule = json!({
+            "allow": false, "type": "c", "major": major, "minor": minor, "access": "rwm",
+        });
+        bundle = bundle.plus("linux/resources/devices", rule);
+    }
+    let job = format!(
+        "for procs in /sys/fs/cgroup/devices/{0}/cgroup.procs /sys/fs/cgroup/{0}/cgroup.procs
+         do [ ! -e $procs ] || echo $$ >$procs; done
+         {variables} RDMA_VISIBLE_DEVICES=near=gpus \
+         enroot-start printenv RDMA_HOOK_DEVICES >/run/scratch/given 2>&1",
+        bundle.id
+    );
+    let hook = json!({ "path": "/bin/sh", "args": ["sh", "-c", job] });
+    bundle.plus("hooks/prestart", hook).runc().succeeds();
+    host.read("/run/scratch/given").trim().to_owned()
+}
+
+#[test]
+#[ignore = "needs root and runc"]
+fn a_jobs_cgroup_tells_its_gpus_by_their_minors() {
+    in_both_hierarchies(&fixture("dgx-h100"), |host| {
+        let given = |minors, variables| near_gpus_with_denied(host, 195, minors, variables);
+        let all_but_two = [1, 2, 3, 4, 5, 6];
+        assert_eq!(
+            given(&all_but_two, "SLURM_GPUS_ON_NODE=2"),
+            "mlx5_3,mlx5_10"
+        );
+        assert_eq!(given(&all_but_two, "NVIDIA_VISIBLE_DEVICES=1"), "mlx5_10");
+        assert_has(&given(&[0, 1, 2, 3, 4, 5, 6, 7], ""), &["has no GPU"]);
+    });
+    in_both_hierarchies(&fixture("pcie-4gpu-1nic"), |host| {
+        let given = |minors| near_gpus_with_denied(host, 226, minors, "");
+        assert_eq!(given(&[128, 129, 130]), "mlx5_0");
+        assert_has(&given(&[128, 129, 130, 131]), &["has no GPU"]);
+    });
+}

@@ -151,3 +151,22 @@ fn without_mount_setattr_the_mounts_are_the_same() {
         ],
     );
 }
+
+#[test]
+#[ignore = "needs root and strace"]
+fn gpus_are_looked_for_only_when_asked_and_woken_only_when_needed() {
+    let host = Host::with_real_nodes(&fixture("dgx-h100"));
+    let trace_of = |selection: &str| {
+        let start =
+            format!("RDMA_VISIBLE_DEVICES={selection} strace -f -o trace enroot-start true");
+        host.sh(&start).succeeds();
+        host.read("/run/scratch/trace")
+    };
+    let all = trace_of("all");
+    for absent in ["driver/nvidia", "topology", "\"class/drm", "/dev/nvidia"] {
+        assert!(!all.contains(absent), "{absent}");
+    }
+    let near = trace_of("near=gpus");
+    assert_has(&near, &["driver/nvidia", "topology.toml"]);
+    assert!(!near.contains("/information") && !near.contains("/vpd"));
+}

@@ -1,0 +1,114 @@
+//! `topology`: each GPU with its nearest devices, and the file that records them.
+
+pub mod data_direct;
+mod nccl;
+mod record;
+mod report;
+
+use anyhow::{Result, ensure};
+
+use super::table::Colour;
+use crate::cli::TopologyArgs;
+use crate::host::{Device, Gpu, Host, Pairs, Partner, TOPOLOGY_FILE};
+use crate::output;
+use crate::selection::{Hit, Ruler, Tie};
+
+/// A GPU with its nearest devices, whatever their status and the policy.
+pub struct Neighbours<'a> {
+    pub gpu: &'a Gpu,
+    pub devices: Vec<&'a Device>,
+    pub tie: Tie,
+    /// Names where the pair came from, if not from the PCI tree.
+    source: Option<&'static str>,
+}
+
+impl<'a> Neighbours<'a> {
+    pub fn of(host: &'a Host, gpu: &'a Gpu, partners: &[Partner]) -> Self {
+        let ruler = Ruler::new(host, &gpu.function, partners);
+        let nearest = ruler.nearest(&Vec::from_iter(host.devices().iter().map(Hit::sure)));
+        Self {
+            gpu,
+            tie: nearest
+                .first()
+                .map_or(Tie::Nothing, |hit| ruler.tie(hit.device)),
+            devices: nearest.iter().map(|hit| hit.device).collect(),
+            source: None,
+        }
+    }
+
+    fn why(&self) -> &'static str {
+        self.source.unwrap_or(self.tie.name())
+    }
+}
+
+pub fn run(args: &TopologyArgs) -> Result<()> {
+    let host = super::host_in(args.report.snapshot.as_deref())?;
+    let is_recording = args.output.is_some();
+    // The file in use has no say in its own replacement, which may be wanted because it is wrong.
+    let installed = if is_recording {
+        Pairs::default()
+    } else {
+        host.pairs()?.clone()
+    };
+    let from_nccl = match &args.nccl {
+        Some(path) => nccl::pairs(path, &host)?,
+        None => Pairs::default(),
+    };
+    let from_vpd = pairs_by_vpd(&host, &[&from_nccl, &installed], is_recording)?;
+
+    let sources = [
+        (&from_nccl, "NCCL topology file"),
+        (&installed, Tie::TopologyFile.name()),
+        (&from_vpd, "Data Direct"),
+    ];
+    let mut rows = Vec::new();
+    for gpu in host.gpus() {
+        let first = sources
+            .iter()
+            .find(|(pairs, _)| !pairs.of(gpu.address).is_empty());
+        let mut row = Neighbours::of(
+            &host,
+            gpu,
+            first.map_or(&[], |(pairs, _)| pairs.of(gpu.address)),
+        );
+        row.source = first
+            .map(|(_, name)| *name)
+            .filter(|_| row.tie == Tie::TopologyFile);
+        rows.push(row);
+    }
+
+    if let Some(path) = &args.output {
+        ensure!(
+            !rows.is_empty(),
+            "this host has no GPU, so there is nothing to record"
+        );
+        record::write(path, &rows)?;
+    } else if rows.is_empty() {
+        log::info!("this host has no GPU of NVIDIA's or AMD's");
+    } else if rows
+        .iter()
+        .any(|row| row.tie == Tie::TopologyFile && row.why() != row.tie.name())
+    {
+        log::info!(
+            "the hook uses these pairs only once you record them: add --output {TOPOLOGY_FILE}"
+        );
+    }
+    if args.report.json {
+        output::print(report::json(&rows)?)
+    } else {
+        output::print(report::table(&rows).render(Colour::is_wanted()))
+    }
+}
+
+/// Without root these cannot be had. That matters only for a GPU that no other source names.
+fn pairs_by_vpd(host: &Host, others: &[&Pairs], is_recording: bool) -> Result<Pairs> {
+    let mut gpus = data_direct::gpus_with_one(host);
+    gpus.retain(|(gpu, _)| others.iter().all(|pairs| pairs.of(gpu.address).is_empty()));
+    match data_direct::pairs(host, &gpus) {
+        Err(error) if !is_recording => {
+            log::warn!("{error:#}");
+            Ok(Pairs::default())
+        }
+        other => other,
+    }
+}

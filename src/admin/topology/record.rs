@@ -1,0 +1,58 @@
+//! Writing the topology file.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::Neighbours;
+use crate::host::{PciAddress, TOPOLOGY_VERSION};
+use crate::phrase::{first_few, joined, printable};
+use crate::{limits, output};
+
+const HEADER: &str = "\
+# The RDMA devices of each GPU, for near=. Written by `rdma-hook topology`; you may correct it.
+# A device is its PCI address, which stands for its VFs too, or its RDMA name.
+# A GPU that is not listed gets the devices that are nearest in the PCI tree.
+";
+
+/// A file that is in the way may hold corrections, so it is kept beside the new one.
+pub fn write(path: &Path, rows: &[Neighbours]) -> Result<()> {
+    let text = text(rows);
+    if path.is_file() {
+        let earlier = limits::read_file(path, limits::INSTALLED_FILE)?;
+        if !earlier.is_empty() && earlier != text.as_bytes() {
+            let kept = path.with_added_extension("old");
+            output::replace(&kept, &earlier, None)?;
+            log::info!("kept the earlier file as {}", kept.display());
+        }
+    }
+    output::print_or_write(Some(path), &text)
+}
+
+fn text(rows: &[Neighbours]) -> String {
+    let mut text = format!("{HEADER}version = {TOPOLOGY_VERSION}\n\n[gpus]\n");
+    for (index, row) in rows.iter().enumerate() {
+        if row.devices.is_empty() {
+            continue;
+        }
+        let names = first_few(row.devices.iter().filter_map(|device| device.name()), 8);
+        let addresses = addresses_of(row).into_iter().map(|it| format!("\"{it}\""));
+        text += &format!(
+            "\"{}\" = [{}]  # GPU {index}: {} ({})\n",
+            row.gpu.address,
+            joined(addresses, ", "),
+            printable(&names),
+            row.why()
+        );
+    }
+    text
+}
+
+/// VFs come and go, so their PF is recorded in their place.
+fn addresses_of(row: &Neighbours) -> BTreeSet<PciAddress> {
+    let functions = row.devices.iter().map(|device| &device.function);
+    functions
+        .filter_map(|it| it.carved_from().or(it.pci()))
+        .collect()
+}
