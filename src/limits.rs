@@ -14,6 +14,9 @@ pub const OCI_STATE: usize = 4 * MIB;
 pub const OCI_CONFIG: usize = 16 * MIB;
 pub const ENVIRONMENT_FILE: usize = 16 * MIB;
 pub const POLICY: usize = MIB;
+/// A file of Docker's or containerd's.
+pub const ENGINE_CONFIG: usize = 16 * MIB;
+pub const ENGINE_IMPORTS: usize = 1024;
 pub const INSTALLED_FILE: usize = 256 * MIB;
 /// A file of procfs or of a cgroup. A busy Kubernetes node has a mount table of some megabytes.
 pub const PROC_FILE: usize = 256 * MIB;

@@ -67,3 +67,14 @@ pub fn is_root_outside_too() -> bool {
     let map = String::from_utf8_lossy(map.as_deref().unwrap_or_default());
     map.split_whitespace().eq(["0", "0", "1"])
 }
+
+/// Whether this process has `CAP_SYS_RESOURCE` where it counts, as root in a container may not.
+pub fn may_raise_limits() -> bool {
+    const CAP_SYS_RESOURCE: u64 = 1 << 24;
+
+    let status = limits::read_file(Path::new("/proc/self/status"), limits::PROC_FILE);
+    let status = String::from_utf8_lossy(status.as_deref().unwrap_or_default());
+    let mask = status.lines().find_map(|line| line.strip_prefix("CapEff:"));
+    let capabilities = mask.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok());
+    is_real_root() && capabilities.is_some_and(|it| it & CAP_SYS_RESOURCE != 0)
+}

@@ -51,11 +51,7 @@ fn dispatch(command: Command, policy_path: Option<&Path>, log: &mut Log) -> Resu
         Command::Topology(args) => admin::topology::run(&args)?,
         Command::Snapshot { replace_guids } => admin::snapshot::run(replace_guids)?,
         Command::Labels(args) => admin::labels::run(args.output.as_deref(), policy_path)?,
-        Command::Install {
-            place,
-            stage,
-            refresh,
-        } => admin::install::install(&place, stage, refresh, policy_path)?,
+        Command::Install(args) => admin::install::install(&args, policy_path)?,
         Command::Uninstall(place) => admin::install::uninstall(&place)?,
     }
     Ok(ExitCode::SUCCESS)

@@ -5,11 +5,11 @@ use std::os::fd::AsFd;
 use std::path::Path;
 use std::rc::Rc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::cgroup::{DeviceCgroup, PreparedGrant};
 use super::mirror::Mirror;
-use super::mounts::Mounter;
+use super::mounts::{CoverStyle, Mounter};
 use super::retry::{HostChanged, retry_while_host_changes};
 use super::rootfs::Rootfs;
 use super::{OwnScope, Target};
@@ -17,8 +17,9 @@ use crate::decide::{
     Access, Container, Decision, FoundNodes, InSight, Layout, Memlock, Needs, Policy, Request,
     Requirement, View, decide, scan_for,
 };
-use crate::host::{Host, Source};
+use crate::host::{Host, Source, selinux};
 use crate::logging::Log;
+use crate::phrase::quote;
 use crate::selection::Scope;
 
 pub struct Inside {
@@ -38,7 +39,7 @@ impl Inside {
     /// For a hook that was started in the container's namespaces and cgroup, as enroot's are.
     pub fn already(rootfs: &Path, source: Source) -> Result<Self> {
         let mirror = Mirror::for_this_namespace()?;
-        let mounter = Mounter::new(mirror.as_ref().map(|mirror| mirror.blocks))?;
+        let mounter = Mounter::new(mirror.as_ref().map(Mirror::style).unwrap_or_default())?;
         if let Some(mirror) = &mirror {
             mirror.remove_earlier()?;
         }
@@ -52,10 +53,11 @@ impl Inside {
         target: Target,
         rootfs: &Path,
         system_mounts: &[&str],
+        mount_label: Option<&str>,
         own_cgroups: Option<OwnScope>,
     ) -> Result<Self> {
         // All that must be the host's is opened first.
-        let (mut source, mounter) = (Source::open()?, Mounter::new(None)?);
+        let (mut source, mounter) = (Source::open()?, Mounter::new(labelled(mount_label)?)?);
         source.set_network(target.network());
         let target = Rc::new(target);
         let cgroup = own_cgroups.map(|own| DeviceCgroup::of(Rc::clone(&target), &own));
@@ -179,4 +181,20 @@ impl Inside {
         }
         Ok(())
     }
+}
+
+/// A kernel without SELinux refuses a label, and some engines write one all the same.
+fn labelled(mount_label: Option<&str>) -> Result<CoverStyle> {
+    let label = mount_label.filter(|_| selinux::is_enabled());
+    if let Some(label) = label {
+        ensure!(
+            !label.contains('"'),
+            "linux.mountLabel is {}, which is no SELinux label",
+            quote(label)
+        );
+    }
+    Ok(CoverStyle {
+        blocks: None,
+        label: label.map(str::to_owned),
+    })
 }

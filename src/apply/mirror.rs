@@ -10,7 +10,7 @@ use nix::mount::{MntFlags, MsFlags, mount, umount2};
 use nix::sys::stat::stat;
 use nix::sys::statfs::{TMPFS_MAGIC, statfs};
 
-use super::mounts::{Covers, change_mount, mount_tmpfs, name_of};
+use super::mounts::{CoverStyle, Covers, change_mount, mount_tmpfs, name_of};
 use super::rootfs::COVER_INODES;
 use crate::host::{Class, NODE_DIR};
 
@@ -21,7 +21,7 @@ const LEAST_BLOCKS: u64 = 65_536;
 pub struct Mirror {
     /// The size of this namespace's covers, which comes from its number. A host that is itself a
     /// container has covers at the same paths, and those must stay.
-    pub blocks: u64,
+    blocks: u64,
 }
 
 impl Mirror {
@@ -32,6 +32,13 @@ impl Mirror {
         let is_hosts = stat("/proc/1/ns/mnt").is_ok_and(|hosts| hosts.st_ino == own.st_ino);
         let blocks = LEAST_BLOCKS + own.st_ino % LEAST_BLOCKS;
         Ok((!is_hosts).then_some(Self { blocks }))
+    }
+
+    pub fn style(&self) -> CoverStyle {
+        CoverStyle {
+            blocks: Some(self.blocks),
+            label: None,
+        }
     }
 
     /// Takes off what an earlier run has put on, so that this one finds all of the host's devices.
@@ -68,7 +75,7 @@ impl Mirror {
         }
         // A container that gets no node and has no such directory has no cover for it either.
         if covers.iter().all(|(path, _)| path != NODE_DIR) {
-            if_exists(mount_tmpfs(NODE_DIR, Some(self.blocks)))?;
+            if_exists(mount_tmpfs(NODE_DIR, &self.style()))?;
         }
         Ok(())
     }

@@ -28,8 +28,16 @@ const NEW_FILE: OFlag = OFlag::O_WRONLY
 /// number is one.
 pub struct Mounter {
     own_descriptors: OwnedFd,
-    /// The size to give a cover, where that serves as a mark.
-    cover_blocks: Option<u64>,
+    style: CoverStyle,
+}
+
+/// What a cover is mounted with.
+#[derive(Clone, Default)]
+pub struct CoverStyle {
+    /// Its size, where that serves as a mark.
+    pub blocks: Option<u64>,
+    /// Without the container's SELinux label, the container may not list it.
+    pub label: Option<String>,
 }
 
 /// The covers that were mounted, each with its path in the container.
@@ -37,7 +45,7 @@ pub type Covers = Vec<(String, OwnedFd)>;
 
 impl Mounter {
     /// Call this before entering the container, while `/proc` is surely the host's.
-    pub fn new(cover_blocks: Option<u64>) -> Result<Self> {
+    pub fn new(style: CoverStyle) -> Result<Self> {
         let own_descriptors = openat(AT_FDCWD, "/proc/self/fd", DIRECTORY, Mode::empty())
             .context("cannot open /proc/self/fd")?;
         ensure!(
@@ -46,7 +54,7 @@ impl Mounter {
         );
         Ok(Self {
             own_descriptors,
-            cover_blocks,
+            style,
         })
     }
 
@@ -98,7 +106,7 @@ impl Mounter {
 
     fn coverer(&self) -> Coverer {
         Coverer {
-            blocks: self.cover_blocks,
+            style: self.style.clone(),
             parent_is_slave: false,
         }
     }
@@ -264,7 +272,7 @@ fn remove_earlier_cover(destination: &mut Destination) -> Result<()> {
 
 /// Covers directories that have one parent.
 struct Coverer {
-    blocks: Option<u64>,
+    style: CoverStyle,
     parent_is_slave: bool,
 }
 
@@ -276,7 +284,7 @@ impl Coverer {
         } = &destination;
         self.stop_propagation(&destination)
             .with_context(|| format!("cannot keep a mount on {path} from reaching the host"))?;
-        mount_tmpfs(&name_of(directory), self.blocks)
+        mount_tmpfs(&name_of(directory), &self.style)
             .with_context(|| format!("cannot mount a tmpfs on {path} in the container"))?;
 
         // The old descriptor stays below the mount, and the name may have been swapped since.
@@ -322,11 +330,15 @@ fn make_holding_mount_a_slave(directory: BorrowedFd) -> nix::Result<()> {
     Err(Errno::EINVAL)
 }
 
-pub(super) fn mount_tmpfs(path: &str, blocks: Option<u64>) -> nix::Result<()> {
+pub(super) fn mount_tmpfs(path: &str, style: &CoverStyle) -> nix::Result<()> {
     let flags = MsFlags::MS_NOSUID | MsFlags::MS_NODEV | MsFlags::MS_NOEXEC;
     let mut options = format!("mode=755,nr_inodes={COVER_INODES}");
-    if let Some(blocks) = blocks {
+    if let Some(blocks) = style.blocks {
         options += &format!(",nr_blocks={blocks}");
+    }
+    if let Some(label) = &style.label {
+        // The quotes are for the comma between its categories.
+        options += &format!(",context=\"{label}\"");
     }
     mount(
         Some("rdma-hook"),

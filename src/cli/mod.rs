@@ -1,12 +1,15 @@
-//! The command line. The man pages and shell completions are generated from this file alone.
+//! The command line. The man pages and shell completions are generated from this module alone.
 
+mod install;
 mod shortcut;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use clap::error::ErrorKind;
-use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
+use clap::{Args, CommandFactory, Parser, Subcommand};
+
+pub use install::{Engine, InstallArgs, Place, Stage};
 
 #[derive(Parser)]
 #[command(
@@ -49,25 +52,17 @@ impl Cli {
 
     /// Exits on the conflicts that clap's attributes cannot express.
     fn checked(self) -> Self {
-        let Some(Command::Install {
-            place,
-            stage,
-            refresh,
-        }) = &self.command
-        else {
-            return self;
+        let conflict = match &self.command {
+            Some(Command::Install(args)) => args.conflict(self.config.is_some()),
+            Some(Command::Uninstall(place)) => place.conflict(),
+            _ => None,
         };
-        let conflict = match place.engine {
-            Engine::Enroot if stage.is_some() => "--stage is for podman",
-            Engine::Enroot if self.config.is_some() => {
-                "enroot passes its hooks no --config; use /etc/rdma-hook/config.toml"
-            }
-            Engine::Podman if *refresh => "--refresh is for enroot, which has a copy of the binary",
-            _ => return self,
-        };
-        Self::command()
-            .error(ErrorKind::ArgumentConflict, conflict)
-            .exit()
+        match conflict {
+            Some(conflict) => Self::command()
+                .error(ErrorKind::ArgumentConflict, conflict)
+                .exit(),
+            None => self,
+        }
     }
 }
 
@@ -124,22 +119,16 @@ Example:
     /// Write a CDI spec of kind rdma-hook.io/hca
     #[command(after_help = "Example:\n  rdma-hook cdi --output /var/run/cdi/rdma-hook.json")]
     Cdi(OutputArgs),
-    /// Put the hook in place for enroot or podman
+    /// Put the hook in place for enroot, podman, Docker or containerd
     #[command(after_help = "\
 Examples:
   rdma-hook install enroot
   rdma-hook install enroot --user
-  rdma-hook install podman --stage prestart")]
-    Install {
-        #[command(flatten)]
-        place: Place,
-        /// For podman: the stage to run at [default: precreate]. CRI-O knows only prestart
-        #[arg(long, value_enum)]
-        stage: Option<Stage>,
-        /// For enroot: only bring an installed hook up to date; install none
-        #[arg(long)]
-        refresh: bool,
-    },
+  rdma-hook install podman --stage prestart
+  rdma-hook install docker --default
+  rdma-hook install containerd --dry-run")]
+    Install(InstallArgs),
+
     /// Take the hook out again, and bring back the file that it replaced
     #[command(after_help = "Example:\n  rdma-hook uninstall enroot")]
     Uninstall(Place),
@@ -152,7 +141,8 @@ Examples:
     /// Wrap runc or crun, for Docker and containerd
     #[command(after_help = "Example:\n  rdma-hook runtime run --bundle /srv/bundle job1")]
     Runtime {
-        /// The real runtime's arguments
+        /// The real runtime's arguments. Before them, --real-runtime PROGRAM overrides the policy's
+        /// runtime, and --print-real-runtime only prints its path
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<OsString>,
     },
@@ -253,31 +243,6 @@ pub struct OutputArgs {
     /// Replace FILE atomically instead of printing
     #[arg(long, value_name = "FILE")]
     pub output: Option<PathBuf>,
-}
-
-#[derive(Args)]
-pub struct Place {
-    /// The container engine
-    #[arg(value_enum)]
-    pub engine: Engine,
-    /// For this user alone, without root
-    #[arg(long)]
-    pub user: bool,
-    /// Use this hooks.d instead of the engine's usual one
-    #[arg(long, value_name = "DIR", conflicts_with = "user")]
-    pub hooks_dir: Option<PathBuf>,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum Engine {
-    Enroot,
-    Podman,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum Stage {
-    Precreate,
-    Prestart,
 }
 
 #[derive(Args)]

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Passed, StoredPin, View};
+use super::{Limit, Passed, StoredPin, View};
 use crate::host::{DeviceNumber, NODE_DIR};
 use crate::process::OwnCall;
 use crate::selection::Scope;
@@ -16,6 +16,7 @@ pub struct Edits {
     pub rules: BTreeSet<DeviceNumber>,
     /// Names and values, each in the place of any that the container has.
     pub variables: Vec<(&'static str, String)>,
+    pub memlock: Option<Limit>,
     pub finish: Option<FinishCall>,
 }
 

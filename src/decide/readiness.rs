@@ -199,7 +199,8 @@ fn missing_omni_path_node(given: &[&Device], in_sight: &InSight) -> Result<Optio
 fn low_memlock(limit: u64) -> Option<String> {
     (limit < ENOUGH_MEMLOCK).then(|| {
         format!(
-            "the container's process can lock only {} KiB, less than 1 GiB; start it with \
+            "the container's process can lock only {} KiB, less than 1 GiB; set memlock = \
+             \"unlimited\" in the policy (for precreate, the wrapper and NRI), start it with \
              --ulimit memlock=-1, or set LimitMEMLOCK=infinity for its engine",
             limit / 1024
         )

@@ -19,6 +19,7 @@ mod pairs;
 mod pci_address;
 mod port;
 mod scan;
+pub mod selinux;
 pub mod snapshot;
 mod source;
 mod status;

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::annotations::Annotations;
 use super::json::{or_default, parse_object};
 use super::process::Process;
-use crate::decide::{Container, DeviceRule, GpuNodes, GpuSigns, NewNode, Passed, Runtime};
+use crate::decide::{Container, DeviceRule, GpuNodes, GpuSigns, Limit, NewNode, Passed, Runtime};
 use crate::host::{DeviceNumber, NODE_DIR, Network, is_file_name, number_after};
 
 /// Lists the nodes and rules that were added. It is kept as the `env` of the `finish` hook, which
@@ -74,6 +74,7 @@ struct Linux {
     #[serde(deserialize_with = "or_default")]
     resources: Resources,
     cgroups_path: Option<String>,
+    mount_label: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -120,6 +121,19 @@ impl Config {
             .cgroups_path
             .as_deref()
             .filter(|path| !path.is_empty())
+    }
+
+    /// The SELinux label of the files that are made for the container.
+    pub fn mount_label(&self) -> Option<&str> {
+        self.linux
+            .mount_label
+            .as_deref()
+            .filter(|it| !it.is_empty())
+    }
+
+    /// `None` if the process is to inherit the runtime's.
+    pub fn memlock_limit(&self) -> Option<Limit> {
+        self.process.memlock_limit()
     }
 
     /// Those of `proc`, `dev` and `sys` that the runtime is told to mount.

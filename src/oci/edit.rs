@@ -11,14 +11,18 @@ use oci_spec::runtime::{
 use serde_json::{Value, json, to_value};
 
 use super::config::{ADDED, node_name};
-use super::json;
-use crate::decide::{Edits, FinishCall, GID_INDEX, GIVEN_DEVICES, NewNode};
+use super::{RLIMIT_MEMLOCK, json};
+use crate::decide::{Edits, FinishCall, GID_INDEX, GIVEN_DEVICES, Limit, NewNode};
 use crate::host::DeviceNumber;
 
 const DEVICES: &str = "/linux/devices";
 const RULES: &str = "/linux/resources/devices";
 const ENVIRONMENT: &str = "/process/env";
+const RLIMITS: &str = "/process/rlimits";
 const HOOKS: &str = "/hooks/createRuntime";
+/// Among the things added, this starts the limit that was replaced: `SOFT/HARD`, or nothing.
+const MEMLOCK_WAS: &str = "memlock=";
+
 pub fn apply_edits(original: &[u8], edits: &Edits) -> Result<Vec<u8>> {
     let mut config: Value = json::parse_object(original)?;
     let mut added = Vec::new();
@@ -34,6 +38,10 @@ pub fn apply_edits(original: &[u8], edits: &Edits) -> Result<Vec<u8>> {
         let environment = list_at(&mut config, ENVIRONMENT)?;
         environment.retain(|entry| !sets_variable(entry, name));
         environment.push(format!("{name}={value}").into());
+    }
+    if let Some(limit) = edits.memlock {
+        let was = replace_memlock(&mut config, Some(limit))?;
+        added.push(format!("{MEMLOCK_WAS}{}", was.unwrap_or_default()));
     }
     if let Some(finish) = &edits.finish {
         list_at(&mut config, HOOKS)?.push(hook_entry(finish, &added)?);
@@ -60,7 +68,36 @@ pub fn undo_edits(config: &[u8]) -> Option<Vec<u8>> {
     remove_from(&mut config, ENVIRONMENT, |entry| {
         sets_variable(entry, GIVEN_DEVICES) || sets_variable(entry, GID_INDEX)
     });
+    if let Some(was) = added.iter().find_map(|it| it.strip_prefix(MEMLOCK_WAS)) {
+        replace_memlock(&mut config, parse_limit(was)).ok()?;
+    }
     Some(json::write(&config))
+}
+
+/// Returns the limit that was there, as `SOFT/HARD`.
+fn replace_memlock(config: &mut Value, new: Option<Limit>) -> Result<Option<String>> {
+    let rlimits = list_at(config, RLIMITS)?;
+    let is_memlock = |entry: &Value| entry.get("type").is_some_and(|it| it == RLIMIT_MEMLOCK);
+    let was = rlimits
+        .iter()
+        .rfind(|entry| is_memlock(entry))
+        .map(|entry| {
+            let [soft, hard] = ["soft", "hard"].map(|key| entry.get(key).and_then(Value::as_u64));
+            format!("{}/{}", soft.unwrap_or(0), hard.unwrap_or(0))
+        });
+    rlimits.retain(|entry| !is_memlock(entry));
+    if let Some(Limit { soft, hard }) = new {
+        rlimits.push(json!({ "type": RLIMIT_MEMLOCK, "soft": soft, "hard": hard }));
+    }
+    Ok(was)
+}
+
+fn parse_limit(text: &str) -> Option<Limit> {
+    let (soft, hard) = text.split_once('/')?;
+    Some(Limit {
+        soft: soft.parse().ok()?,
+        hard: hard.parse().ok()?,
+    })
 }
 
 fn device_entry(node: &NewNode) -> Result<Value> {

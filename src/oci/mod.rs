@@ -15,6 +15,6 @@ mod state;
 
 pub use config::Config;
 pub use edit::{apply_edits, undo_edits};
-pub use process::variables;
+pub use process::{RLIMIT_MEMLOCK, variables};
 pub use runtime_args::RuntimeArgs;
 pub use state::{STAGES, State};

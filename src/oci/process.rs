@@ -4,7 +4,9 @@ use anyhow::Result;
 use serde::Deserialize;
 
 use super::json::{or_default, parse_object};
-use crate::decide::{Memlock, Variables};
+use crate::decide::{Limit, Memlock, UNLIMITED, Variables};
+
+pub const RLIMIT_MEMLOCK: &str = "RLIMIT_MEMLOCK";
 
 /// `process.env` alone: all that a container without a request makes the hook read.
 pub fn variables(config: &[u8]) -> Result<Variables> {
@@ -64,6 +66,7 @@ struct Capabilities {
 struct Rlimit {
     r#type: String,
     soft: Option<serde_json::Number>,
+    hard: Option<serde_json::Number>,
 }
 
 impl Process {
@@ -78,15 +81,19 @@ impl Process {
         if is_in_hosts_user_namespace && self.keeps_after_exec("IPC_LOCK") {
             return Memlock::Bytes(u64::MAX);
         }
-        let mut rlimits = self.rlimits.iter();
-        match rlimits.rfind(|rlimit| rlimit.r#type == "RLIMIT_MEMLOCK") {
-            // A tool that holds numbers as floats writes "unlimited" just past the largest integer.
-            Some(Rlimit {
-                soft: Some(soft), ..
-            }) => Memlock::Bytes(soft.as_u64().unwrap_or(u64::MAX)),
-            Some(_) => Memlock::Bytes(0),
+        match self.memlock_limit() {
+            Some(limit) => Memlock::Bytes(limit.soft),
             None => Memlock::Inherited,
         }
+    }
+
+    pub fn memlock_limit(&self) -> Option<Limit> {
+        let mut rlimits = self.rlimits.iter();
+        let rlimit = rlimits.rfind(|rlimit| rlimit.r#type == RLIMIT_MEMLOCK)?;
+        Some(Limit {
+            soft: bytes_of(rlimit.soft.as_ref()),
+            hard: bytes_of(rlimit.hard.as_ref()),
+        })
     }
 
     /// A user other than root keeps only its ambient capabilities.
@@ -100,6 +107,11 @@ impl Process {
     fn is_root(&self) -> bool {
         self.user.uid.unwrap_or(0) == 0
     }
+}
+
+/// A tool that holds numbers as floats writes "unlimited" just past the largest integer.
+fn bytes_of(number: Option<&serde_json::Number>) -> u64 {
+    number.map_or(0, |number| number.as_u64().unwrap_or(UNLIMITED))
 }
 
 /// `wanted` is a name without `CAP_`.

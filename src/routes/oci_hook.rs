@@ -58,6 +58,7 @@ impl Invocation {
             Target::open(pid)?,
             &rootfs,
             &config.system_mounts(),
+            config.mount_label(),
             own_cgroups,
         )
     }

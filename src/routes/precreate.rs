@@ -5,11 +5,12 @@ use std::path::Path;
 use std::rc::Rc;
 
 use anyhow::{Context, Result};
+use nix::sys::resource::{Resource, getrlimit};
 
 use super::asking;
 use crate::decide::{
-    Access, Container, Edits, FinishCall, FoundNodes, InSight, Memlock, OMNI_PATH_NODE, decide,
-    scan_for,
+    Access, Container, Edits, FinishCall, FoundNodes, InSight, Limit, Memlock, OMNI_PATH_NODE,
+    UNLIMITED, decide, scan_for,
 };
 use crate::host::{Network, Source};
 use crate::logging::Log;
@@ -63,7 +64,11 @@ pub fn edit(
     let host = scan_for(&source_for(&config, log)?, &request, &policy)?;
     let access = Access::for_request(&container, &policy, &FoundNodes::default());
     let mut decision = decide(&host, &request, &policy, &access)?;
-    decision.check_readiness(&request.needs, &in_sight(&config, &container))?;
+    let wanted_memlock = policy
+        .memlock
+        .filter(|_| !decision.given_devices().is_empty());
+    let memlock = wanted_memlock.and_then(|wanted| raised_memlock(&config, wanted));
+    decision.check_readiness(&request.needs, &in_sight(&config, &container, memlock))?;
     decision.log_rows(log);
     decision.ensure_accepted()?;
     if let Some(warning) = decision.warning() {
@@ -76,6 +81,7 @@ pub fn edit(
         // A rootless runtime cannot set cgroup rules, and needs none.
         edits.rules.clear();
     }
+    edits.memlock = memlock;
     edits.variables = decision.variables();
     edits.finish = Some(FinishCall::showing_only(
         &OwnCall::new(policy_path)?,
@@ -104,14 +110,26 @@ fn source_for(config: &Config, log: &Log) -> Result<Rc<Source>> {
     Ok(Rc::new(source))
 }
 
+/// The engine has started this process, so its limits and its rights are those of this one.
+fn raised_memlock(config: &Config, wanted: u64) -> Option<Limit> {
+    let (soft, hard) = getrlimit(Resource::RLIMIT_MEMLOCK).ok()?;
+    let ceiling = if process::may_raise_limits() {
+        UNLIMITED
+    } else {
+        hard
+    };
+    let current = config.memlock_limit().unwrap_or(Limit { soft, hard });
+    current.raised_to(wanted, ceiling)
+}
+
 /// The container has no mounts and no process yet.
-fn in_sight(config: &Config, container: &Container) -> InSight<'static> {
+fn in_sight(config: &Config, container: &Container, raised: Option<Limit>) -> InSight<'static> {
     InSight {
         has_network: config.network() != Some(Network::New),
         root: None,
         has_omni_path_node: config.passes_node_like(OMNI_PATH_NODE),
         memlock: match container.memlock {
-            Memlock::Bytes(bytes) => Some(bytes),
+            Memlock::Bytes(bytes) => Some(raised.map_or(bytes, |limit| limit.soft.max(bytes))),
             Memlock::Inherited | Memlock::Unknown => None,
         },
     }

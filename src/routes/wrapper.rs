@@ -17,6 +17,8 @@ use crate::logging::{Log, RuntimeLog};
 use crate::oci::RuntimeArgs;
 use crate::{limits, output};
 
+/// Tells a wrapper that another has run before it, and what that one ran.
+const RUNS: &str = "RDMA_HOOK_RUNS";
 const USUAL_RUNTIMES: [&str; 2] = ["runc", "crun"];
 const USUAL_DIRECTORIES: [&str; 6] = [
     "/usr/local/sbin",
@@ -28,6 +30,10 @@ const USUAL_DIRECTORIES: [&str; 6] = [
 ];
 
 pub fn run(args: &[OsString], policy_path: Option<&Path>, log: &mut Log) -> Result<()> {
+    let (chosen, args) = match args {
+        [flag, name, rest @ ..] if flag == "--real-runtime" => (name.to_str(), rest),
+        _ => (None, args),
+    };
     let parsed = RuntimeArgs::parse(args);
     log.container_id = parsed.id.map(|id| id.to_string_lossy().into_owned());
     log.runtime_log = parsed.log.map(|path| RuntimeLog {
@@ -35,14 +41,19 @@ pub fn run(args: &[OsString], policy_path: Option<&Path>, log: &mut Log) -> Resu
         is_json: parsed.log_is_json,
     });
     let reading = asking::read_policy(policy_path, log);
-    let runtime = match &reading.policy.runtime {
-        RealRuntime::Usual => find_runtime(&USUAL_RUNTIMES)?,
-        RealRuntime::Named(name) => find_runtime(&[name])?,
-        RealRuntime::Unclear => {
+    ensure_first_entry()?;
+    let runtime = match (chosen, &reading.policy.runtime) {
+        (Some(name), _) => find_runtime(&[name])?,
+        (None, RealRuntime::Usual) => find_runtime(&USUAL_RUNTIMES)?,
+        (None, RealRuntime::Named(name)) => find_runtime(&[name])?,
+        (None, RealRuntime::Unclear) => {
             let unclear = "cannot tell which runtime the policy names, so none is run";
             return reading.whole().map(drop).context(unclear);
         }
     };
+    if args == ["--print-real-runtime"] {
+        return output::print(format!("{}\n", runtime.display()));
+    }
 
     // A config that is missing is the real runtime's to report.
     if let Some(path) = parsed.config
@@ -63,8 +74,24 @@ pub fn run(args: &[OsString], policy_path: Option<&Path>, log: &mut Log) -> Resu
         output::replace(&path, &edited, None)?;
     }
 
-    let error = Command::new(&runtime).args(args).exec();
+    let error = Command::new(&runtime).args(args).env(RUNS, &runtime).exec();
     Err(error).with_context(|| format!("cannot run {}", runtime.display()))
+}
+
+/// A runtime that is a wrapper itself may be set to run this one, and so on without end.
+fn ensure_first_entry() -> Result<()> {
+    #[expect(
+        clippy::disallowed_methods,
+        reason = "the wrapper has set this variable itself"
+    )]
+    let Some(runtime) = std::env::var_os(RUNS) else {
+        return Ok(());
+    };
+    bail!(
+        "the wrapper ran {}, which has run the wrapper again; have the engine run that runtime, \
+         and the wrapper only runc or crun (\"runtime\" in the policy)",
+        runtime.display()
+    )
 }
 
 /// The first of these programs that there is, unless it is this one under another name.

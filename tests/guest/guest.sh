@@ -16,6 +16,8 @@ mkdir -p /etc/rdma-hook /etc/enroot/hooks.d /run/enroot /run/work
 chmod 1777 /run/work
 cd /run/work || exit
 make-rootfs /run/image
+# A container's programs are Debian 12's, whatever the engines run on.
+if [ -d /old-usr ]; then TOOLS=/old-usr; else TOOLS=/usr; fi
 
 # Six functions. In index order: the InfiniBand PF with two VFs, then the RoCE PF with two VFs.
 # shellcheck disable=SC2034 # for the files of cases/
@@ -49,7 +51,7 @@ rxe_up() {
 bundle() {
     mkdir -p "$1"
     [ -e /run/work/default.json ] || (runc spec && mv config.json /run/work/default.json)
-    jq --arg selection "$2" '
+    jq --arg selection "$2" --arg tools $TOOLS '
         def hook: {path: "/usr/bin/rdma-hook"};
         def shell(script): {path: "/bin/bash", args: ["bash", "-ec", script], env: ["PATH=/usr/sbin:/usr/bin"]};
         def network(path): .linux.namespaces += [{type: "network", path: path} | del(.path | nulls)];
@@ -59,7 +61,7 @@ bundle() {
         | .process.terminal = false
         | .process.args = ["/judge"]
         | .process.env += ["RDMA_VISIBLE_DEVICES=" + $selection]
-        | .mounts += [{destination: "/usr", source: "/usr", options: ["rbind", "ro"]}]
+        | .mounts += [{destination: "/usr", source: $tools, options: ["rbind", "ro"]}]
         | .linux.namespaces |= map(select(.type != "network"))
         | .hooks.prestart = [hook]
         | '"${3:-.}" /run/work/default.json >"$1/config.json"
@@ -75,7 +77,7 @@ container() {
 
 # What podman and Docker need to run /judge without a network or an image store.
 # shellcheck disable=SC2034 # for the files of cases/
-ENGINE_FLAGS=(--rm --network host --volume /usr:/usr:ro)
+ENGINE_FLAGS=(--rm --network host --volume "$TOOLS:/usr:ro")
 
 configure_podman() {
     printf '[engine]\ncgroup_manager = "%s"\nevents_logger = "none"\n' "$1" >/etc/containers/containers.conf

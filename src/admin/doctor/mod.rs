@@ -1,5 +1,6 @@
 //! `doctor`: what would go wrong on a host.
 
+mod daemons;
 mod devices;
 mod expectations;
 mod finding;

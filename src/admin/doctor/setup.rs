@@ -7,15 +7,15 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use nix::sys::resource::{Resource, getrlimit};
 
-use super::Severity::{self, Error, Warning};
-use super::{Finding, user_files};
+use super::Severity::{self, Error, Note, Warning};
+use super::{Finding, daemons, user_files};
 use crate::admin::install::{containers_conf, contains, content_of, enroot, files_in, podman};
 use crate::decide::{ENOUGH_MEMLOCK, Grant, Offers, Policy};
-use crate::host::{Host, Status};
+use crate::host::{Host, Status, selinux};
 use crate::oci::cdi::{self, Spec};
 use crate::process::OwnCall;
 
-pub const CHECKS: [&str; 11] = [
+pub const CHECKS: [&str; 14] = [
     "memlock",
     "stock-script",
     "not-installed",
@@ -27,10 +27,12 @@ pub const CHECKS: [&str; 11] = [
     "denied",
     "policy-mode",
     "log-file",
+    "engine-config",
+    "runtime-order",
+    "selinux",
 ];
 
 const CDI_DIRECTORIES: [&str; 2] = ["/etc/cdi", "/var/run/cdi"];
-const DAEMON_CONFIGS: [&str; 2] = ["/etc/docker/daemon.json", "/etc/containerd/config.toml"];
 
 pub fn check(host: &Host, policy: &Policy) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
@@ -41,9 +43,17 @@ pub fn check(host: &Host, policy: &Policy) -> Result<Vec<Finding>> {
     findings.extend(user_files::check(policy, !enroot_hooks.is_empty()));
     let oci_hooks = check_oci_hooks(policy, &mut findings);
     let specs = check_cdi(host, policy, &mut findings)?;
-    let has_wrapper = DAEMON_CONFIGS
-        .iter()
-        .any(|path| contains(&content_of(Path::new(path)), "rdma-hook"));
+    let has_wrapper = daemons::check(policy, &mut findings);
+    // With `grant` off, only CDI adds nodes. Others are the runtime's, and have the right label.
+    if !host.devices().is_empty() && (policy.grant != Grant::Never || specs > 0) {
+        let serves_enroot_alone =
+            !enroot_hooks.is_empty() && oci_hooks.is_empty() && specs == 0 && !has_wrapper;
+        findings.extend(selinux_boolean(if serves_enroot_alone {
+            Note
+        } else {
+            Warning
+        }));
+    }
 
     for hooks in [&enroot_hooks, &oci_hooks] {
         if hooks.len() > 1 {
@@ -59,10 +69,21 @@ pub fn check(host: &Host, policy: &Policy) -> Result<Vec<Finding>> {
             "not-installed",
             "the hook is not installed for enroot, podman, CRI-O, Docker or containerd, and there \
              is no CDI spec",
-            "run `rdma-hook install enroot` or `rdma-hook install podman`",
+            "run `rdma-hook install` with enroot, podman, docker or containerd",
         ));
     }
     Ok(findings)
+}
+
+fn selinux_boolean(severity: Severity) -> Option<Finding> {
+    selinux::denies_hosts_nodes().then(|| {
+        severity.finding(
+            "selinux",
+            "SELinux is enforcing with container_use_devices off, so a confined container cannot \
+             open a node that the hook binds from the host",
+            "run `setsebool -P container_use_devices on`, or have the engine pass the nodes",
+        )
+    })
 }
 
 fn low_memlock() -> Option<Finding> {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, anyhow};
 use toml::de::{DeTable, DeValue};
 
-use super::files::{content_of, files_in, user_config_directory};
+use super::files::{content_of, files_in, is_same_place, user_config_directory};
 use crate::limits;
 
 pub const DEFAULT_HOOK_DIRECTORIES: [&str; 2] = [
@@ -84,12 +84,8 @@ impl HooksDir {
 
     pub fn lists(&self, wanted: &Path) -> bool {
         let mut listed = self.directories.iter().flatten();
-        listed.any(|directory| is_same_directory(directory, wanted))
+        listed.any(|directory| is_same_place(directory, wanted))
     }
-}
-
-pub fn is_same_directory(a: &Path, b: &Path) -> bool {
-    a == b || matches!((a.canonicalize(), b.canonicalize()), (Ok(a), Ok(b)) if a == b)
 }
 
 pub fn cgroup_manager() -> Option<String> {

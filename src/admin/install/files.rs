@@ -40,20 +40,29 @@ pub fn lock(directory: &Path) -> Option<File> {
     Some(opened)
 }
 
-/// Adds the remedy that fits the cause.
-pub fn explained(error: anyhow::Error, verb: &str, path: &Path) -> anyhow::Error {
-    let cause = error.downcast_ref::<io::Error>().map(io::Error::kind);
-    let remedy = match cause {
-        Some(ErrorKind::StorageFull | ErrorKind::QuotaExceeded) => "; free some space there",
-        Some(ErrorKind::ReadOnlyFilesystem) => "; make that file system writable, or use --user",
-        Some(ErrorKind::PermissionDenied) if !geteuid().is_root() => "; run as root, or use --user",
-        _ => "",
+/// Adds the remedy that fits the cause. `other_way` can offer a place that needs no such remedy.
+pub fn explained(error: anyhow::Error, verb: &str, path: &Path, other_way: &str) -> anyhow::Error {
+    let remedy = match error.downcast_ref::<io::Error>().map(io::Error::kind) {
+        Some(ErrorKind::StorageFull | ErrorKind::QuotaExceeded) => {
+            "; free some space there".to_owned()
+        }
+        Some(ErrorKind::ReadOnlyFilesystem) => {
+            format!("; make that file system writable{other_way}")
+        }
+        Some(ErrorKind::PermissionDenied) if !geteuid().is_root() => {
+            format!("; run as root{other_way}")
+        }
+        _ => String::new(),
     };
     anyhow!(
         "cannot {verb} {}: {}{remedy}",
         path.display(),
         error.root_cause()
     )
+}
+
+pub fn is_same_place(a: &Path, b: &Path) -> bool {
+    a == b || matches!((a.canonicalize(), b.canonicalize()), (Ok(a), Ok(b)) if a == b)
 }
 
 pub fn contains(content: &[u8], text: &str) -> bool {

@@ -1,6 +1,7 @@
-//! `install` and `uninstall`: putting the hook where enroot and podman look for it.
+//! `install` and `uninstall`: putting the hook where an engine looks for it.
 
 pub mod containers_conf;
+pub mod daemon;
 mod drop_in;
 pub mod enroot;
 mod files;
@@ -11,28 +12,30 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::cli::{Engine, Place, Stage};
+use crate::cli::{Engine, InstallArgs, Place, Stage};
 use crate::process::OwnCall;
 use crate::{output, policy_file};
+use daemon::{Daemon, Setup};
 pub use files::{contains, content_of, files_in};
 
-pub fn install(
-    place: &Place,
-    stage: Option<Stage>,
-    refresh: bool,
-    policy_path: Option<&Path>,
-) -> Result<()> {
+pub fn install(args: &InstallArgs, policy_path: Option<&Path>) -> Result<()> {
+    let place = &args.place;
+    // A hook that names a broken policy would stop containers.
+    if policy_path.is_some() {
+        policy_file::load(policy_path)?;
+    }
+    let call = OwnCall::new(policy_path)?;
     let report = match place.engine {
         Engine::Enroot => {
             let directory = enroot_directory(place)?;
-            if refresh && !directory.as_deref().is_some_and(enroot::is_installed) {
+            if args.refresh && !directory.as_deref().is_some_and(enroot::is_installed) {
                 return Ok(());
             }
             install_for_enroot(directory, place.user)?
         }
-        Engine::Podman => {
-            install_for_podman(place, stage.unwrap_or(Stage::Precreate), policy_path)?
-        }
+        Engine::Podman => install_for_podman(place, args.stage.unwrap_or(Stage::Precreate), &call)?,
+        Engine::Docker => setup(Daemon::Docker, place)?.install(&call, args.default)?,
+        Engine::Containerd => setup(Daemon::Containerd, place)?.install(&call, true)?,
     };
     if !cfg!(target_feature = "crt-static") {
         log::warn!(
@@ -54,6 +57,8 @@ pub fn uninstall(place: &Place) -> Result<()> {
             Some(directory) => ("podman", podman::uninstall_from(existing(directory)?)?),
             None => ("podman", podman::uninstall(place.user)?),
         },
+        Engine::Docker => ("docker", setup(Daemon::Docker, place)?.uninstall()?),
+        Engine::Containerd => ("containerd", setup(Daemon::Containerd, place)?.uninstall()?),
     };
     if report.is_empty() {
         return output::print(format!(
@@ -76,16 +81,23 @@ fn install_for_enroot(directory: Option<PathBuf>, for_user: bool) -> Result<Stri
     Ok(report)
 }
 
-fn install_for_podman(place: &Place, stage: Stage, policy_path: Option<&Path>) -> Result<String> {
-    // A hook that names a broken policy would stop containers.
-    if policy_path.is_some() {
-        policy_file::load(policy_path)?;
-    }
-    let call = OwnCall::new(policy_path)?;
+fn install_for_podman(place: &Place, stage: Stage, call: &OwnCall) -> Result<String> {
     match &place.hooks_dir {
-        Some(directory) => podman::install_in(existing(directory)?, stage, &call),
-        None => podman::install(place.user, stage, &call),
+        Some(directory) => podman::install_in(existing(directory)?, stage, call),
+        None => podman::install(place.user, stage, call),
     }
+}
+
+fn setup(daemon: Daemon, place: &Place) -> Result<Setup> {
+    let config = place
+        .engine_config
+        .as_deref()
+        .unwrap_or(daemon.usual_config());
+    Ok(Setup {
+        daemon,
+        config: std::path::absolute(config).context("--engine-config")?,
+        is_dry_run: place.dry_run,
+    })
 }
 
 fn enroot_directory(place: &Place) -> Result<Option<PathBuf>> {

@@ -5,11 +5,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use super::containers_conf::{
-    DEFAULT_HOOK_DIRECTORIES, HooksDir, config_directory, config_files, is_same_directory,
-};
+use super::containers_conf::{DEFAULT_HOOK_DIRECTORIES, HooksDir, config_directory, config_files};
 use super::drop_in::{DropIn, PRECREATE_DIRECTORY, SHARED_DIRECTORY};
-use super::files::{contains, lock};
+use super::files::{contains, is_same_place, lock};
 use super::slot::Slot;
 use crate::cli::Stage;
 use crate::output;
@@ -49,7 +47,7 @@ pub fn install_in(directory: &Path, stage: Stage, call: &OwnCall) -> Result<Stri
     );
     let mut report = write_hook_file(directory, stage, call)?;
     let mut in_use = directories_in_use().into_iter();
-    if !in_use.any(|listed| is_same_directory(&listed, directory)) {
+    if !in_use.any(|listed| is_same_place(&listed, directory)) {
         report += "podman runs it once its hooks_dir or --hooks-dir names that directory.\n";
     }
     Ok(report)
@@ -70,7 +68,7 @@ pub fn uninstall_from(directory: &Path) -> Result<String> {
 
 pub fn is_shared_directory(directory: &Path) -> bool {
     let mut shared = DEFAULT_HOOK_DIRECTORIES.iter();
-    shared.any(|shared| is_same_directory(directory, Path::new(shared)))
+    shared.any(|shared| is_same_place(directory, Path::new(shared)))
 }
 
 /// Where podman, for this user, and CRI-O look.

@@ -9,6 +9,8 @@ use anyhow::Result;
 use super::files::{content_of, explained, lock};
 use crate::output;
 
+const OTHER_WAY: &str = ", or use --user";
+
 pub struct Slot {
     pub path: PathBuf,
     /// Tells our file, of any version and unedited, from another.
@@ -25,14 +27,15 @@ impl Slot {
     /// Returns lines that say what was done.
     pub fn fill(&self, content: &[u8], mode: u32) -> Result<String> {
         let filled = self.keep_and_replace(content, mode);
-        filled.map_err(|error| explained(error, "install", &self.path))
+        filled.map_err(|error| explained(error, "install", &self.path, OTHER_WAY))
     }
 
     /// Returns lines that say what was done: none if no file of ours was there.
     pub fn clear(&self) -> Result<String> {
         let _lock = self.path.parent().and_then(lock);
         let cleared = self.remove_or_bring_back();
-        let mut report = cleared.map_err(|error| explained(error, "uninstall", &self.path))?;
+        let mut report =
+            cleared.map_err(|error| explained(error, "uninstall", &self.path, OTHER_WAY))?;
         if (self.is_edited)(&content_of(&self.path)) {
             report += &format!(
                 "Left {} in effect, because it has been edited; remove it yourself if you want it \

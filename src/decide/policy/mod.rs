@@ -23,6 +23,8 @@ pub struct Policy {
     pub grant: Grant,
     pub management: Management,
     pub on_unavailable: OnUnavailable,
+    /// The bytes that a container with a device is to be able to lock. `None` keeps its limit.
+    pub memlock: Option<u64>,
     pub runtime: RealRuntime,
     pub log_file: Option<PathBuf>,
     pub log_level: Level,
@@ -103,6 +105,7 @@ impl Default for Policy {
             grant: Grant::Auto,
             management: Management::Privileged,
             on_unavailable: OnUnavailable::Skip,
+            memlock: None,
             runtime: RealRuntime::Usual,
             log_file: None,
             log_level: Level::Warn,

@@ -11,20 +11,21 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use toml::de::{DeTable, DeValue};
 
 use super::{Expectation, Grant, Management, OnUnavailable, Policy, RealRuntime};
-use crate::decide::Requirement;
+use crate::decide::{Requirement, memlock};
 use crate::host::is_file_name;
 use crate::limits;
 use crate::logging::Level;
 use crate::phrase::{joined, quote, suggestion};
 use crate::selection::Selection;
 
-const KEYS: [&str; 11] = [
+const KEYS: [&str; 12] = [
     "allow",
     "default",
     "require",
     "grant",
     "management",
     "on_unavailable",
+    "memlock",
     "runtime",
     "log_file",
     "log_level",
@@ -32,7 +33,7 @@ const KEYS: [&str; 11] = [
     "groups",
 ];
 /// A policy may have had a group of this name before the key existed, and it must go on working.
-const KEYS_THAT_MAY_BE_GROUPS: [&str; 4] = ["default", "require", "log_level", "expect"];
+const KEYS_THAT_MAY_BE_GROUPS: [&str; 5] = ["memlock", "default", "require", "log_level", "expect"];
 const LOG_LEVELS: [(&str, Level); 5] = [
     ("error", Level::Error),
     ("warn", Level::Warn),
@@ -137,6 +138,7 @@ impl Policy {
             "require" => self.require = requirements(value)?,
             "log_level" => self.log_level = one_of(value, &LOG_LEVELS)?,
             "expect" => bail!("must be a table: write [expect], then lines of \"selection\" = 8"),
+            "memlock" => self.memlock = memlock::parse(value.as_str().context(memlock::FORM)?)?,
             "grant" => self.grant = grant(value)?,
             "management" => self.management = one_of(value, &MANAGEMENT)?,
             "on_unavailable" => {

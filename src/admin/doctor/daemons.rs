@@ -1,0 +1,71 @@
+//! Whether Docker and containerd will run the wrapper, as their configuration stands.
+
+use std::path::Path;
+
+use super::Finding;
+use super::Severity::{Error, Warning};
+use crate::admin::install::daemon::{Daemon, nvidia};
+use crate::admin::install::{contains, content_of};
+use crate::decide::{Policy, RealRuntime};
+
+/// Returns whether one of them does.
+pub fn check(policy: &Policy, findings: &mut Vec<Finding>) -> bool {
+    let mut has_wrapper = false;
+    for daemon in Daemon::ALL {
+        has_wrapper |= check_daemon(daemon, findings);
+    }
+    if let RealRuntime::Named(runtime) = &policy.runtime
+        && nvidia::is_its_runtime(runtime)
+    {
+        findings.push(Warning.finding(
+            "runtime-order",
+            "the policy's \"runtime\" puts NVIDIA's runtime inside the wrapper, which cannot see \
+             the devices that it adds",
+            "take that key out, have the engine run NVIDIA's runtime, and put rdma-hook-runtime \
+             first in that one's `runtimes`",
+        ));
+    }
+    has_wrapper
+}
+
+fn check_daemon(daemon: Daemon, findings: &mut Vec<Finding>) -> bool {
+    let install = format!("run `rdma-hook install {}`", daemon.name());
+    let setting = match daemon.setting() {
+        Ok(setting) => setting,
+        // A file that only root can read, or that is nothing to us, is no finding.
+        Err(error) => {
+            if contains(&content_of(daemon.usual_config()), "rdma-hook") {
+                findings.push(Warning.finding(
+                    "engine-config",
+                    format!("{error:#}"),
+                    "correct the file",
+                ));
+            }
+            return false;
+        }
+    };
+    if let Some(fault) = setting.fault {
+        findings.push(Warning.finding("engine-config", fault, &install));
+    }
+    if let Some(program) = setting.wrapper.as_deref().map(Path::new)
+        && program.is_absolute()
+        && !program.exists()
+    {
+        findings.push(Error.finding(
+            "engine-config",
+            format!(
+                "{} is set to run {}, which does not exist",
+                daemon.name(),
+                program.display()
+            ),
+            format!(
+                "run `rdma-hook uninstall {}`, and install again",
+                daemon.name()
+            ),
+        ));
+    }
+    setting.wrapper.is_some()
+        || setting
+            .nvidia
+            .is_some_and(|program| nvidia::runs_wrapper(&program))
+}

@@ -1,0 +1,85 @@
+//! The program that a daemon is told to run. containerd can give it no arguments, so where the
+//! wrapper needs some, that is a script beside the daemon's configuration.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::edits::{Change, Role, read_text};
+use crate::admin::install::files::is_same_place;
+use crate::process::OwnCall;
+
+const NAME: &str = "rdma-hook-runtime";
+const HEADER: &str = "#!/bin/sh
+# Written by `rdma-hook install`. The engine runs this in the place of its runtime.
+";
+
+pub fn is_wrapper(program: &str) -> bool {
+    Path::new(program).ends_with(NAME)
+}
+
+/// The program to name, and the script to write if that is one. `real` is the runtime that has run
+/// so far, with its arguments; it is empty for the daemon's own choice.
+pub fn for_runtime(
+    config: &Path,
+    call: &OwnCall,
+    real: &[String],
+) -> Result<(String, Option<Change>)> {
+    let link = Path::new(&call.program).with_file_name(NAME);
+    if real.is_empty() && call.policy_file.is_none() && is_same_place(&link, call.program.as_ref())
+    {
+        return Ok((text_of(&link)?, None));
+    }
+
+    let mut wrapper = vec![call.program.as_str(), "runtime"];
+    if let Some(policy_file) = &call.policy_file {
+        wrapper.extend(["--config", policy_file]);
+    }
+    let mut real: Vec<_> = real.iter().map(String::as_str).collect();
+    if real.is_empty() {
+        real.push("runc");
+    } else {
+        wrapper.push("--real-runtime");
+        wrapper.extend(&real);
+    }
+    // Its last line keeps containers starting after the package is removed.
+    let text = format!(
+        "{HEADER}if [ -x {} ]; then exec {} \"$@\"; fi\nexec {} \"$@\"\n",
+        shlex::try_quote(&call.program)?,
+        shlex::try_join(wrapper)?,
+        shlex::try_join(real)?
+    );
+    let path = script_beside(config);
+    Ok((text_of(&path)?, Some(as_program(&path, text)?)))
+}
+
+/// The script without its call of the wrapper. A daemon goes on running it until it is restarted,
+/// and for each container until that ends.
+pub fn retired(config: &Path) -> Result<Option<Change>> {
+    let path = script_beside(config);
+    let script = read_text(&path).unwrap_or_default().unwrap_or_default();
+    match script
+        .strip_prefix(HEADER)
+        .and_then(|body| body.lines().last())
+    {
+        Some(last) => as_program(&path, format!("{HEADER}{last}\n")).map(Some),
+        None => Ok(None),
+    }
+}
+
+/// Each configuration has its own, as each may have another real runtime.
+fn script_beside(config: &Path) -> PathBuf {
+    config.with_added_extension("bin").join(NAME)
+}
+
+fn as_program(path: &Path, text: String) -> Result<Change> {
+    Ok(Change {
+        role: Role::Program,
+        ..Change::to(path, Some(text))?
+    })
+}
+
+fn text_of(path: &Path) -> Result<String> {
+    let text = path.to_str().map(str::to_owned);
+    text.with_context(|| format!("the path {} is not UTF-8", path.display()))
+}

@@ -1,0 +1,71 @@
+//! NVIDIA's runtime is a wrapper too, and belongs outside ours. Inside, the nodes that it adds
+//! would come too late for ours to see. Its installer also adopts the engine's runtime as its own,
+//! and then the two would run each other.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+
+use super::containerd_files::parse;
+use super::edits::read_text;
+use super::toml_text::item_at;
+use super::{Plan, is_wrapper};
+use crate::process::OwnCall;
+
+pub fn is_its_runtime(program: &str) -> bool {
+    program.contains("nvidia-container-runtime")
+}
+
+/// Whether NVIDIA's runtime at `program` runs our wrapper. It takes the first of its list.
+pub fn runs_wrapper(program: &str) -> bool {
+    let text = read_text(&config_of(program)).unwrap_or_default();
+    let document = parse(&text.unwrap_or_default()).unwrap_or_default();
+    let list = item_at(&document, &["nvidia-container-runtime", "runtimes"]);
+    let first = list.and_then(|list| list.as_array()?.get(0)?.as_str());
+    first.is_some_and(is_wrapper)
+}
+
+/// The engine's own file stays as it is, and NVIDIA's is NVIDIA's installer's to write.
+pub(super) fn plan_as_default(program: &str, call: &OwnCall) -> Result<Plan> {
+    ensure!(
+        runs_wrapper(program),
+        "the default runtime is NVIDIA's, which must stay outside the wrapper; {}",
+        remedy(program, call)
+    );
+    Ok(Plan {
+        remarks: vec!["NVIDIA's runtime is the default, and runs the wrapper.".to_owned()],
+        ..Plan::default()
+    })
+}
+
+/// For an engine that has NVIDIA's runtime beside its default.
+pub(super) fn remark_on<'a>(
+    mut programs: impl Iterator<Item = &'a str>,
+    call: &OwnCall,
+) -> Option<String> {
+    let program = programs.find(|it| is_its_runtime(it) && !runs_wrapper(it))?;
+    Some(format!(
+        "A container that chooses NVIDIA's runtime does not meet the wrapper: {}.",
+        remedy(program, call)
+    ))
+}
+
+fn remedy(program: &str, call: &OwnCall) -> String {
+    format!(
+        "put \"{}\" first in `runtimes` below [nvidia-container-runtime] in {}",
+        Path::new(&call.program)
+            .with_file_name("rdma-hook-runtime")
+            .display(),
+        config_of(program).display()
+    )
+}
+
+/// The GPU Operator keeps the configuration beside the program.
+fn config_of(program: &str) -> PathBuf {
+    let beside = Path::new(program).with_file_name(".config/nvidia-container-runtime/config.toml");
+    if beside.is_absolute() && beside.exists() {
+        beside
+    } else {
+        "/etc/nvidia-container-runtime/config.toml".into()
+    }
+}
