@@ -7,6 +7,7 @@ use anyhow::{Result, bail};
 use serde::Serialize;
 
 use super::table::{Colour, Table};
+use super::topology::gaps;
 use crate::cli::PlanArgs;
 use crate::decide::{
     Access, Container, Decision, FoundNodes, InSight, Layout, Origin, Outcome, Policy, Request,
@@ -35,6 +36,11 @@ pub fn run(args: &PlanArgs, policy_path: Option<&Path>) -> Result<()> {
 
     for warning in &plan.warnings {
         log::warn!("{warning}");
+    }
+    if plan.devices.iter().any(|line| !line.near.is_empty()) {
+        for gap in gaps::all(&host, host.pairs()?) {
+            log::info!("{}; {}", gap.message(), gap.remedy);
+        }
     }
     if args.report.json {
         output::print(output::json(&plan)?)?;

@@ -1,13 +1,14 @@
 //! Terms that are valid, but on this host are probably not read as their writer meant them.
 
+use std::mem::discriminant;
+
 use anyhow::Result;
 
+use super::advice::{Adviser, stem_and_number};
 use super::foreign::mistake_in;
-use super::names::every_name;
 use super::parse::parse_term;
 use super::words::{Allowance, first_brackets, has_rising_digits, is_range_list};
 use super::{Author, Evaluator, Match, Part, Selection, Term};
-use crate::host::{Device, Node};
 use crate::phrase::quote;
 
 /// Finding what a term was meant to be takes a look at every name, so only this many get one.
@@ -22,31 +23,66 @@ impl Evaluator<'_, '_> {
         }
         for terms in [&selection.include, &selection.exclude] {
             doubts.extend(self.doubt_about_second_value(terms, author)?);
+            doubts.extend(self.doubt_about_number_after_name(terms, author)?);
         }
 
-        let mut looks = 0;
-        for term in &selection.exclude {
-            if looks < MOST_LOOKS && self.names_nothing(term, author)? {
-                looks += 1;
-                if let Some(advice) = self.advice_for(term, selection) {
-                    let excluded = quote(&format!("^{}", term.text));
-                    doubts.push(format!("{excluded} excludes nothing: {advice}"));
-                }
-            }
+        // To NCCL, one `=` makes all the names after it exact.
+        let is_exact = selection.terms().any(|term| term.text.starts_with('='));
+        for (term, advice) in self.advice_on_idle(&selection.exclude, author, !is_exact)? {
+            let excluded = quote(&format!("^{term}"));
+            doubts.push(format!("{excluded} excludes nothing: {advice}"));
+        }
+        // The names that a container includes have been found to exist.
+        let included = selection.include.iter();
+        let unchecked = included.filter(|it| author == Author::Administrator || !it.is_name());
+        for (term, advice) in self.advice_on_idle(unchecked, author, false)? {
+            doubts.push(format!("{} selects nothing: {advice}", quote(term)));
         }
         Ok(doubts)
     }
 
-    /// Whether a name or a glob in `term` is no device's. Properties are not read for this.
-    fn names_nothing(&mut self, term: &Term, author: Author) -> Result<bool> {
+    /// The text of each term that matches nothing and looks like a mistake, with advice.
+    fn advice_on_idle<'t>(
+        &mut self,
+        terms: impl IntoIterator<Item = &'t Term>,
+        author: Author,
+        may_be_partial: bool,
+    ) -> Result<Vec<(&'t str, String)>> {
+        let adviser = Adviser {
+            may_be_partial,
+            ..self.adviser()
+        };
+        let mut advised = Vec::new();
+        let mut looks = 0;
+        for term in terms {
+            if looks == MOST_LOOKS {
+                break;
+            }
+            let advice = if let Some(part) = self.unknown_name_in(term, author)? {
+                looks += 1;
+                mistake_in(term).or_else(|| adviser.on(part))
+            } else if joins_alternatives(term) && self.hits(term, author)?.is_empty() {
+                Some("+ asks for one device that is both; for either, write a comma".to_owned())
+            } else {
+                None
+            };
+            advised.extend(advice.map(|advice| (term.text.as_str(), advice)));
+        }
+        Ok(advised)
+    }
+
+    /// The first part that spells a name which nothing here has.
+    fn unknown_name_in<'t>(&mut self, term: &'t Term, author: Author) -> Result<Option<&'t Part>> {
         for part in &term.parts {
-            if matches!(part, Part::Name(_) | Part::Glob(_) | Part::AnyOf(_))
-                && self.hits_of_part(part, author)?.is_empty()
+            if matches!(
+                part,
+                Part::Name(_) | Part::Glob(_) | Part::AnyOf(_) | Part::Driver(_)
+            ) && self.hits_of_part(part, author)?.is_empty()
             {
-                return Ok(true);
+                return Ok(Some(part));
             }
         }
-        Ok(false)
+        Ok(None)
     }
 
     /// Whether `text`, taken as a term, matches a device.
@@ -105,26 +141,40 @@ between them")
         Ok(None)
     }
 
-    /// `None` for a name that is just another host's, so that one value fits a fleet.
-    fn advice_for(&self, term: &Term, selection: &Selection) -> Option<String> {
-        if let Some(mistake) = mistake_in(term) {
-            return Some(mistake);
+    /// In `mlx5_0,3` the 3 is an index, which need not be that of `mlx5_3`.
+    fn doubt_about_number_after_name(
+        &mut self,
+        terms: &[Term],
+        author: Author,
+    ) -> Result<Option<String>> {
+        let mut last_name = None;
+        for term in terms {
+            let [Part::Indices(range)] = &term.parts[..] else {
+                last_name = match &term.parts[..] {
+                    [Part::Name(name)] => stem_and_number(name),
+                    _ => None,
+                };
+                continue;
+            };
+            let Some((stem, first)) = last_name else {
+                continue;
+            };
+            for index in [*range.start(), *range.end()] {
+                let namesakes = self.hits_of_part(&Part::Name(format!("{stem}{index}")), author)?;
+                if namesakes
+                    .iter()
+                    .any(|hit| hit.matched == Match::Yes && hit.device.index != index)
+                {
+                    return Ok(Some(format!(
+                        "{} is read as an index, and {stem}{index} has another; for names, write \
+                         {stem}[{first},{}]",
+                        quote(&term.text),
+                        term.text
+                    )));
+                }
+            }
         }
-        let devices = self.host().devices();
-        let names: Vec<_> = devices.iter().flat_map(every_name).collect();
-        // To NCCL, one `=` makes all the names after it exact.
-        let is_exact = selection.terms().any(|term| term.text.starts_with('='));
-        term.parts.iter().find_map(|part| match part {
-            Part::Name(name) => management_advice(name, devices)
-                .or_else(|| prefix_advice(name, &names).filter(|_| !is_exact))
-                .or_else(|| spelling_advice(name, &names)),
-            Part::Glob(pattern) => glob_advice(pattern.as_str(), &names),
-            Part::AnyOf(parts) => match parts.first() {
-                Some(Part::Name(name)) => spelling_advice(name, &names),
-                _ => None,
-            },
-            _ => None,
-        })
+        Ok(None)
     }
 }
 
@@ -145,68 +195,12 @@ fn could_be_digits(first: &str, last: &str) -> bool {
     has_rising_digits(&[first, last].concat()) && high - low > 1 && next - high > 1
 }
 
-fn management_advice(name: &str, devices: &[Device]) -> Option<String> {
-    if !Node::is_management_name(name) {
-        return None;
-    }
-    let has_it = |device: &&Device| device.nodes().any(|node| node.name == name);
-    let owner = devices.iter().find(has_it)?.name()?;
-    Some(format!(
-        "name its device, {owner}; the policy's \"management\" says who gets such nodes"
-    ))
-}
-
-fn prefix_advice(name: &str, names: &[&str]) -> Option<String> {
-    let longer = names
-        .iter()
-        .find(|known| known.to_ascii_lowercase().starts_with(name))?;
-    Some(format!(
-        "a name is exact here, and no prefix as it is to NCCL; for {longer}, write {name}*"
-    ))
-}
-
-fn spelling_advice(name: &str, names: &[&str]) -> Option<String> {
-    let known = names.iter().find(|known| is_slip_for(name, known))?;
-    Some(format!("did you mean {}?", quote(known)))
-}
-
-/// Two names that differ only in their numbers are two devices, and not a slip of the pen.
-fn is_slip_for(name: &str, known: &str) -> bool {
-    let known = known.to_ascii_lowercase();
-    let is_close = strsim::osa_distance(name, &known) <= (known.len() / 3).min(2);
-    is_close
-        && !known.starts_with(name)
-        && last_digit(name) == last_digit(&known)
-        && shape_of(name) != shape_of(&known)
-}
-
-fn last_digit(name: &str) -> Option<char> {
-    name.chars().rfind(char::is_ascii_digit)
-}
-
-/// The name with each number as one `0`.
-fn shape_of(name: &str) -> Vec<char> {
-    let mut shape: Vec<_> = name
-        .chars()
-        .map(|c| if c.is_ascii_digit() { '0' } else { c })
-        .collect();
-    shape.dedup_by(|a, b| *a == '0' && *b == '0');
-    shape
-}
-
-/// A regular expression writes `.*` for a glob's `*`, and a glob must match a name from its start.
-fn glob_advice(pattern: &str, names: &[&str]) -> Option<String> {
-    let unwrapped = pattern.trim_matches(['[', ']']);
-    let guesses = [
-        unwrapped.to_owned(),
-        pattern.replace(".*", "*"),
-        pattern.replace('-', "_"),
-        format!("*{pattern}"),
-        format!("{pattern}*"),
-    ];
-    let guess = guesses.into_iter().find(|guess| {
-        let glob = glob::Pattern::new(guess);
-        glob.is_ok_and(|glob| names.iter().any(|name| glob.matches(name)))
-    })?;
-    Some(format!("did you mean {}?", quote(&guess)))
+/// `mlx5_0+mlx5_1` and `numa=0+numa=1` read like "this plus that".
+fn joins_alternatives(term: &Term) -> bool {
+    let mut neighbours = term.parts.iter().zip(term.parts.iter().skip(1));
+    neighbours.any(|(first, second)| match first {
+        Part::Group(_) | Part::Near(_) | Part::NearGpus => false,
+        _ if first.names_devices() => second.names_devices(),
+        _ => discriminant(first) == discriminant(second),
+    })
 }

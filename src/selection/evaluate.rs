@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use anyhow::Result;
 
+use super::advice::Adviser;
 use super::names::Names;
 use super::{
     Author, Candidates, Groups, Hit, Match, Members, NearTrail, Part, Scope, Selection, Term,
@@ -51,8 +52,16 @@ impl<'host, 'a> Evaluator<'host, 'a> {
         }
     }
 
-    pub(super) fn host(&self) -> &'host Host {
-        self.host
+    pub(super) fn adviser<'both>(&self) -> Adviser<'both>
+    where
+        'host: 'both,
+        'a: 'both,
+    {
+        Adviser {
+            devices: self.host.devices(),
+            groups: self.groups,
+            may_be_partial: true,
+        }
     }
 
     /// Evaluates a selection that the administrator wrote.
@@ -119,7 +128,14 @@ impl<'host, 'a> Evaluator<'host, 'a> {
     pub fn check_exists(&self, selection: &Selection, scope: Scope) -> Result<()> {
         let mut previous = None;
         for term in &selection.include {
-            missing::check(self.host, &self.names, term, previous, scope)?;
+            missing::check(
+                self.host,
+                &self.names,
+                &self.adviser(),
+                term,
+                previous,
+                scope,
+            )?;
             previous = Some(term);
         }
         Ok(())
@@ -221,7 +237,7 @@ fn every_gpu(host: &Host) -> Vec<Function> {
 }
 
 /// sysfs names the PCI driver, while people often know the RDMA driver above it.
-fn is_driver(pci_driver: &str, asked: &str) -> bool {
+pub(super) fn is_driver(pci_driver: &str, asked: &str) -> bool {
     pci_driver.eq_ignore_ascii_case(asked)
         || matches!(
             (pci_driver, asked),

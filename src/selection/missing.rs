@@ -2,6 +2,7 @@
 
 use anyhow::{Result, bail};
 
+use super::advice::Adviser;
 use super::doubts::as_second_value;
 use super::foreign::mistake_in;
 use super::names::{Names, every_name};
@@ -16,6 +17,7 @@ const DEVICES_SHOWN: usize = 24;
 pub fn check<'host>(
     host: &'host Host,
     names: &Names<'host>,
+    adviser: &Adviser,
     term: &Term,
     previous: Option<&Term>,
     scope: Scope,
@@ -49,8 +51,11 @@ pub fn check<'host>(
                 Scope::AllVendors.variable()
             ),
             None => {
-                let mut hint = hint(host, scope, part);
-                hint.extend(previous.and_then(|previous| second_value_hint(previous, term)));
+                let second_value = previous.and_then(|it| second_value_hint(it, term));
+                let advice = adviser.on(part).map(|advice| format!(" ({advice})"));
+                let hint = second_value
+                    .or(advice)
+                    .unwrap_or_else(|| hint(host, scope, part));
                 bail!("no device matches {text}{hint}; {existing}")
             }
         }

@@ -1,5 +1,6 @@
 //! The selection language: `parse` turns text into terms, and `evaluate` finds their devices.
 
+mod advice;
 mod doubts;
 mod evaluate;
 mod foreign;

@@ -49,8 +49,8 @@ impl NearTrail {
                 .filter(|it| !host.devices().iter().any(|device| it.is(device)))
             {
                 self.warnings.insert(format!(
-                    "{TOPOLOGY_FILE} pairs {address} with {missing}, which this host lacks; see \
-                     `rdma-hook doctor`"
+                    "{TOPOLOGY_FILE} pairs {address} with {missing}, which is the RDMA name \
+                     or PCI address of no device here; see `rdma-hook doctor`"
                 ));
             }
 

@@ -134,7 +134,8 @@ fn parse_part_or_range(text: &str, allowance: &mut Allowance) -> Result<Part> {
 fn parse_part(text: &str) -> Result<Part> {
     ensure!(
         !text.is_empty(),
-        "write + and = without blanks around them, as in link=ib+numa=0"
+        "write + and = without blanks around them, and ^ after a comma, as in \
+         link=ib+numa=0,^mlx5_1"
     );
     if let Some((property, value)) = text.split_once('=') {
         return parse_property(property, value.trim_matches(is_quote));
@@ -199,7 +200,7 @@ fn is_card_address(text: &str) -> bool {
 fn without_port(text: &str) -> &str {
     match text.split_once([':', '/']) {
         Some((name, port))
-            if !name.is_empty()
+            if !name.bytes().all(|byte| byte.is_ascii_digit())
                 && port
                     .bytes()
                     .all(|byte| byte == b':' || byte.is_ascii_digit()) =>
@@ -210,7 +211,7 @@ fn without_port(text: &str) -> &str {
     }
 }
 
-fn parse_property(property: &str, value: &str) -> Result<Part> {
+pub(super) fn parse_property(property: &str, value: &str) -> Result<Part> {
     Ok(match property {
         "link" => Part::Link(one_of(property, value, &LINKS)?),
         "kind" => Part::Kind(one_of(
@@ -231,7 +232,7 @@ fn parse_property(property: &str, value: &str) -> Result<Part> {
         },
         "numa" => match value.parse() {
             Ok(node) => Part::Numa(node),
-            Err(_) => bail!("numa takes a node's number such as 0"),
+            Err(_) => bail!("numa takes a node's number such as 0, or several as in numa=[0-1]"),
         },
         "min-rate" => match value.parse::<f64>() {
             Ok(rate) if rate.is_finite() && rate >= 0.0 => Part::MinRate(rate),

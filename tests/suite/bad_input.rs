@@ -59,20 +59,17 @@ fn a_bad_config_gets_one_line() {
 
 #[test]
 fn wrong_usage_exits_2() {
+    // On a replay, so that a command which has become valid changes nothing on this machine.
+    let host = Host::named("sriov-node");
     for args in [
-        &["frobnicate"][..],
-        &["plan"],
-        &["list", "--jason"],
-        &["install", "docker"],
-        &[
-            "install",
-            "enroot",
-            "--stage=prestart",
-            "--hooks-dir=/no/such",
-        ],
-        &["--config"],
+        "frobnicate",
+        "plan",
+        "list --jason",
+        "install lxc",
+        "install enroot --stage=prestart --hooks-dir=/no/such",
+        "--config",
     ] {
-        let ran = run(command(HOOK).args(args), "");
+        let ran = host.sh(&format!("rdma-hook {args}"));
         assert!(
             ran.code == Some(2) && ran.stdout.is_empty() && ran.stderr.contains("--help"),
             "{ran:?}"

@@ -230,7 +230,8 @@ fn doctor_judges_the_setting_that_counts() {
 
 #[test]
 fn docker_gains_a_runtime_and_keeps_its_text() {
-    let sites = "{\n    \"z\": [1.50, 2],\n    \"default-runtime\": \"own\",\n    \"runtimes\": {\n        \
+    let sites = "{\n    \"z\": [1.50, 2],\n    \"default-runtime\": \"own\",\n    \
+        \"runtimes\": {\n        \
         \"own\": {\"path\": \"crun\", \"runtimeArgs\": [\"--debug\"]}\n    }\n}";
     for (before, runs) in [
         (None, "runc list"),
@@ -304,7 +305,8 @@ fn what_cannot_be_understood_or_wrapped_is_refused_and_untouched() {
 #[test]
 fn nvidias_runtime_stays_outside_and_is_never_run_in_a_circle() {
     let host = host();
-    let adds_a_device = "#!/bin/sh\nsed -i s/A=1/RDMA_VISIBLE_DEVICES=0/ config.json\nexec rdma-hook-runtime \"$@\"";
+    let adds_a_device = "#!/bin/sh\nsed -i s/A=1/RDMA_VISIBLE_DEVICES=0/ config.json\n\
+        exec rdma-hook-runtime \"$@\"";
     host.write("/run/bin/nvidia-container-runtime", adds_a_device);
     host.sh("chmod +x /run/bin/nvidia-*; mkdir /etc/nvidia-container-runtime")
         .succeeds();

@@ -195,7 +195,7 @@ fn doctor_says_when_the_file_is_needed_and_when_it_no_longer_fits() {
         &[
             "warning topology-stale",
             "no GPU 0000:0e:00.0",
-            "no RDMA device 0000:0f:00.0",
+            "name or address 0000:0f:00.0",
         ],
     );
     let ran = near(&host, "0").warns(&["0000:0f:00.0, which this host lacks"]);
@@ -274,4 +274,18 @@ fn a_shared_snapshot_has_no_serial_numbers_and_still_pairs() {
         on_snapshot(&shared, "", &["topology", "--json"], &[]).json(),
         host.sh("rdma-hook topology --json").json()
     );
+}
+
+#[test]
+fn a_guess_is_not_recorded_and_plan_says_that_it_is_one() {
+    let host = Host::named("azure-ndv5");
+    host.sh(&format!("rdma-hook topology --output {FILE}"))
+        .warns(&["flat virtual bus", "--nccl"])
+        .succeeds();
+    assert_has(&host.read(FILE), &["\n# \"0001:00:00.0\" = ["]);
+    assert_has(
+        &checks(host.sh("rdma-hook doctor --json")),
+        &["topology-needed"],
+    );
+    assert_has(&near(&host, "0").ok().stderr, &["cannot tell", "--nccl"]);
 }

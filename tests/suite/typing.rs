@@ -84,6 +84,23 @@ fn a_value_with_two_readings_gets_a_warning_that_shows_the_other() {
         ("0-1,^mlx5_.*", "0 1", "\"mlx5_*\""),
         ("0-1,^[mlx5_1]", "0 1", "\"mlx5_1\""),
         ("0-1,^umad1", "0 1", "its device, mlx5_1"),
+        ("0-1,^roce", "0 1", "write link=roce"),
+        ("0-1,^VF", "0 1", "write kind=vf"),
+        ("0-1,^mlx5_core", "0 1", "write driver=mlx5_core"),
+        ("0-1,^driver=mlx5core", "0 1", "driver=mlx5_core?"),
+        ("0-1,^driver=mlx", "0 1", "driver=mlx5_core?"),
+        ("0-1,^mlx5_1-mlx5_3", "0 1", "write mlx5_[1-3]"),
+        ("0-1,^mlx5_1-2", "0 1", "write mlx5_[1-2]"),
+        ("0-1,^mlx5_1:mlx5_2", "0 1", "write mlx5_1,mlx5_2"),
+        ("0-1,^mlx5_1.mlx5_2", "0 1", "write mlx5_1,mlx5_2"),
+        ("0-1,^0000:29", "0 1", "write 0000:29*"),
+        ("0-1,^mlx5_0+mlx5_1", "0 1", "write a comma"),
+        ("0,numa=0+numa=1", "0", "write a comma"),
+        (
+            "0,mxl5_[3-5]",
+            "0",
+            "selects nothing: did you mean \"mlx5_3\"",
+        ),
         ("0-1,^$STORAGE", "0 1", "'$'"),
         ("0-1,^!mlx5_1", "0 1", "only ^ excludes"),
     ] {
@@ -93,11 +110,37 @@ fn a_value_with_two_readings_gets_a_warning_that_shows_the_other() {
 }
 
 #[test]
+fn a_number_after_a_name_is_an_index_and_says_so_where_that_matters() {
+    let ran = plan_on(&fixture("sriov-node"), "", "mlx5_0,3").warns(&["write mlx5_[0,3]"]);
+    assert_eq!(numbers(ran), "0 1");
+}
+
+#[test]
+fn a_group_without_its_sign_is_pointed_out() {
+    let (host, groups) = (fixture("dgx-h100"), "[groups]\nstorage = 'mlx5_1'");
+    plan_on(&host, groups, "^storage")
+        .warns(&["write @storage"])
+        .succeeds();
+    plan_on(&host, groups, "storage").refuses(&["write @storage"]);
+    for allow in ["^storage", "0,storage"] {
+        let ran = on_snapshot(
+            &host,
+            &format!("allow = '{allow}'\n{groups}"),
+            &["doctor"],
+            &[],
+        );
+        assert_has(&ran.stdout, &["write @storage", "[doubtful-term]"]);
+    }
+}
+
+#[test]
 fn an_exclusion_for_another_host_stays_quiet() {
     for selection in [
         "^mlx5_12,mlx5_bond_0,mlx4_0,eth0,99,ff:00.0,rocep*,mlx5_[20-23]",
         "^=mlx5",
         "1,numa=0",
+        "mlx5_0,3",
+        "0,rocep*,*p0,mlx5_[20-23],driver=mlx4_core,^mlx5_0.100",
         "driver=mlx5,0,^driver=efa,mlx5_99",
     ] {
         plan(selection).quietly().succeeds();
@@ -114,6 +157,10 @@ fn another_languages_syntax_is_refused_with_ours() {
         ("link!=ib", "only ^ excludes"),
         ("link=ib,ethernet", "link=ib,link=ethernet"),
         ("[mlx5_0, mlx5_1]", "without brackets"),
+        ("mlx5", "write mlx5*"),
+        ("roce", "write link=roce"),
+        ("numa=0-1", "numa=[0-1]"),
+        ("numa=0+^mlx5_1", "^ after a comma"),
         ("mlx5_{0,1", "not closed"),
         ("mlx5_{0,99}", "no device matches \"mlx5_99\""),
         ("mlx5_[11-0]", "write 0-11"),

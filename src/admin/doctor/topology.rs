@@ -1,17 +1,12 @@
 //! Whether the machine needs a topology file, and whether the one that it has still fits.
 
-use std::collections::BTreeSet;
-
 use super::Finding;
 use super::Severity::{self, Note, Warning};
-use crate::admin::topology::{Neighbours, data_direct};
+use crate::admin::topology::{Neighbours, data_direct, gaps};
 use crate::decide::Policy;
-use crate::host::{Fact, Gpu, Host, Pairs, PciAddress, TOPOLOGY_FILE};
+use crate::host::{Host, Pairs, TOPOLOGY_FILE};
 use crate::phrase::first_few;
-use crate::selection::{Part, Tie};
-
-/// The vendor of QEMU's root ports.
-const RED_HAT: u16 = 0x1b36;
+use crate::selection::Part;
 
 pub fn check(host: &Host, policy: &Policy) -> Vec<Finding> {
     let pairs = &match host.own_pairs() {
@@ -25,29 +20,8 @@ pub fn check(host: &Host, policy: &Policy) -> Vec<Finding> {
     let severity = if uses_near(policy) { Warning } else { Note };
     let mut findings = Vec::from_iter(stale(host, pairs));
 
-    let with_data_direct = data_direct::gpus_with_one(host);
-    let gpus = with_data_direct.iter().map(|(gpu, _)| *gpu);
-    if let Some(unnamed) = not_named(gpus, pairs) {
-        findings.push(severity.finding(
-            "topology-needed",
-            format!(
-                "near= cannot tell the NICs of {unnamed}, which are behind Data Direct functions"
-            ),
-            format!("as root, run `rdma-hook topology --output {TOPOLOGY_FILE}`"),
-        ));
-    }
-    let mut gpus = host.gpus();
-    let has_several = gpus.len() > 1;
-    gpus.retain(|gpu| has_several && is_on_flat_bus(host, gpu));
-    if let Some(unnamed) = not_named(gpus, pairs) {
-        findings.push(severity.finding(
-            "topology-needed",
-            format!("near= cannot tell the NICs of {unnamed}, which are on a flat virtual bus"),
-            format!(
-                "run `rdma-hook topology --nccl FILE --output {TOPOLOGY_FILE}` with your \
-cloud's NCCL topology file"
-            ),
-        ));
+    for gap in gaps::all(host, pairs) {
+        findings.push(severity.finding("topology-needed", gap.message(), gap.remedy));
     }
     findings
 }
@@ -60,29 +34,6 @@ fn uses_near(policy: &Policy) -> bool {
     parts.any(|part| matches!(part, Part::Near(_) | Part::NearGpus))
 }
 
-/// `the GPUs a, b`, of those that the file does not name.
-fn not_named<'a>(gpus: impl IntoIterator<Item = &'a Gpu>, pairs: &Pairs) -> Option<String> {
-    let mut addresses: Vec<_> = gpus.into_iter().map(|gpu| gpu.address).collect();
-    addresses.retain(|&address| pairs.of(address).is_empty());
-    (!addresses.is_empty()).then(|| format!("the GPUs {}", first_few(addresses, 4)))
-}
-
-/// Whether a hypervisor has hidden its switch, and has left it a choice among several cards. Some
-/// give each GPU a root bus with its own NIC, which tells enough.
-fn is_on_flat_bus(host: &Host, gpu: &Gpu) -> bool {
-    let (above, _) = gpu.function.path().rsplit_once('/').unwrap_or_default();
-    let parent = host.function_at(above);
-    let is_virtual =
-        PciAddress::parse(parent.address()).is_none() || parent.vendor() == Fact::Known(RED_HAT);
-
-    let nearest = Neighbours::of(host, gpu, &[]);
-    let functions = nearest.devices.iter().map(|device| &device.function);
-    let cards: BTreeSet<_> = functions.map(|it| it.carved_from().or(it.pci())).collect();
-    let root_tells =
-        nearest.tie == Tie::RootComplex && nearest.devices.len() < host.devices().len();
-    is_virtual && cards.len() > 1 && !root_tells
-}
-
 fn stale(host: &Host, pairs: &Pairs) -> Option<Finding> {
     let mut faults = Vec::new();
     for (&gpu, partners) in &pairs.0 {
@@ -91,7 +42,7 @@ fn stale(host: &Host, pairs: &Pairs) -> Option<Finding> {
         }
         for partner in partners {
             if !host.devices().iter().any(|device| partner.is(device)) {
-                faults.push(format!("there is no RDMA device {partner}"));
+                faults.push(format!("no device has the RDMA name or address {partner}"));
             }
         }
     }

@@ -1,6 +1,7 @@
 //! `topology`: each GPU with its nearest devices, and the file that records them.
 
 pub mod data_direct;
+pub mod gaps;
 mod nccl;
 mod record;
 mod report;
@@ -82,7 +83,15 @@ pub fn run(args: &TopologyArgs) -> Result<()> {
             !rows.is_empty(),
             "this host has no GPU, so there is nothing to record"
         );
-        record::write(path, &rows)?;
+        let guessed = gaps::on_flat_bus(&host, &from_nccl);
+        if !guessed.gpus.is_empty() {
+            log::warn!(
+                "{}, so their lines are comments; correct those by hand, or {}",
+                guessed.message(),
+                guessed.remedy
+            );
+        }
+        record::write(path, &rows, &guessed.gpus)?;
     } else if rows.is_empty() {
         log::info!("this host has no GPU of NVIDIA's or AMD's");
     } else if rows

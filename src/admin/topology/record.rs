@@ -17,8 +17,8 @@ const HEADER: &str = "\
 ";
 
 /// A file that is in the way may hold corrections, so it is kept beside the new one.
-pub fn write(path: &Path, rows: &[Neighbours]) -> Result<()> {
-    let text = text(rows);
+pub fn write(path: &Path, rows: &[Neighbours], guessed: &[PciAddress]) -> Result<()> {
+    let text = text(rows, guessed);
     if path.is_file() {
         let earlier = limits::read_file(path, limits::INSTALLED_FILE)?;
         if !earlier.is_empty() && earlier != text.as_bytes() {
@@ -30,7 +30,8 @@ pub fn write(path: &Path, rows: &[Neighbours]) -> Result<()> {
     output::print_or_write(Some(path), &text)
 }
 
-fn text(rows: &[Neighbours]) -> String {
+/// A guess is written as a comment, or it would pass for a fact from then on.
+fn text(rows: &[Neighbours], guessed: &[PciAddress]) -> String {
     let mut text = format!("{HEADER}version = {TOPOLOGY_VERSION}\n\n[gpus]\n");
     for (index, row) in rows.iter().enumerate() {
         if row.devices.is_empty() {
@@ -38,6 +39,9 @@ fn text(rows: &[Neighbours]) -> String {
         }
         let names = first_few(row.devices.iter().filter_map(|device| device.name()), 8);
         let addresses = addresses_of(row).into_iter().map(|it| format!("\"{it}\""));
+        if guessed.contains(&row.gpu.address) {
+            text += "# ";
+        }
         text += &format!(
             "\"{}\" = [{}]  # GPU {index}: {} ({})\n",
             row.gpu.address,
