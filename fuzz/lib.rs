@@ -10,6 +10,10 @@ use rdma_hook::decide::{
 use rdma_hook::host::Host;
 use rdma_hook::host::snapshot::{self, Files, GuidReplacements};
 use rdma_hook::limits;
+use rdma_hook::nri::Shared;
+use rdma_hook::nri::frames::{Kind, Packet, Reader, Service};
+use rdma_hook::nri::messages::Hook;
+use rdma_hook::nri::session::Session;
 use rdma_hook::oci::RuntimeArgs;
 use rdma_hook::phrase::printable;
 use rdma_hook::selection::Selection;
@@ -100,5 +104,36 @@ pub fn arguments(data: &[u8]) {
             args.iter()
                 .any(|arg| arg == "create" || arg == "run" || arg == "restore")
         );
+    }
+}
+
+/// The data is tried as all that comes down NRI's socket, and as the body of one call. Whatever it
+/// is, the plugin writes only whole messages.
+pub fn nri(data: &[u8]) {
+    let call = Packet {
+        service: Service::Plugin,
+        stream: 1,
+        kind: Kind::Request,
+        body: data.to_vec(),
+    };
+    let mut framed = Vec::new();
+    call.write_to(&mut framed).unwrap();
+    assert_eq!(
+        Reader::new(framed.as_slice()).next_packet().unwrap(),
+        Some(call)
+    );
+
+    let policy = Policy::parse("default = 'all'\nmemlock = 'unlimited'", Path::new("")).unwrap();
+    let hook = Hook {
+        path: "/rdma-hook".to_owned(),
+        ..Hook::default()
+    };
+    let shared = Shared::new(policy, hook);
+    for input in [data, &framed] {
+        let mut written = Vec::new();
+        let mut session = Session::start(input, &mut written, &shared).unwrap();
+        while let Ok(true) = session.answer_next() {}
+        let mut answers = Reader::new(written.as_slice());
+        while answers.next_packet().unwrap().is_some() {}
     }
 }

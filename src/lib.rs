@@ -6,6 +6,7 @@
 
 // A module imports only from the groups below its own. The last group is plumbing for all.
 
+pub mod nri;
 pub mod program;
 
 pub mod admin;

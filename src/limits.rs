@@ -17,6 +17,8 @@ pub const POLICY: usize = MIB;
 /// A file of Docker's or containerd's.
 pub const ENGINE_CONFIG: usize = 16 * MIB;
 pub const ENGINE_IMPORTS: usize = 1024;
+/// One message from the container runtime to the NRI plugin. It is ttrpc's own limit.
+pub const NRI_MESSAGE: usize = 4 * MIB;
 pub const INSTALLED_FILE: usize = 256 * MIB;
 /// A file of procfs or of a cgroup. A busy Kubernetes node has a mount table of some megabytes.
 pub const PROC_FILE: usize = 256 * MIB;

@@ -61,7 +61,7 @@ fn unread(path: Option<&Path>) -> Policy {
     policy
 }
 
-fn parse(bytes: &[u8], path: &Path) -> Result<Policy> {
+pub fn parse(bytes: &[u8], path: &Path) -> Result<Policy> {
     Policy::parse(limits::text(bytes, path)?, path)
 }
 

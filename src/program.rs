@@ -21,7 +21,7 @@ pub fn run(args: Vec<OsString>) -> ExitCode {
         let _ = Cli::command().write_help(&mut std::io::stderr());
         return ExitCode::from(WRONG_USAGE);
     }
-    let command = command.unwrap_or(Command::Prestart);
+    let command = command.unwrap_or(Command::Prestart { no_grant: false });
     let mut log = Log {
         to_syslog: command.is_hook(),
         ..Log::default()
@@ -38,7 +38,7 @@ pub fn run(args: Vec<OsString>) -> ExitCode {
 fn dispatch(command: Command, policy_path: Option<&Path>, log: &mut Log) -> Result<ExitCode> {
     match command {
         Command::Enroot => routes::enroot::run(policy_path, log)?,
-        Command::Prestart => routes::prestart::run(policy_path, log)?,
+        Command::Prestart { no_grant } => routes::prestart::run(no_grant, policy_path, log)?,
         Command::Precreate => routes::precreate::run(policy_path, log)?,
         Command::Finish(args) => routes::finish::run(&args, policy_path, log)?,
         Command::Runtime { args } => routes::wrapper::run(&args, policy_path, log)?,

@@ -49,16 +49,16 @@ fails_with() {
     contains "$words" "$output"
 }
 
-# eventually COMMAND...: COMMAND succeeds within two minutes.
+# eventually COMMAND...: COMMAND succeeds within $PATIENCE seconds. It is tried every $POLL.
 eventually() {
-    local deadline=$((SECONDS + 120))
+    local deadline=$((SECONDS + ${PATIENCE:-120}))
     until "$@" >/dev/null 2>&1; do
         if [ $SECONDS -gt $deadline ]; then
             echo "gave up waiting for: $*" >&2
             "$@"
             return
         fi
-        sleep 0.2
+        sleep "${POLL:-0.2}"
     done
 }
 

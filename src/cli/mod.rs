@@ -1,6 +1,7 @@
 //! The command line. The man pages and shell completions are generated from this module alone.
 
 mod install;
+mod nri;
 mod shortcut;
 
 use std::ffi::OsString;
@@ -10,6 +11,7 @@ use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
 pub use install::{Engine, InstallArgs, Place, Stage};
+pub use nri::{NRI_DIRECTORY, NriArgs};
 
 #[derive(Parser)]
 #[command(
@@ -135,7 +137,11 @@ Examples:
     /// Hook for enroot
     Enroot,
     /// OCI prestart or createRuntime hook: state on stdin
-    Prestart,
+    Prestart {
+        /// Add no device that the config does not pass, whatever the policy's "grant" says
+        #[arg(long)]
+        no_grant: bool,
+    },
     /// podman's precreate hook: config on stdin, edited config on stdout
     Precreate,
     /// Wrap runc or crun, for Docker and containerd
@@ -157,7 +163,7 @@ impl Command {
         matches!(
             self,
             Self::Enroot
-                | Self::Prestart
+                | Self::Prestart { .. }
                 | Self::Precreate
                 | Self::Runtime { .. }
                 | Self::Finish(_)

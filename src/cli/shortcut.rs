@@ -12,7 +12,10 @@ pub fn parse(args: &[OsString]) -> Option<Cli> {
     let command = match rest {
         [] => None,
         [verb] if verb == "enroot" => Some(Command::Enroot),
-        [verb] if verb == "prestart" => Some(Command::Prestart),
+        [verb] if verb == "prestart" => Some(Command::Prestart { no_grant: false }),
+        [verb, flag] if verb == "prestart" && flag == "--no-grant" => {
+            Some(Command::Prestart { no_grant: true })
+        }
         [verb] if verb == "precreate" => Some(Command::Precreate),
         [verb, rest @ ..] if verb == "finish" && config.is_none() => return finish(rest),
         // The real runtime must get its arguments untouched, `--help` and `--` too.

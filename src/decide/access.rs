@@ -51,6 +51,8 @@ pub struct Access<'a> {
     pub passed: &'a Passed,
     /// Under OCI a config passes nodes, and a node that is added needs a cgroup rule.
     pub is_oci: bool,
+    /// Whether the container is a pod's, and no device plugin has given it anything.
+    pub lacks_plugins_resource: bool,
     /// Whether a umad or issm node could be passed or stay. If not, none needs to be read.
     may_have_management: bool,
     existing: BTreeMap<String, Existing>,
@@ -71,6 +73,9 @@ impl<'a> Access<'a> {
             may_add,
             adds_management: may_add && gets_management,
             is_oci: container.runtime != Runtime::Enroot,
+            lacks_plugins_resource: container.runtime == Runtime::Kubernetes
+                && !may_add
+                && !passed.has_verbs_node(),
             ..Self::adding_nothing(passed, found, |name, number| {
                 passed.passes_as(name, Some(number))
             })
@@ -112,6 +117,7 @@ impl<'a> Access<'a> {
             adds_management: false,
             passed,
             is_oci: false,
+            lacks_plugins_resource: false,
             may_have_management,
             existing,
         }

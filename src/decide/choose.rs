@@ -69,7 +69,7 @@ pub fn decide<'a>(
     let view = View::of(host, &rows, access);
 
     let lacks_gpus = evaluator.gpus.as_ref().is_some_and(Vec::is_empty);
-    let demand = Demand::of_request(request, policy, lacks_gpus);
+    let demand = Demand::of_request(request, policy, access, lacks_gpus);
     let mut problems = Vec::from_iter(refusal);
     problems.extend(shortfall::problems(host, &rows, &view, &demand));
     if !warnings.is_empty() {

@@ -1,6 +1,7 @@
 //! The policy's `memlock`: how much memory a container with a device may lock.
 
 use anyhow::{Context, Result};
+use nix::sys::resource::{Resource, getrlimit};
 
 pub const UNLIMITED: u64 = u64::MAX;
 
@@ -21,11 +22,15 @@ pub struct Limit {
 }
 
 impl Limit {
-    /// `None` if it is that high already, or if the engine can set no more than `ceiling`.
-    pub fn raised_to(self, wanted: u64, ceiling: u64) -> Option<Self> {
-        (self.soft < wanted && wanted <= ceiling).then_some(Self {
+    /// `None` if the container's limit is that high already, or if its engine cannot set it. The
+    /// engine has started this process too, so a container without a limit inherits this one's.
+    pub fn for_container(own: Option<Self>, wanted: u64, engine_may_raise: bool) -> Option<Self> {
+        let (soft, hard) = getrlimit(Resource::RLIMIT_MEMLOCK).ok()?;
+        let current = own.unwrap_or(Self { soft, hard });
+        let is_possible = engine_may_raise || wanted <= hard;
+        (current.soft < wanted && is_possible).then_some(Self {
             soft: wanted,
-            hard: self.hard.max(wanted),
+            hard: current.hard.max(wanted),
         })
     }
 }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::{
-    MIN_DEVICES, Needs, OnUnavailable, Origin, Outcome, Policy, Problem, ProblemKind, Request,
-    Requirement, Row, View,
+    Access, MIN_DEVICES, Needs, OnUnavailable, Origin, Outcome, Policy, Problem, ProblemKind,
+    Request, Requirement, Row, View,
 };
 use crate::host::{Class, Device, Host, Status};
 use crate::phrase::{counted, first_few, joined};
@@ -13,6 +13,8 @@ use crate::selection::Part;
 const ADDRESSES_SHOWN: usize = 4;
 const NOT_PASSED: &str =
     "not passed by the runtime, while the policy's \"grant\" is off (the default in Kubernetes)";
+const ASK_PLUGIN: &str = "it was passed none; request the RDMA device plugin's resource in the \
+    container's resources.limits";
 const ASK_SLURM: &str = "ask the scheduler for them, as with --gres=nic:1";
 
 /// What the result is measured against.
@@ -23,6 +25,7 @@ pub struct Demand<'a> {
     pub wanted: Wanted<'a>,
     /// The request has `near=gpus`, and the container has no GPU.
     pub lacks_gpus: bool,
+    pub lacks_plugins_resource: bool,
 }
 
 pub enum Wanted<'a> {
@@ -33,13 +36,19 @@ pub enum Wanted<'a> {
 }
 
 impl<'a> Demand<'a> {
-    pub fn of_request(request: &'a Request, policy: &Policy, lacks_gpus: bool) -> Self {
+    pub fn of_request(
+        request: &'a Request,
+        policy: &Policy,
+        access: &Access,
+        lacks_gpus: bool,
+    ) -> Self {
         Self {
             origin: request.origin,
             needs: &request.needs,
             on_unavailable: policy.on_unavailable,
             wanted: Wanted::Requested(request),
             lacks_gpus,
+            lacks_plugins_resource: access.lacks_plugins_resource && !request.selection.is_none(),
         }
     }
 }
@@ -100,6 +109,9 @@ fn too_few(host: &Host, rows: &[Row], demand: &Demand, given: usize) -> Option<P
     if given < minimum {
         let denied = count(rows, Outcome::Denied);
         let cause = match skipped(rows) {
+            _ if demand.lacks_plugins_resource => {
+                format!(": {}", cause_of_no_device(host, rows, demand))
+            }
             Some(skipped) => format!(": {skipped}"),
             None if given == 0 => format!(": {}", why_none(host, rows, demand)),
             None if denied > 0 => format!(": {denied} more would be {}", Status::Denied),
@@ -143,11 +155,16 @@ fn expects_no_device(host: &Host, rows: &[Row], demand: &Demand) -> bool {
 }
 
 fn cause_of_no_device(host: &Host, rows: &[Row], demand: &Demand) -> String {
+    if demand.lacks_plugins_resource && !host.devices().is_empty() {
+        return ASK_PLUGIN.to_owned();
+    }
     match skipped(rows) {
         Some(skipped) if is_because_of_held_devices(host, rows, &demand.wanted) => format!(
             "{skipped}; in exclusive namespace mode (`rdma system`) a device works in one network \
              namespace only, so use the host's network or move a VF into the container's"
         ),
+        // The reason for the skip is the whole cause, and is said once.
+        Some(skipped) if skipped.contains(NOT_PASSED) => skipped,
         Some(skipped) => format!("{}; {skipped}", why_none(host, rows, demand)),
         None => why_none(host, rows, demand),
     }

@@ -52,6 +52,7 @@ pub fn verify<'host>(
         needs: &finish.needs,
         on_unavailable: policy.on_unavailable,
         lacks_gpus: false,
+        lacks_plugins_resource: false,
         wanted: if access.passed.is_empty() {
             Wanted::Nothing
         } else {

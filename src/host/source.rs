@@ -2,6 +2,7 @@
 
 use std::net::Ipv6Addr;
 use std::os::fd::{AsFd, OwnedFd};
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use nix::errno::Errno;
@@ -31,9 +32,14 @@ pub struct Source {
 
 impl Source {
     pub fn open() -> Result<Self> {
+        Self::with_nodes_in(Path::new("/dev"))
+    }
+
+    /// For a process in a container, which has the host's `/dev` at another path.
+    pub fn with_nodes_in(dev: &Path) -> Result<Self> {
         Ok(Self {
             sys: Directory::open("/sys").context("cannot open /sys")?,
-            dev: Directory::open("/dev").context("cannot open /dev")?,
+            dev: Directory::open(dev).with_context(|| format!("cannot open {}", dev.display()))?,
             ..Self::default()
         })
     }

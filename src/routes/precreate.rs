@@ -5,12 +5,11 @@ use std::path::Path;
 use std::rc::Rc;
 
 use anyhow::{Context, Result};
-use nix::sys::resource::{Resource, getrlimit};
 
 use super::asking;
 use crate::decide::{
     Access, Container, Edits, FinishCall, FoundNodes, InSight, Limit, Memlock, OMNI_PATH_NODE,
-    UNLIMITED, decide, scan_for,
+    decide, scan_for,
 };
 use crate::host::{Network, Source};
 use crate::logging::Log;
@@ -67,7 +66,9 @@ pub fn edit(
     let wanted_memlock = policy
         .memlock
         .filter(|_| !decision.given_devices().is_empty());
-    let memlock = wanted_memlock.and_then(|wanted| raised_memlock(&config, wanted));
+    let memlock = wanted_memlock.and_then(|wanted| {
+        Limit::for_container(config.memlock_limit(), wanted, process::may_raise_limits())
+    });
     decision.check_readiness(&request.needs, &in_sight(&config, &container, memlock))?;
     decision.log_rows(log);
     decision.ensure_accepted()?;
@@ -108,18 +109,6 @@ fn source_for(config: &Config, log: &Log) -> Result<Rc<Source>> {
     }
     source.set_network(network);
     Ok(Rc::new(source))
-}
-
-/// The engine has started this process, so its limits and its rights are those of this one.
-fn raised_memlock(config: &Config, wanted: u64) -> Option<Limit> {
-    let (soft, hard) = getrlimit(Resource::RLIMIT_MEMLOCK).ok()?;
-    let ceiling = if process::may_raise_limits() {
-        UNLIMITED
-    } else {
-        hard
-    };
-    let current = config.memlock_limit().unwrap_or(Limit { soft, hard });
-    current.raised_to(wanted, ceiling)
 }
 
 /// The container has no mounts and no process yet.

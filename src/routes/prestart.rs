@@ -7,11 +7,15 @@ use anyhow::Result;
 
 use super::asking;
 use super::oci_hook::Invocation;
+use crate::decide::Grant;
 use crate::logging::Log;
 use crate::process;
 
-pub fn run(policy_path: Option<&Path>, log: &mut Log) -> Result<()> {
-    let reading = asking::read_policy(policy_path, log);
+pub fn run(no_grant: bool, policy_path: Option<&Path>, log: &mut Log) -> Result<()> {
+    let mut reading = asking::read_policy(policy_path, log);
+    if no_grant {
+        reading.policy.grant = Grant::Never;
+    }
     let invocation = Invocation::from_stdin(log)?;
     let variables = invocation.variables()?;
     if asking::is_unconcerned(&variables, &reading, log) {

@@ -24,10 +24,10 @@ if [ -d /old-usr ]; then TOOLS=/old-usr; else TOOLS=/usr; fi
 readonly IB_PF=0000:01:00.0 IB_VF1=0000:01:00.1 IB_VF2=0000:01:00.2 ROCE_PF=0000:02:00.0 ROCE_VF1=0000:02:00.1
 readonly DRIVER=/sys/bus/pci/drivers/mlx5_core
 
-# mlx5_0 is IB_PF (VFs mlx5_2, mlx5_3), mlx5_1 is ROCE_PF (VFs mlx5_4, mlx5_5).
+# hca_up [MODULE'S PARAMETER]...: mlx5_0 is IB_PF (VFs mlx5_2, mlx5_3), mlx5_1 is ROCE_PF (VFs mlx5_4, mlx5_5).
 hca_up() {
     modprobe -a ib_uverbs ib_umad rdma_ucm
-    modprobe standin_hca roce=$ROCE_PF
+    modprobe standin_hca roce=$ROCE_PF "$@"
     set_vfs $IB_PF 2
     set_vfs $ROCE_PF 2
 }

@@ -24,6 +24,7 @@ mod install;
 mod labels;
 mod library;
 mod memlock;
+mod nri;
 mod oci;
 mod policy;
 mod real_enroot;

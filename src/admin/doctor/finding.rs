@@ -1,8 +1,11 @@
 //! One thing that `doctor` has to say.
 
+use std::fmt;
+
 use serde::Serialize;
 
 use crate::host::Function;
+use crate::phrase::printable;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -42,6 +45,14 @@ impl Severity {
         }
     }
 
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Error => "error",
+            Self::Warning => "warning",
+            Self::Note => "note",
+        }
+    }
+
     pub fn error_if(stops_a_job: bool) -> Self {
         if stops_a_job {
             Self::Error
@@ -58,5 +69,18 @@ impl Finding {
             name: name.map(str::to_owned),
             ..self
         }
+    }
+}
+
+/// One line, without the severity.
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let subject = match (&self.address, &self.name) {
+            (Some(address), Some(name)) => format!("{address} ({name}): "),
+            (Some(address), None) => format!("{address}: "),
+            (None, _) => String::new(),
+        };
+        let sentence = printable(&format!("{subject}{}; {}", self.message, self.remedy));
+        write!(f, "{sentence} [{}]", self.check)
     }
 }

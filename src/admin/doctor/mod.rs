@@ -21,7 +21,7 @@ use crate::decide::Policy;
 use crate::host::{Host, snapshot};
 use crate::output;
 use crate::policy_file::{Fault, Reading};
-use finding::{Finding, Severity};
+pub use finding::{Finding, Severity};
 use report::Diagnosis;
 
 pub fn run(args: &DoctorArgs, policy_path: Option<&Path>) -> Result<ExitCode> {
@@ -48,12 +48,7 @@ pub fn run(args: &DoctorArgs, policy_path: Option<&Path>) -> Result<ExitCode> {
         not_run.push("config");
     }
 
-    findings.extend(topology::check(&host, &policy));
-    // The other checks must not fail on a topology file that has been reported.
-    host.set_pairs(host.own_pairs().unwrap_or_default());
-    findings.extend(expectations::check(&host, &policy)?);
-    findings.extend(policy::check(&host, &policy)?);
-    findings.extend(devices::check(&host, &policy)?);
+    findings.extend(check_host(&mut host, &policy)?);
     if is_live {
         findings.extend(devices::denied(&Host::within_this_job()?));
         findings.extend(setup::check(&host, &policy)?);
@@ -71,4 +66,16 @@ pub fn run(args: &DoctorArgs, policy_path: Option<&Path>) -> Result<ExitCode> {
         return Ok(ExitCode::FAILURE);
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// The checks of the devices and the policy. They do not depend on who runs them, or on what is
+/// installed.
+pub fn check_host(host: &mut Host, policy: &Policy) -> Result<Vec<Finding>> {
+    let mut findings = topology::check(host, policy);
+    // The other checks must not fail on a topology file that has been reported.
+    host.set_pairs(host.own_pairs().unwrap_or_default());
+    findings.extend(expectations::check(host, policy)?);
+    findings.extend(policy::check(host, policy)?);
+    findings.extend(devices::check(host, policy)?);
+    Ok(findings)
 }

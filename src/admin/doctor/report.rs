@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::{Finding, Severity};
 use crate::admin::table::Colour;
-use crate::phrase::{counted, printable};
+use crate::phrase::counted;
 
 #[derive(Serialize)]
 pub struct Diagnosis {
@@ -62,16 +62,11 @@ impl Diagnosis {
 }
 
 fn line(finding: &Finding, in_colour: bool) -> String {
-    let severity = match finding.severity {
-        Severity::Error => Colour::Red.paint("error", in_colour),
-        Severity::Warning => Colour::Yellow.paint("warning", in_colour),
-        Severity::Note => "note".to_owned(),
+    let colour = match finding.severity {
+        Severity::Error => Colour::Red,
+        Severity::Warning => Colour::Yellow,
+        Severity::Note => Colour::Plain,
     };
-    let subject = match (&finding.address, &finding.name) {
-        (Some(address), Some(name)) => format!("{address} ({name}): "),
-        (Some(address), None) => format!("{address}: "),
-        (None, _) => String::new(),
-    };
-    let sentence = printable(&format!("{subject}{}; {}", finding.message, finding.remedy));
-    format!("{severity}: {sentence} [{}]\n", finding.check)
+    let severity = colour.paint(finding.severity.name(), in_colour);
+    format!("{severity}: {finding}\n")
 }

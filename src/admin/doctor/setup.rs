@@ -1,6 +1,7 @@
 //! The checks that need the live host: limits, installed hooks and CDI specs.
 
 use std::collections::BTreeMap;
+use std::fs::{File, TryLockError};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -10,6 +11,7 @@ use nix::sys::resource::{Resource, getrlimit};
 use super::Severity::{self, Error, Note, Warning};
 use super::{Finding, daemons, user_files};
 use crate::admin::install::{containers_conf, contains, content_of, enroot, files_in, podman};
+use crate::cli::NRI_DIRECTORY;
 use crate::decide::{ENOUGH_MEMLOCK, Grant, Offers, Policy};
 use crate::host::{Host, Status, selinux};
 use crate::oci::cdi::{self, Spec};
@@ -44,17 +46,12 @@ pub fn check(host: &Host, policy: &Policy) -> Result<Vec<Finding>> {
     let oci_hooks = check_oci_hooks(policy, &mut findings);
     let specs = check_cdi(host, policy, &mut findings)?;
     let has_wrapper = daemons::check(policy, &mut findings);
+    let has_oci_route = !oci_hooks.is_empty() || specs > 0 || has_wrapper;
+
     // With `grant` off, only CDI adds nodes. Others are the runtime's, and have the right label.
     if !host.devices().is_empty() && (policy.grant != Grant::Never || specs > 0) {
-        let serves_enroot_alone =
-            !enroot_hooks.is_empty() && oci_hooks.is_empty() && specs == 0 && !has_wrapper;
-        findings.extend(selinux_boolean(if serves_enroot_alone {
-            Note
-        } else {
-            Warning
-        }));
+        findings.extend(selinux_boolean(if has_oci_route { Warning } else { Note }));
     }
-
     for hooks in [&enroot_hooks, &oci_hooks] {
         if hooks.len() > 1 {
             let message = format!(
@@ -64,7 +61,7 @@ pub fn check(host: &Host, policy: &Policy) -> Result<Vec<Finding>> {
             findings.push(Warning.finding("installed-twice", message, "keep one"));
         }
     }
-    if enroot_hooks.is_empty() && oci_hooks.is_empty() && specs == 0 && !has_wrapper {
+    if enroot_hooks.is_empty() && !has_oci_route && !nri_plugin_runs() {
         findings.push(Warning.finding(
             "not-installed",
             "the hook is not installed for enroot, podman, CRI-O, Docker or containerd, and there \
@@ -73,6 +70,16 @@ pub fn check(host: &Host, policy: &Policy) -> Result<Vec<Finding>> {
         ));
     }
     Ok(findings)
+}
+
+/// The plugin's files outlast it, so its lock on their directory is what tells. That directory may
+/// be another, if this program is the plugin's copy.
+fn nri_plugin_runs() -> bool {
+    let own_path = std::env::current_exe().unwrap_or_default();
+    let directories = [Some(Path::new(NRI_DIRECTORY)), own_path.parent()];
+    directories.into_iter().flatten().any(|path| {
+        File::open(path).is_ok_and(|it| matches!(it.try_lock(), Err(TryLockError::WouldBlock)))
+    })
 }
 
 fn selinux_boolean(severity: Severity) -> Option<Finding> {

@@ -11,6 +11,7 @@ const FURNISH: &str = r#"
     mkdir bin etc enroot cdi && mkdir -m 1777 scratch
     cp "$CHECKOUT"/tests/bin/* bin/ && cp -r "$CHECKOUT"/hooks . && chmod -R a+rX bin hooks
     touch bin/rdma-hook && mount --bind "$HOOK" bin/rdma-hook
+    touch bin/rdma-hook-nri && mount --bind "$PLUGIN" bin/rdma-hook-nri
     for name in passwd group nsswitch.conf ld.so.cache; do
         if [ -e /etc/$name ]; then cp /etc/$name etc/; fi
     done
@@ -60,6 +61,7 @@ impl Host {
             .arg(file.path())
             .args(["--", "sh", "-euc", FURNISH])
             .env("HOOK", HOOK)
+            .env("PLUGIN", super::nri::PLUGIN)
             .env("CHECKOUT", CHECKOUT);
         Self {
             holder: Process::start(holder).0,

@@ -2,6 +2,7 @@
 
 mod bundle;
 mod host;
+pub mod nri;
 mod view;
 
 use std::io::Write;

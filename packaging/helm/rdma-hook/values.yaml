@@ -1,0 +1,54 @@
+# The keys of rdma-hook's policy: see docs/policy.md. A key that is set to null is left out.
+policy:
+  # Each pod sees just what its device plugin gave it.
+  default: all
+  memlock: unlimited
+  # require: [ready]
+  # groups:
+  #   compute: link=ib+min-rate=400
+
+image:
+  # No image is published. This is the name in the archive that packaging/build makes.
+  repository: localhost/rdma-hook
+  # Empty for the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# Directories on the node.
+hostPaths:
+  # It holds the runtime's nri.sock.
+  nri: /var/run/nri
+  # The hook and its policy go here, and stay after an uninstall. It must not be mounted noexec.
+  hook: /opt/rdma-hook
+  # Node Feature Discovery's. Empty for no labels.
+  features: /etc/kubernetes/node-feature-discovery/features.d
+# Whether the plugin reads the node's /etc/rdma-hook/topology.toml, for its labels and findings. The hook always does.
+# Turn this off where /etc is read-only.
+readTopology: true
+
+# For /healthz and /metrics.
+port: 9478
+# Seconds between two looks at the devices, for the labels and the metrics.
+interval: 30
+
+resources:
+  requests:
+    cpu: 10m
+    memory: 16Mi
+  limits:
+    # The runtime drops a plugin that takes two seconds to answer, so leave room.
+    cpu: "1"
+    memory: 128Mi
+
+nodeSelector:
+  kubernetes.io/os: linux
+# Pods start unguarded on a node without the plugin, so it runs wherever they might.
+tolerations:
+  - operator: Exists
+affinity: {}
+priorityClassName: system-node-critical
+podAnnotations: {}
+podLabels: {}
+# Where SELinux is enforcing, the plugin needs a type that may reach the runtime, such as {type: spc_t}.
+seLinuxOptions: {}

@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    rdma_hook::nri::run(std::env::args_os().collect())
+}

@@ -1,0 +1,66 @@
+//! What the plugin adds to one container.
+
+use anyhow::Result;
+
+use super::messages::{self, Adjustment, Hook, Hooks, Rlimit};
+use crate::decide::{Container, Limit, Policy, Request, Variables};
+use crate::oci::{Config, RLIMIT_MEMLOCK};
+use crate::process;
+
+/// `None` leaves the container untouched. `policy` must have `grant` off, as the hook will.
+pub fn adjustment(
+    described: messages::Container,
+    policy: &Policy,
+    hook: &Hook,
+) -> Result<Option<Adjustment>> {
+    // During an upgrade, the old plugin and the new one are both asked.
+    let hooks = &described.hooks.create_runtime;
+    if hooks.iter().any(|other| other.path == hook.path) {
+        return Ok(None);
+    }
+    let mut variables = Variables::default();
+    for assignment in &described.env {
+        variables.assign(assignment);
+    }
+    // The runtime refuses a container for which two plugins set one limit.
+    let has_memlock = described
+        .rlimits
+        .iter()
+        .any(|it| it.r#type == RLIMIT_MEMLOCK);
+    let container = container_of(described)?;
+
+    // A request with an error gets the hook too, which then refuses the start and says why.
+    if let Ok(None) = Request::of(&variables, policy, &container) {
+        return Ok(None);
+    }
+    let gets_memlock = container.passed.has_verbs_node() && !has_memlock;
+    let wanted = policy.memlock.filter(|_| gets_memlock);
+    Ok(Some(Adjustment {
+        hooks: Hooks {
+            create_runtime: vec![hook.clone()],
+        },
+        rlimits: Vec::from_iter(wanted.and_then(raised_memlock)),
+    }))
+}
+
+fn container_of(mut described: messages::Container) -> Result<Container> {
+    described
+        .mounts
+        .retain(|it| it.destination.starts_with("/dev"));
+    let mut container = Config::parse(&serde_json::to_vec(&described)?)?.container(true);
+    // NRI shows no capabilities. In Kubernetes, only a privileged container may open every device.
+    let mut rules = container.passed.rules.iter();
+    container.is_privileged =
+        rules.any(|it| it.allow && it.major.is_none() && it.access.contains('w'));
+    Ok(container)
+}
+
+/// The plugin has no capabilities, but the runtime has them all unless it is rootless.
+fn raised_memlock(wanted: u64) -> Option<Rlimit> {
+    let Limit { soft, hard } = Limit::for_container(None, wanted, process::is_real_root())?;
+    Some(Rlimit {
+        r#type: RLIMIT_MEMLOCK.to_owned(),
+        soft,
+        hard,
+    })
+}

@@ -1,0 +1,82 @@
+//! The plugin's state in Prometheus's text format. The names are a promise: see
+//! `docs/kubernetes.md`. Every label's value is a word of ours, so none needs escaping.
+
+use super::state::State;
+use super::survey::Survey;
+
+pub fn text(state: &State) -> String {
+    let plain = [
+        (
+            "connected",
+            "Whether the runtime asks the plugin about containers",
+            u64::from(state.is_connected),
+        ),
+        (
+            "connections_total",
+            "Connections made to the runtime",
+            state.connections,
+        ),
+        (
+            "containers_seen_total",
+            "Containers that the runtime has asked about",
+            state.containers_seen,
+        ),
+        (
+            "containers_adjusted_total",
+            "Containers to which the hook was added",
+            state.containers_adjusted,
+        ),
+        (
+            "policy_current",
+            "Whether the policy in force is the configured one",
+            u64::from(state.policy_is_current),
+        ),
+    ];
+    let mut text = String::new();
+    for (name, help, value) in plain {
+        text += &metric(
+            &format!("rdma_hook_nri_{name}"),
+            help,
+            [(String::new(), value)],
+        );
+    }
+    if let Some(survey) = &state.survey {
+        text += &of_survey(survey);
+    }
+    text
+}
+
+fn of_survey(survey: &Survey) -> String {
+    let mut devices = Vec::new();
+    for (status, &count) in &survey.devices {
+        devices.push((format!("{{status=\"{status}\"}}"), count));
+    }
+    let mut findings = Vec::new();
+    for ((severity, check), &count) in &survey.findings {
+        let severity = severity.name();
+        findings.push((
+            format!("{{check=\"{check}\",severity=\"{severity}\"}}"),
+            count,
+        ));
+    }
+    metric("rdma_hook_devices", "The node's RDMA devices", devices)
+        + &metric(
+            "rdma_hook_doctor_findings",
+            "What doctor finds on the node",
+            findings,
+        )
+}
+
+/// Each sample is its labels, with their braces, and its value.
+fn metric(name: &str, help: &str, samples: impl IntoIterator<Item = (String, u64)>) -> String {
+    let kind = if name.ends_with("_total") {
+        "counter"
+    } else {
+        "gauge"
+    };
+    let mut text = format!("# HELP {name} {help}.\n# TYPE {name} {kind}\n");
+    for (labels, value) in samples {
+        text += &format!("{name}{labels} {value}\n");
+    }
+    text
+}

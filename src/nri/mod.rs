@@ -1,0 +1,94 @@
+//! `rdma-hook-nri`: a daemon that containerd or CRI-O asks about each container that it creates.
+//! It decides nothing about devices. It only adds the `prestart` hook, which it has put on the
+//! host.
+//!
+//! One thread answers the runtime (`session`), and others serve HTTP (`http`). The main thread does
+//! all that touches files (`host_directory`, `survey`), so that no answer waits for a disk or a
+//! card.
+
+mod adjust;
+pub mod frames;
+mod host_directory;
+mod http;
+pub mod messages;
+mod metrics;
+mod news;
+pub mod session;
+mod state;
+mod survey;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use clap::Parser;
+use nix::sys::signal::{SigSet, Signal};
+
+use crate::cli::NriArgs;
+use crate::logging;
+use host_directory::HostDirectory;
+pub use state::Shared;
+use survey::Surveyor;
+
+/// How often the policy is read. Kubernetes swaps a ConfigMap's files behind a chain of links, and
+/// reading follows those as watching would not.
+const TICK: Duration = Duration::from_millis(500);
+
+pub fn run(args: Vec<OsString>) -> ExitCode {
+    logging::print_to_stderr();
+    match serve(&NriArgs::parse_from(args)) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            log::error!("{error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn serve(args: &NriArgs) -> Result<()> {
+    let stop = catch_stop_signals()?;
+    let (mut directory, policy) = HostDirectory::furnish(&args.host_dir, &args.config)?;
+    let shared = Arc::new(Shared::new(policy, directory.hook_call()?));
+    shared.lock().policy_is_current = directory.is_current();
+    if let Some(address) = args.listen {
+        http::serve((address, args.port).into(), Arc::clone(&shared))?;
+    }
+    let (socket, for_session) = (args.socket.clone(), Arc::clone(&shared));
+    thread::Builder::new().spawn(move || session::stay_connected(&socket, &for_session))?;
+
+    let mut surveyor = Surveyor::new(args);
+    let mut next_survey = Instant::now();
+    loop {
+        if let Some(policy) = directory.keep_current()? {
+            shared.set_policy(policy);
+            next_survey = Instant::now();
+        }
+        shared.lock().policy_is_current = directory.is_current();
+        if Instant::now() >= next_survey {
+            let survey = surveyor.look(&shared.policy());
+            shared.lock().survey = survey;
+            next_survey = Instant::now() + Duration::from_secs(args.interval);
+        }
+        if stop.recv_timeout(TICK) != Err(RecvTimeoutError::Timeout) {
+            log::info!("ending; the hook stays on the host, for the containers that name it");
+            return Ok(());
+        }
+    }
+}
+
+/// Call this before any other thread starts, so that each inherits the mask. A signal can then not
+/// end the process in the middle of writing a file.
+fn catch_stop_signals() -> Result<Receiver<()>> {
+    let signals = SigSet::from_iter([Signal::SIGTERM, Signal::SIGINT]);
+    signals.thread_block()?;
+    let (sender, receiver) = mpsc::channel();
+    thread::Builder::new().spawn(move || {
+        let _ = signals.wait();
+        let _ = sender.send(());
+    })?;
+    Ok(receiver)
+}

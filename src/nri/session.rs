@@ -1,0 +1,162 @@
+//! The conversation with the runtime: the plugin registers, and from then on only answers.
+
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use prost::Message;
+use prost::bytes::Bytes;
+
+use super::frames::{Kind, Packet, Reader, Service};
+use super::messages::{
+    CREATE_CONTAINER_EVENT, Configured, ContainerAdjusted, CreateContainer, RUNTIME_SERVICE,
+    RegisterPlugin, Request, Response, Synchronize, Synchronized,
+};
+use super::news::News;
+use super::{Shared, adjust};
+use crate::phrase::quote_up_to;
+
+/// The runtime's `required_plugins` knows the plugin by this name.
+const NAME: &str = "rdma-hook";
+/// Plugins are asked in this order. As the last, this one sees the others' devices and limits.
+const INDEX: &str = "99";
+/// Containers start unguarded until the plugin is back, so it tries often.
+const RETRY: Duration = Duration::from_millis(100);
+/// The runtime gives up on an answer long before this.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+pub(super) fn stay_connected(path: &Path, shared: &Shared) {
+    let mut news = News::default();
+    loop {
+        let ended = connect_and_answer(path, shared);
+        if std::mem::take(&mut shared.lock().is_connected) {
+            news = News::default();
+        }
+        let cause = match ended {
+            Ok(()) => "the runtime has closed the connection".to_owned(),
+            Err(error) => format!("{error:#}"),
+        };
+        news.warn([format!(
+            "{cause}; containers start without the hook until the plugin has connected"
+        )]);
+        thread::sleep(RETRY);
+    }
+}
+
+fn connect_and_answer(path: &Path, shared: &Shared) -> Result<()> {
+    let socket = UnixStream::connect(path).with_context(|| {
+        let path = path.display();
+        format!("cannot connect to {path} (is the runtime up, with NRI enabled?)")
+    })?;
+    socket.set_write_timeout(Some(PATIENCE))?;
+    socket.set_read_timeout(Some(PATIENCE))?;
+    let mut session = Session::start(BufReader::new(&socket), &socket, shared)?;
+    while !shared.lock().is_connected {
+        if !session.answer_next()? {
+            return Ok(());
+        }
+    }
+    log::info!("connected to {}", path.display());
+    // A quiet node creates no container for days.
+    socket.set_read_timeout(None)?;
+    while session.answer_next()? {}
+    Ok(())
+}
+
+pub struct Session<'a, R, W> {
+    reader: Reader<R>,
+    writer: W,
+    shared: &'a Shared,
+}
+
+impl<'a, R: BufRead, W: Write> Session<'a, R, W> {
+    pub fn start(reader: R, mut writer: W, shared: &'a Shared) -> Result<Self> {
+        let plugin = RegisterPlugin {
+            name: NAME.to_owned(),
+            index: INDEX.to_owned(),
+        };
+        let request = Request {
+            service: RUNTIME_SERVICE.to_owned(),
+            method: "RegisterPlugin".to_owned(),
+            payload: plugin.encode_to_vec().into(),
+        };
+        let packet = Packet {
+            service: Service::Runtime,
+            stream: 1,
+            kind: Kind::Request,
+            body: request.encode_to_vec(),
+        };
+        packet.write_to(&mut writer)?;
+        Ok(Self {
+            reader: Reader::new(reader),
+            writer,
+            shared,
+        })
+    }
+
+    /// Returns whether the runtime is still there. A message that makes no sense is an error, and
+    /// ends the connection: an error in an answer would stop the container instead.
+    pub fn answer_next(&mut self) -> Result<bool> {
+        let Some(packet) = self.reader.next_packet()? else {
+            return Ok(false);
+        };
+        let body = Bytes::from(packet.body);
+        match (packet.service, packet.kind) {
+            (Service::Runtime, Kind::Response) => ensure_registered(Response::decode(body)?)?,
+            (Service::Plugin, Kind::Request) => {
+                let response = Response {
+                    status: None,
+                    payload: self.answer(Request::decode(body)?)?,
+                };
+                let answer = Packet {
+                    kind: Kind::Response,
+                    body: response.encode_to_vec(),
+                    ..packet
+                };
+                answer.write_to(&mut self.writer)?;
+            }
+            (service, kind) => bail!("the runtime has sent a {kind:?} of the {service:?} service"),
+        }
+        Ok(true)
+    }
+
+    fn answer(&self, request: Request) -> Result<Vec<u8>> {
+        Ok(match request.method.as_str() {
+            "Configure" => {
+                let events = CREATE_CONTAINER_EVENT;
+                Configured { events }.encode_to_vec()
+            }
+            "Synchronize" => {
+                let Synchronize { more } = Synchronize::decode(request.payload)?;
+                if !more {
+                    self.shared.count_connection();
+                }
+                Synchronized { more }.encode_to_vec()
+            }
+            "CreateContainer" => {
+                let CreateContainer { container } = CreateContainer::decode(request.payload)?;
+                let policy = self.shared.policy();
+                let adjustment = adjust::adjustment(container, &policy, &self.shared.hook)?;
+                self.shared.count_container(adjustment.is_some());
+                ContainerAdjusted { adjustment }.encode_to_vec()
+            }
+            // To every other call, an empty answer means "nothing to change".
+            _ => Vec::new(),
+        })
+    }
+}
+
+fn ensure_registered(response: Response) -> Result<()> {
+    match response.status {
+        Some(status) if status.code != 0 => {
+            bail!(
+                "the runtime has refused the plugin: {}",
+                quote_up_to(&status.message, 512)
+            )
+        }
+        _ => Ok(()),
+    }
+}

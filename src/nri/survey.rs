@@ -1,0 +1,82 @@
+//! A look at the node's devices, for the feature file and the metrics.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::rc::Rc;
+
+use anyhow::Result;
+
+use super::news::News;
+use crate::admin::doctor::{self, Severity};
+use crate::admin::labels;
+use crate::cli::NriArgs;
+use crate::decide::Policy;
+use crate::host::{Host, Source};
+use crate::{limits, output};
+
+pub struct Survey {
+    /// How many there are of each status.
+    pub devices: BTreeMap<&'static str, u64>,
+    /// How many there are of each severity and check.
+    pub findings: BTreeMap<(Severity, &'static str), u64>,
+}
+
+pub struct Surveyor<'a> {
+    args: &'a NriArgs,
+    news: News,
+}
+
+impl<'a> Surveyor<'a> {
+    pub fn new(args: &'a NriArgs) -> Self {
+        Self {
+            args,
+            news: News::default(),
+        }
+    }
+
+    /// A failure is only logged, because containers are served without this.
+    pub fn look(&mut self, policy: &Policy) -> Option<Survey> {
+        let mut warnings = Vec::new();
+        let survey = self.try_to_look(policy, &mut warnings);
+        if let Err(error) = &survey {
+            warnings.push(format!("cannot look at the devices: {error:#}"));
+        }
+        self.news.warn(warnings);
+        survey.ok()
+    }
+
+    fn try_to_look(&self, policy: &Policy, warnings: &mut Vec<String>) -> Result<Survey> {
+        let mut host = Host::scan(&Rc::new(Source::with_nodes_in(&self.args.dev_dir)?))?;
+        let mut survey = Survey {
+            devices: BTreeMap::from([("usable", 0), ("held", 0), ("broken", 0)]),
+            findings: BTreeMap::new(),
+        };
+        for device in host.devices() {
+            *survey.devices.entry(device.status().name()).or_default() += 1;
+        }
+        for finding in doctor::check_host(&mut host, policy)? {
+            let kind = (finding.severity, finding.check);
+            *survey.findings.entry(kind).or_default() += 1;
+            if finding.severity != Severity::Note {
+                warnings.push(finding.to_string());
+            }
+        }
+        if let Some(path) = &self.args.feature_file {
+            match update_feature_file(path, &host, policy) {
+                Ok(left_out) => warnings.extend(left_out),
+                Err(error) => warnings.push(format!("{error:#}")),
+            }
+        }
+        Ok(survey)
+    }
+}
+
+/// Returns warnings about the labels that are left out.
+fn update_feature_file(path: &Path, host: &Host, policy: &Policy) -> Result<Vec<String>> {
+    let (text, warnings) = labels::feature_file(host, policy)?;
+    let earlier = limits::read_optional_file(path, limits::INSTALLED_FILE)?;
+    if earlier.as_deref() != Some(text.as_bytes()) {
+        output::print_or_write(Some(path), &text)?;
+    }
+    Ok(warnings)
+}
