@@ -54,6 +54,7 @@ configure_network() {
     ip route add default via 10.99.0.2
     echo 'nameserver 10.99.0.2' >/etc/resolv.conf
     echo '127.0.0.1 localhost' >/etc/hosts
+    rm -rf /opt/cni /etc/cni
     mkdir -p /opt/cni/bin /etc/cni/net.d /run/netns
     ln -s "$KUBERNETES"/lib/cni/{loopback,ptp,host-local} /opt/cni/bin/
     cat >/opt/cni/bin/move-vf <<SCRIPT

@@ -2,10 +2,10 @@
 
     device_plugin.py NAME=ADDRESS[,ADDRESS]...
 
-Each NAME is a resource below example.com/. Like the SR-IOV plugin, it hands out
-each function once, with its nodes and a PCIDEVICE_ variable. The resource
-"shared" is like k8s-rdma-shared-dev-plugin: every pod gets the nodes of all its
-functions, and no variable.
+Each NAME is a resource below example.com/. Like the SR-IOV plugin, it hands
+out each function once, with its nodes and a PCIDEVICE_ variable. The resource
+"shared" is like k8s-rdma-shared-dev-plugin: every pod gets the nodes of all
+its functions, and no variable.
 """
 
 import re

@@ -9,7 +9,7 @@ checkout=$(readlink -f "${BASH_SOURCE[0]%/*}/../..")
 export LC_ALL=C
 
 # Whatever the machine has set up is not part of the test.
-rm -rf /etc/rdma-hook /etc/enroot /etc/cdi /etc/docker /etc/containers/oci /etc/containers/containers.conf*
+rm -rf /etc/{rdma-hook,enroot,cdi,docker,containerd} /opt/rdma-hook /etc/containers/oci /etc/containers/containers.conf*
 install -m755 "$HOOK" "$checkout"/tests/bin/* /usr/bin/
 ln -sf rdma-hook /usr/bin/rdma-hook-runtime
 mkdir -p /etc/rdma-hook /etc/enroot/hooks.d /run/enroot /run/work
@@ -24,10 +24,10 @@ if [ -d /old-usr ]; then TOOLS=/old-usr; else TOOLS=/usr; fi
 readonly IB_PF=0000:01:00.0 IB_VF1=0000:01:00.1 IB_VF2=0000:01:00.2 ROCE_PF=0000:02:00.0 ROCE_VF1=0000:02:00.1
 readonly DRIVER=/sys/bus/pci/drivers/mlx5_core
 
-# hca_up [MODULE'S PARAMETER]...: mlx5_0 is IB_PF (VFs mlx5_2, mlx5_3), mlx5_1 is ROCE_PF (VFs mlx5_4, mlx5_5).
+# mlx5_0 is IB_PF (VFs mlx5_2, mlx5_3), mlx5_1 is ROCE_PF (VFs mlx5_4, mlx5_5).
 hca_up() {
     modprobe -a ib_uverbs ib_umad rdma_ucm
-    modprobe standin_hca roce=$ROCE_PF "$@"
+    modprobe standin_hca roce=$ROCE_PF
     set_vfs $IB_PF 2
     set_vfs $ROCE_PF 2
 }
