@@ -30,7 +30,7 @@ pub fn check(policy: &Policy, findings: &mut Vec<Finding>) -> bool {
 
 fn check_daemon(daemon: Daemon, findings: &mut Vec<Finding>) -> bool {
     let install = format!("run `rdma-hook install {}`", daemon.name());
-    let setting = match daemon.setting() {
+    let setting = match daemon.setting(daemon.usual_config()) {
         Ok(setting) => setting,
         // A file that only root can read, or that is nothing to us, is no finding.
         Err(error) => {
@@ -47,7 +47,9 @@ fn check_daemon(daemon: Daemon, findings: &mut Vec<Finding>) -> bool {
     if let Some(fault) = setting.fault {
         findings.push(Warning.finding("engine-config", fault, &install));
     }
-    if let Some(program) = setting.wrapper.as_deref().map(Path::new)
+    let inside_nvidias = setting.nvidia.as_deref().and_then(nvidia::wrapper_of);
+    let wrapper = setting.wrapper.or(inside_nvidias);
+    if let Some(program) = wrapper.as_deref().map(Path::new)
         && program.is_absolute()
         && !program.exists()
     {
@@ -64,8 +66,5 @@ fn check_daemon(daemon: Daemon, findings: &mut Vec<Finding>) -> bool {
             ),
         ));
     }
-    setting.wrapper.is_some()
-        || setting
-            .nvidia
-            .is_some_and(|program| nvidia::runs_wrapper(&program))
+    wrapper.is_some()
 }

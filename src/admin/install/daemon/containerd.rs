@@ -2,60 +2,26 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use toml_edit::{DocumentMut, Item};
 
-use super::containerd_files::{File, PLUGINS, load, parse};
+use super::containerd_files::{File, load, parse};
+use super::containerd_handler::{
+    BINARY, Handler, RUNC_SHIM, TYPE, binary_of, handlers_with_wrapper,
+};
 use super::edits::{Change, read_text};
+use super::launcher::Launch;
 use super::toml_text::{item_at, set, table_at, text_like};
-use super::{Plan, Setting, is_wrapper, launcher, nvidia};
+use super::{Plan, containerd_refusals, is_wrapper, launcher, nvidia};
 use crate::process::OwnCall;
 
-const RUNC_SHIM: &str = "io.containerd.runc.v2";
-const TYPE: &str = "runtime_type";
-const BINARY: &str = "BinaryName";
-
-/// The default handler, as all the files together set it.
-struct Handler {
-    name: String,
-    runtime_type: Option<String>,
-    binary: Option<String>,
-}
-
-impl Handler {
-    fn of(files: &[File]) -> Self {
-        let last_text = |keys: &[&str]| {
-            let mut texts = files.iter().filter_map(|file| file.get(keys)?.as_str());
-            texts
-                .next_back()
-                .filter(|it| !it.is_empty())
-                .map(str::to_owned)
-        };
-        let name = last_text(&["containerd", "default_runtime_name"]).unwrap_or("runc".to_owned());
-        Self {
-            runtime_type: last_text(&["containerd", "runtimes", &name, TYPE]),
-            binary: last_text(&["containerd", "runtimes", &name, "options", BINARY]),
-            name,
-        }
-    }
-
-    fn binary_in<'a>(&self, file: &'a File) -> Option<&'a str> {
-        let keys = ["containerd", "runtimes", &self.name, "options", BINARY];
-        file.get(&keys)?.as_str()
-    }
-
-    fn has_type_in(&self, file: &File) -> bool {
-        let found = file.get(&["containerd", "runtimes", &self.name, TYPE]);
-        found
-            .and_then(Item::as_str)
-            .is_some_and(|it| !it.is_empty())
-    }
-}
+/// It stands for the `*` of an import.
+const DROP_IN: &str = "99-rdma-hook";
 
 pub fn plan(config: &Path, call: &OwnCall) -> Result<Plan> {
     let files = load(config)?;
     let handler = Handler::of(&files);
-    ensure_can_be_wrapped(&files, &handler)?;
+    containerd_refusals::check(config, &files, &handler)?;
     if let Some(program) = handler
         .binary
         .as_ref()
@@ -64,10 +30,7 @@ pub fn plan(config: &Path, call: &OwnCall) -> Result<Plan> {
         return nvidia::plan_as_default(program, call);
     }
 
-    let (program, launcher) = match &handler.binary {
-        Some(wrapper) if is_wrapper(wrapper) => (wrapper.clone(), None),
-        real => launcher::for_runtime(config, call, real.as_slice())?,
-    };
+    let (program, launcher) = program_to_name(config, &files, &handler, call)?;
     let remarks = remarks(&files, call);
     let mut file = file_to_edit(files, &handler)?;
     let keys = [
@@ -98,25 +61,45 @@ pub fn plan(config: &Path, call: &OwnCall) -> Result<Plan> {
     })
 }
 
-fn ensure_can_be_wrapped(files: &[File], handler: &Handler) -> Result<()> {
-    let runtime_type = handler.runtime_type.as_deref().unwrap_or(RUNC_SHIM);
-    ensure!(
-        runtime_type.starts_with("io.containerd.runc."),
-        "containerd's default runtime {:?} has the type {runtime_type}, which runs no program \
-         that the wrapper could stand in for; use CDI or NRI",
-        handler.name
-    );
-    for file in files.iter().filter(|file| file.version < 2) {
-        let plugins = file.document.get("plugins").and_then(Item::as_table_like);
-        let mut names = plugins.iter().flat_map(|table| table.iter());
-        ensure!(
-            !names.any(|(name, _)| name.starts_with("io.containerd.")),
-            "{} states no version, but has the plugin names of a later one; start it with \
-             `version = 2`",
-            file.path.display()
-        );
+/// With the script to write, if that is one.
+fn program_to_name(
+    config: &Path,
+    files: &[File],
+    handler: &Handler,
+    call: &OwnCall,
+) -> Result<(String, Option<Change>)> {
+    let Some(wrapper) = handler.binary.as_ref().filter(|it| is_wrapper(it)) else {
+        let launch = Launch {
+            policy_file: call.policy_file.clone(),
+            real: Vec::from_iter(handler.binary.clone()),
+        };
+        return launcher::for_launch(config, call, &launch);
+    };
+    let installed = Launch::of(wrapper, config);
+    let mut launch = installed.clone();
+    if call.policy_file.is_some() {
+        launch.policy_file.clone_from(&call.policy_file);
     }
-    Ok(())
+    // The site's own setting still stands below our drop-in, and may have changed since.
+    if let Some(position) = files.iter().position(is_drop_in) {
+        let mut below = files
+            .iter()
+            .take(position)
+            .filter_map(|file| handler.binary_in(file));
+        let real = below
+            .next_back()
+            .filter(|it| !it.is_empty() && !is_wrapper(it));
+        launch.real = Vec::from_iter(real.map(str::to_owned));
+    }
+    if launch == installed {
+        return Ok((wrapper.clone(), None));
+    }
+    launcher::for_launch(config, call, &launch)
+}
+
+fn is_drop_in(file: &File) -> bool {
+    let name = file.path.file_name().unwrap_or_default();
+    name.to_string_lossy().contains(DROP_IN)
 }
 
 fn remarks(files: &[File], call: &OwnCall) -> Vec<String> {
@@ -129,11 +112,7 @@ fn remarks(files: &[File], call: &OwnCall) -> Vec<String> {
         for (_, handler) in handlers.iter().flat_map(|table| table.iter()) {
             programs.extend(binary_of(handler));
         }
-        if file
-            .list("disabled_plugins")
-            .iter()
-            .any(|it| PLUGINS.contains(it))
-        {
+        if file.disables_cri() {
             remarks.push(format!(
                 "{} disables the CRI plugin, which alone reads this setting. For Docker, run \
                  `rdma-hook install docker`.",
@@ -149,19 +128,18 @@ fn remarks(files: &[File], call: &OwnCall) -> Vec<String> {
 fn file_to_edit(mut files: Vec<File>, handler: &Handler) -> Result<File> {
     let main = files.first().context("there is no configuration")?;
     let (version, drop_in) = (main.version, drop_in_for(main));
-    // containerd 1 takes a plugin's whole table from the last file that has one, so there a
-    // drop-in would wipe the site's other settings.
-    let last_word = if version <= 2 {
-        files.iter().rposition(|file| file.get(&[]).is_some())
-    } else {
-        files
-            .iter()
-            .rposition(|file| handler.binary_in(file).is_some())
-    };
+    // Under containerd 1 a drop-in would wipe the site's other settings, also those still to come.
+    if version <= 2 {
+        let last_table = files.iter().rposition(|file| file.get(&[]).is_some());
+        return Ok(files.swap_remove(last_table.unwrap_or(0)));
+    }
+    let last_word = files
+        .iter()
+        .rposition(|file| handler.binary_in(file).is_some());
     let can_be_overridden = |position: usize, path: &Path| {
         let is_earlier = |file: &File| file.path.parent() == path.parent() && *file.path < *path;
         let is_ours = handler.binary.as_deref().is_some_and(is_wrapper);
-        version > 2 && !is_ours && (position == 0 || files.get(position).is_some_and(is_earlier))
+        !is_ours && (position == 0 || files.get(position).is_some_and(is_earlier))
     };
     let position = match drop_in {
         Some(path) if last_word.is_none_or(|position| can_be_overridden(position, &path)) => {
@@ -179,7 +157,7 @@ fn file_to_edit(mut files: Vec<File>, handler: &Handler) -> Result<File> {
 fn drop_in_for(main: &File) -> Option<PathBuf> {
     main.imports().iter().rev().find_map(|pattern| {
         let name = pattern.file_name()?.to_str()?;
-        let path = pattern.with_file_name(name.replacen('*', "99-rdma-hook", 1));
+        let path = pattern.with_file_name(name.replacen('*', DROP_IN, 1));
         let is_plain = !path.to_str()?.contains(['*', '?', '[']);
         (name.contains('*') && is_plain).then_some(path)
     })
@@ -189,10 +167,16 @@ pub fn files_in_use(config: &Path) -> Result<Vec<PathBuf>> {
     Ok(load(config)?.into_iter().map(|file| file.path).collect())
 }
 
-/// It also takes the wrapper out of a table that containerd ignores.
-pub fn undo(now: &str, before: &str) -> Result<String> {
-    let (mut document, earlier) = (parse(now)?, parse(before)?);
-    let ours = handlers_with_wrapper(&document);
+/// Without a record, it takes the wrapper out wherever it is, even from a table that containerd
+/// ignores.
+pub fn undo(now: &str, noted: Option<&Change>) -> Result<String> {
+    let before = noted.and_then(|it| it.before.as_deref());
+    let (mut document, earlier) = (parse(now)?, parse(before.unwrap_or_default())?);
+    let mut ours = handlers_with_wrapper(&document);
+    if let Some(after) = noted.and_then(|it| it.after.as_deref()) {
+        let [had, has] = [&earlier, &parse(after)?].map(handlers_with_wrapper);
+        ours.retain(|handler| has.contains(handler) && !had.contains(handler));
+    }
     if ours.is_empty() {
         return Ok(now.to_owned());
     }
@@ -215,23 +199,6 @@ pub fn undo(now: &str, before: &str) -> Result<String> {
     Ok(text_like(now, &document))
 }
 
-fn handlers_with_wrapper(document: &DocumentMut) -> Vec<(&'static str, String)> {
-    let mut found = Vec::new();
-    for plugin in PLUGINS {
-        let handlers = item_at(document, &["plugins", plugin, "containerd", "runtimes"]);
-        for (name, handler) in handlers
-            .and_then(Item::as_table_like)
-            .iter()
-            .flat_map(|it| it.iter())
-        {
-            if binary_of(handler).is_some_and(is_wrapper) {
-                found.push((plugin, name.to_owned()));
-            }
-        }
-    }
-    found
-}
-
 /// From the innermost outwards. A handler that states nothing but runc's type counts as empty.
 fn remove_new_empty_tables(
     document: &mut DocumentMut,
@@ -250,63 +217,4 @@ fn remove_new_empty_tables(
         keys = outer;
     }
     Ok(())
-}
-
-pub fn setting(config: &Path) -> Result<Setting> {
-    let files = load(config)?;
-    let handler = Handler::of(&files);
-    let wrapper = handler.binary.clone().filter(|it| is_wrapper(it));
-    let last_table = files
-        .iter()
-        .rfind(|file| file.version <= 2 && file.get(&[]).is_some());
-
-    let nvidia = handler
-        .binary
-        .clone()
-        .filter(|it| nvidia::is_its_runtime(it));
-    let fault = match (&wrapper, last_table) {
-        (Some(_), Some(file)) if handler.binary_in(file).is_none() => Some(format!(
-            "containerd 1 takes the CRI plugin's whole table from {}, which does not name the \
-             wrapper",
-            file.path.display()
-        )),
-        (Some(_), Some(file)) if !handler.has_type_in(file) => Some(format!(
-            "{} states no {TYPE} for the runtime {:?}, so containerd 1 starts no pod",
-            file.path.display(),
-            handler.name
-        )),
-        (Some(_), _) => None,
-        (None, _) => ignored_setting(&files, &handler),
-    };
-    Ok(Setting {
-        wrapper,
-        nvidia,
-        fault,
-    })
-}
-
-/// A handler other than the default may have the wrapper on purpose, for a RuntimeClass.
-fn ignored_setting(files: &[File], default: &Handler) -> Option<String> {
-    for file in files {
-        for (plugin, name) in handlers_with_wrapper(&file.document) {
-            let shown = file.path.display();
-            if plugin != file.plugin_name() {
-                return Some(format!(
-                    "{shown} names the wrapper below {plugin:?}, which containerd ignores in a \
-                     file of version {}",
-                    file.version
-                ));
-            }
-            if name == default.name {
-                return Some(format!(
-                    "{shown} names the wrapper, but a file that is imported later overrides that"
-                ));
-            }
-        }
-    }
-    None
-}
-
-fn binary_of(handler: &Item) -> Option<&str> {
-    handler.get("options")?.get(BINARY)?.as_str()
 }

@@ -63,6 +63,17 @@ impl File {
         keys.iter().try_fold(plugin, |item, key| item.get(key))
     }
 
+    /// containerd 1 takes a plugin's whole table from the last file that has one.
+    pub fn last_with_whole_table(files: &[Self]) -> Option<&Self> {
+        let mut files = files.iter();
+        files.rfind(|file| file.version <= 2 && file.get(&[]).is_some())
+    }
+
+    pub fn disables_cri(&self) -> bool {
+        let disabled = self.list("disabled_plugins");
+        disabled.iter().any(|name| PLUGINS.contains(name))
+    }
+
     /// The strings of a list at the top of the file.
     pub fn list(&self, key: &str) -> Vec<&str> {
         let items = self.document.get(key).and_then(Item::as_array);

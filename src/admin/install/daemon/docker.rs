@@ -6,6 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
 use super::edits::{Change, read_text};
+use super::launcher::Launch;
 use super::{Plan, Setting, is_wrapper, json_text, launcher, nvidia};
 use crate::process::OwnCall;
 
@@ -97,10 +98,21 @@ fn plan_for(path: &Path, mut text: String, call: &OwnCall, as_default: bool) -> 
     }
 
     let mut plan = Plan::default();
+    let installed = config
+        .path_of(NAME)
+        .map(|program| Launch::of(program, path));
+    let earlier = installed.clone().unwrap_or_default();
+    let launch = Launch {
+        policy_file: call.policy_file.clone().or(earlier.policy_file),
+        real: if config.default_name() == NAME {
+            earlier.real
+        } else {
+            real
+        },
+    };
     // An entry that is there may have arguments, and is kept unless it has to run something else.
-    let has_new_policy = call.policy_file.is_some() && config.default_name() != NAME;
-    if !is_installed || !real.is_empty() || has_new_policy {
-        let (program, script) = launcher::for_runtime(path, call, &real)?;
+    if installed.as_ref() != Some(&launch) {
+        let (program, script) = launcher::for_launch(path, call, &launch)?;
         if config.path_of(NAME) != Some(&program) {
             text = json_text::set(&text, &[RUNTIMES, NAME], &json!({ "path": program }))?;
         }
@@ -121,7 +133,10 @@ fn plan_for(path: &Path, mut text: String, call: &OwnCall, as_default: bool) -> 
     Ok(plan)
 }
 
-pub fn undo(now: &str, before: &str) -> Result<String> {
+pub fn undo(now: &str, noted: Option<&Change>) -> Result<String> {
+    let before = noted
+        .and_then(|it| it.before.as_deref())
+        .unwrap_or_default();
     let (config, earlier) = (Config::parse(now)?, Config::parse(before)?);
     let mut text = now.to_owned();
     if !config.path_of(NAME).is_some_and(is_wrapper) {

@@ -9,9 +9,8 @@ use serde::{Deserialize, Serialize};
 use crate::admin::install::files::explained;
 use crate::{limits, output};
 
-/// Takes our settings out of the first text. The second is the file before they were put in, or
-/// empty.
-pub type Undo = fn(&str, &str) -> Result<String>;
+/// Takes our settings out of a text, given the record of how they were put in, if there is one.
+pub type Undo = fn(&str, Option<&Change>) -> Result<String>;
 
 /// A text of `None` is a file that does not exist.
 #[derive(Clone, Deserialize, Serialize)]
@@ -133,7 +132,11 @@ impl Record {
         Ok(())
     }
 
-    /// The changes that take our settings out of `files`, and out of those in the record.
+    pub fn is_empty(&self) -> bool {
+        self.changes.is_empty()
+    }
+
+    /// The changes that take our settings out of the files in the record, and out of `files`.
     pub fn take_back(&mut self, mut files: Vec<PathBuf>, undo: Undo) -> Result<Vec<Change>> {
         files.extend(self.changes.iter().map(|change| change.path.clone()));
         files.sort_unstable();
@@ -167,9 +170,6 @@ fn without_ours(now: Option<String>, noted: Option<Change>, undo: Undo) -> Resul
     match (now, noted) {
         (None, _) => Ok(None),
         (now, Some(noted)) if now == noted.after => Ok(noted.before),
-        (Some(now), noted) => {
-            let before = noted.and_then(|noted| noted.before);
-            undo(&now, &before.unwrap_or_default()).map(Some)
-        }
+        (Some(now), noted) => undo(&now, noted.as_ref()).map(Some),
     }
 }

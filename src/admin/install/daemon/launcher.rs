@@ -18,24 +18,59 @@ pub fn is_wrapper(program: &str) -> bool {
     Path::new(program).ends_with(NAME)
 }
 
-/// The program to name, and the script to write if that is one. `real` is the runtime that has run
-/// so far, with its arguments; it is empty for the daemon's own choice.
-pub fn for_runtime(
+/// What the wrapper has to be told.
+#[derive(Clone, Default, PartialEq)]
+pub struct Launch {
+    pub policy_file: Option<String>,
+    /// The runtime that ran before, with its arguments. Empty for the daemon's own choice.
+    pub real: Vec<String>,
+}
+
+impl Launch {
+    /// What `program` tells it, if that is the script that an earlier install has written.
+    pub fn of(program: &str, config: &Path) -> Self {
+        if Path::new(program) == script_beside(config) {
+            Self::of_script(config)
+        } else {
+            Self::default()
+        }
+    }
+
+    pub fn of_script(config: &Path) -> Self {
+        let script = read_text(&script_beside(config)).unwrap_or_default();
+        let words = shlex::split(&script.unwrap_or_default()).unwrap_or_default();
+        let mut call = words.into_iter().take_while(|word| word != "$@;");
+        let mut launch = Self::default();
+        while let Some(word) = call.next() {
+            match word.as_str() {
+                "--config" => launch.policy_file = call.next(),
+                "--real-runtime" => launch.real = call.by_ref().collect(),
+                _ => {}
+            }
+            if !launch.real.is_empty() {
+                break;
+            }
+        }
+        launch
+    }
+}
+
+/// The program to name, and the script to write if that is one.
+pub fn for_launch(
     config: &Path,
     call: &OwnCall,
-    real: &[String],
+    launch: &Launch,
 ) -> Result<(String, Option<Change>)> {
     let link = Path::new(&call.program).with_file_name(NAME);
-    if real.is_empty() && call.policy_file.is_none() && is_same_place(&link, call.program.as_ref())
-    {
+    if *launch == Launch::default() && is_same_place(&link, call.program.as_ref()) {
         return Ok((text_of(&link)?, None));
     }
 
     let mut wrapper = vec![call.program.as_str(), "runtime"];
-    if let Some(policy_file) = &call.policy_file {
+    if let Some(policy_file) = &launch.policy_file {
         wrapper.extend(["--config", policy_file]);
     }
-    let mut real: Vec<_> = real.iter().map(String::as_str).collect();
+    let mut real: Vec<_> = launch.real.iter().map(String::as_str).collect();
     if real.is_empty() {
         real.push("runc");
     } else {
@@ -68,7 +103,7 @@ pub fn retired(config: &Path) -> Result<Option<Change>> {
 }
 
 /// Each configuration has its own, as each may have another real runtime.
-fn script_beside(config: &Path) -> PathBuf {
+pub fn script_beside(config: &Path) -> PathBuf {
     config.with_added_extension("bin").join(NAME)
 }
 

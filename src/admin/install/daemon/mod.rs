@@ -3,6 +3,9 @@
 
 mod containerd;
 mod containerd_files;
+mod containerd_handler;
+mod containerd_refusals;
+mod containerd_setting;
 mod docker;
 mod edits;
 mod json_text;
@@ -12,7 +15,7 @@ mod toml_text;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::files::lock;
 use crate::process::OwnCall;
@@ -63,10 +66,10 @@ impl Daemon {
         })
     }
 
-    pub fn setting(self) -> Result<Setting> {
+    pub fn setting(self, config: &Path) -> Result<Setting> {
         match self {
-            Self::Docker => docker::setting(self.usual_config()),
-            Self::Containerd => containerd::setting(self.usual_config()),
+            Self::Docker => docker::setting(config),
+            Self::Containerd => containerd_setting::of(config),
         }
     }
 
@@ -88,10 +91,23 @@ pub struct Setup {
 impl Setup {
     pub fn install(&self, call: &OwnCall, as_default: bool) -> Result<String> {
         let _lock = self.config.parent().and_then(lock);
-        let plan = match self.daemon {
+        let is_new = !self.config.exists();
+        ensure!(
+            !(is_new && self.config.is_symlink()),
+            "{} is a link to nothing; make its target, or remove it",
+            self.config.display()
+        );
+        let mut plan = match self.daemon {
             Daemon::Docker => docker::plan(&self.config, call, as_default)?,
             Daemon::Containerd => containerd::plan(&self.config, call)?,
         };
+        if is_new && self.config != self.daemon.usual_config() {
+            plan.remarks.push(format!(
+                "{} is a new file; see that {} reads it.",
+                self.config.display(),
+                self.daemon.name()
+            ));
+        }
         let remarks: String = plan
             .remarks
             .iter()
@@ -118,16 +134,28 @@ impl Setup {
     pub fn uninstall(&self) -> Result<String> {
         let _lock = self.config.parent().and_then(lock);
         let mut record = Record::beside(&self.config)?;
+        // Without a record, the wrapper was set up by hand, and is looked for everywhere.
+        let is_by_hand = record.is_empty();
         let files = match self.daemon {
+            _ if !is_by_hand => Vec::new(),
             Daemon::Docker => vec![self.config.clone()],
             Daemon::Containerd => containerd::files_in_use(&self.config)?,
         };
         let mut changes = record.take_back(files, self.daemon.undo())?;
         if changes.is_empty() && !record.as_change()?.is_needed() {
-            return Ok(String::new());
+            let nvidias = self.daemon.setting(&self.config).unwrap_or_default().nvidia;
+            return Ok(nvidias
+                .and_then(|it| nvidia::remark_on_uninstall(&it))
+                .unwrap_or_default());
         }
 
         let mut remarks = String::new();
+        let real = launcher::Launch::of_script(&self.config).real.join(" ");
+        if is_by_hand && !real.is_empty() {
+            remarks += &format!(
+                "The record of the install is gone, so set the runtime {real} again yourself.\n"
+            );
+        }
         if let Some(retired) = launcher::retired(&self.config)? {
             remarks += &format!(
                 "{} now only runs the real runtime; remove it once the containers of today have \

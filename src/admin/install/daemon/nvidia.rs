@@ -16,19 +16,26 @@ pub fn is_its_runtime(program: &str) -> bool {
     program.contains("nvidia-container-runtime")
 }
 
-/// Whether NVIDIA's runtime at `program` runs our wrapper. It takes the first of its list.
-pub fn runs_wrapper(program: &str) -> bool {
-    let text = read_text(&config_of(program)).unwrap_or_default();
-    let document = parse(&text.unwrap_or_default()).unwrap_or_default();
-    let list = item_at(&document, &["nvidia-container-runtime", "runtimes"]);
-    let first = list.and_then(|list| list.as_array()?.get(0)?.as_str());
-    first.is_some_and(is_wrapper)
+/// The wrapper that NVIDIA's runtime at `program` runs, if it does. It takes the first of its list.
+pub fn wrapper_of(program: &str) -> Option<String> {
+    let document = parse(&read_text(&config_of(program)).ok()??).ok()?;
+    let list = item_at(&document, &["nvidia-container-runtime", "runtimes"])?;
+    let first = list.as_array()?.get(0)?.as_str()?;
+    is_wrapper(first).then(|| first.to_owned())
+}
+
+pub(super) fn remark_on_uninstall(program: &str) -> Option<String> {
+    Some(format!(
+        "NVIDIA's runtime runs {}; take that out of `runtimes` in {} yourself.\n",
+        wrapper_of(program)?,
+        config_of(program).display()
+    ))
 }
 
 /// The engine's own file stays as it is, and NVIDIA's is NVIDIA's installer's to write.
 pub(super) fn plan_as_default(program: &str, call: &OwnCall) -> Result<Plan> {
     ensure!(
-        runs_wrapper(program),
+        wrapper_of(program).is_some(),
         "the default runtime is NVIDIA's, which must stay outside the wrapper; {}",
         remedy(program, call)
     );
@@ -43,7 +50,7 @@ pub(super) fn remark_on<'a>(
     mut programs: impl Iterator<Item = &'a str>,
     call: &OwnCall,
 ) -> Option<String> {
-    let program = programs.find(|it| is_its_runtime(it) && !runs_wrapper(it))?;
+    let program = programs.find(|it| is_its_runtime(it) && wrapper_of(it).is_none())?;
     Some(format!(
         "A container that chooses NVIDIA's runtime does not meet the wrapper: {}.",
         remedy(program, call)
