@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use super::messages::{self, Adjustment, Hook, Hooks, Rlimit};
+use super::news::News;
 use crate::decide::{Container, Limit, Policy, Request, Variables};
 use crate::oci::{Config, RLIMIT_MEMLOCK};
 use crate::process;
@@ -12,6 +13,7 @@ pub fn adjustment(
     described: messages::Container,
     policy: &Policy,
     hook: &Hook,
+    news: &mut News,
 ) -> Result<Option<Adjustment>> {
     // During an upgrade, the old plugin and the new one are both asked.
     let hooks = &described.hooks.create_runtime;
@@ -22,19 +24,28 @@ pub fn adjustment(
     for assignment in &described.env {
         variables.assign(assignment);
     }
-    // The runtime refuses a container for which two plugins set one limit.
-    let has_memlock = described
-        .rlimits
-        .iter()
-        .any(|it| it.r#type == RLIMIT_MEMLOCK);
+    let mut rlimits = described.rlimits.iter();
+    let preset = rlimits
+        .rfind(|it| it.r#type == RLIMIT_MEMLOCK)
+        .map(|it| it.soft);
     let container = container_of(described)?;
 
     // A request with an error gets the hook too, which then refuses the start and says why.
     if let Ok(None) = Request::of(&variables, policy, &container) {
         return Ok(None);
     }
-    let gets_memlock = container.passed.has_verbs_node() && !has_memlock;
-    let wanted = policy.memlock.filter(|_| gets_memlock);
+    let mut wanted = policy.memlock.filter(|_| container.passed.has_verbs_node());
+    // The runtime refuses a container for which two plugins set one limit, and NRI does not say
+    // who has set this one.
+    if let Some(preset) = preset
+        && wanted.take().is_some_and(|wanted| preset < wanted)
+    {
+        news.warn([format!(
+            "a container keeps its memlock limit of {} KiB, which is below the policy's; raise it \
+             in the other NRI plugin or the base_runtime_spec that has set it",
+            preset / 1024
+        )]);
+    }
     Ok(Some(Adjustment {
         hooks: Hooks {
             create_runtime: vec![hook.clone()],
@@ -48,7 +59,8 @@ fn container_of(mut described: messages::Container) -> Result<Container> {
         .mounts
         .retain(|it| it.destination.starts_with("/dev"));
     let mut container = Config::parse(&serde_json::to_vec(&described)?)?.container(true);
-    // NRI shows no capabilities. In Kubernetes, only a privileged container may open every device.
+    // NRI shows no capabilities, so the hook has the last word on this. But in Kubernetes, only a
+    // privileged container may open every device.
     let mut rules = container.passed.rules.iter();
     container.is_privileged =
         rules.any(|it| it.allow && it.major.is_none() && it.access.contains('w'));

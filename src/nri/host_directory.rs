@@ -2,6 +2,7 @@
 //! only ever replaced in one step, and are never removed.
 
 use std::fs::File;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -22,22 +23,25 @@ pub struct HostDirectory {
     in_force: Vec<u8>,
     /// What is wrong with `source`, or with copying it.
     fault: Option<String>,
-    /// `doctor` tells by the lock on this that a plugin runs.
-    _locked: File,
+    /// The hook that this plugin has put there.
+    hook_inode: u64,
+    /// Each plugin holds a shared lock on the directory. That tells another, and `doctor`, of it.
+    lock: File,
 }
 
 impl HostDirectory {
     /// Puts both files in place, and returns the policy that is then in force.
     pub fn furnish(path: &Path, source: &Path) -> Result<(Self, Policy)> {
         output::make_directory(path)?;
-        let locked = File::open(path)?;
-        let _ = locked.try_lock_shared();
+        let lock = File::open(path)?;
+        let _ = lock.try_lock_shared();
         let mut directory = Self {
             path: std::path::absolute(path)?,
             source: source.to_owned(),
             in_force: Vec::new(),
             fault: None,
-            _locked: locked,
+            hook_inode: 0,
+            lock,
         };
         let (text, policy) = match read_policy(source) {
             Ok(read) => read,
@@ -64,7 +68,7 @@ impl HostDirectory {
             args: [HOOK, &policy, "prestart", "--no-grant"]
                 .map(str::to_owned)
                 .into(),
-            // A hook without any variable inherits the runtime's.
+            // Nothing reads this, but a hook without any variable would inherit the runtime's.
             env: vec!["RDMA_HOOK_ROUTE=nri".to_owned()],
         })
     }
@@ -76,15 +80,30 @@ impl HostDirectory {
     /// Returns the policy if it has changed. After an error the host lacks a file, and the plugin
     /// must end: each container that it adjusted would fail.
     pub fn keep_current(&mut self) -> Result<Option<Policy>> {
-        if !self.path.join(HOOK).exists() {
-            self.put_hook()?;
-        }
-        if !self.path.join(POLICY).exists() {
-            self.put_policy(self.in_force.clone())?;
-        }
+        self.restore_files()?;
         let changed = self.take_changed_policy();
         self.report(changed.as_ref().err());
         Ok(changed.unwrap_or_default())
+    }
+
+    /// A file that has gone is put back at once. One that has changed may be a newer plugin's, so
+    /// that waits until this is the only one, as after an upgrade that was rolled back.
+    fn restore_files(&mut self) -> Result<()> {
+        let hook = self.path.join(HOOK).metadata().ok();
+        if hook.is_none_or(|hook| hook.ino() != self.hook_inode && self.is_only_plugin()) {
+            self.put_hook()?;
+        }
+        let policy = limits::read_file(&self.path.join(POLICY), limits::POLICY).ok();
+        if policy.is_none_or(|text| text != self.in_force && self.is_only_plugin()) {
+            self.put_policy(self.in_force.clone())?;
+        }
+        // The test for other plugins gives this lock up.
+        let _ = self.lock.try_lock_shared();
+        Ok(())
+    }
+
+    fn is_only_plugin(&self) -> bool {
+        self.lock.try_lock().is_ok()
     }
 
     fn take_changed_policy(&mut self) -> Result<Option<Policy>> {
@@ -114,12 +133,13 @@ impl HostDirectory {
         Ok(())
     }
 
-    fn put_hook(&self) -> Result<()> {
+    fn put_hook(&mut self) -> Result<()> {
         let beside_plugin = std::env::current_exe()?.with_file_name(HOOK);
         let program = limits::read_file(&beside_plugin, limits::INSTALLED_FILE)
             .context("the hook must be in the plugin's own directory")?;
         let path = self.path.join(HOOK);
         output::replace(&path, &program, Some(0o755))?;
+        self.hook_inode = path.metadata()?.ino();
         access(&path, AccessFlags::X_OK).with_context(|| {
             let path = path.display();
             format!("{path} cannot be run; choose a directory that is not mounted noexec")

@@ -70,6 +70,7 @@ pub struct Session<'a, R, W> {
     reader: Reader<R>,
     writer: W,
     shared: &'a Shared,
+    news: News,
 }
 
 impl<'a, R: BufRead, W: Write> Session<'a, R, W> {
@@ -94,6 +95,7 @@ impl<'a, R: BufRead, W: Write> Session<'a, R, W> {
             reader: Reader::new(reader),
             writer,
             shared,
+            news: News::default(),
         })
     }
 
@@ -123,7 +125,7 @@ impl<'a, R: BufRead, W: Write> Session<'a, R, W> {
         Ok(true)
     }
 
-    fn answer(&self, request: Request) -> Result<Vec<u8>> {
+    fn answer(&mut self, request: Request) -> Result<Vec<u8>> {
         Ok(match request.method.as_str() {
             "Configure" => {
                 let events = CREATE_CONTAINER_EVENT;
@@ -139,7 +141,8 @@ impl<'a, R: BufRead, W: Write> Session<'a, R, W> {
             "CreateContainer" => {
                 let CreateContainer { container } = CreateContainer::decode(request.payload)?;
                 let policy = self.shared.policy();
-                let adjustment = adjust::adjustment(container, &policy, &self.shared.hook)?;
+                let adjustment =
+                    adjust::adjustment(container, &policy, &self.shared.hook, &mut self.news)?;
                 self.shared.count_container(adjustment.is_some());
                 ContainerAdjusted { adjustment }.encode_to_vec()
             }

@@ -70,7 +70,7 @@ fn gets_hook_and_memlock() -> Vec<u8> {
 #[test]
 fn it_adjusts_just_the_containers_that_concern_the_hook() {
     let host = Host::named("sriov-node");
-    let plugin = Plugin::start(&host, &format!("{USUAL}\ngrant = true"), "");
+    let mut plugin = Plugin::start(&host, &format!("{USUAL}\ngrant = true"), "");
     let mut runtime = plugin.connect();
     let asks = variable("RDMA_VISIBLE_DEVICES=0");
     let others_memlock = field(13, field(1, "RLIMIT_MEMLOCK"));
@@ -94,6 +94,7 @@ fn it_adjusts_just_the_containers_that_concern_the_hook() {
     ] {
         assert_eq!(runtime.create(&without_memlock), gets_hook());
     }
+    assert_has(&plugin.logs("warning"), &["keeps its memlock limit"]);
     for with_both in [vec![with_device()], vec![asks, privileged()]] {
         assert_eq!(runtime.create(&with_both), gets_hook_and_memlock());
     }
@@ -174,6 +175,22 @@ fn a_changed_policy_takes_effect_and_a_broken_one_does_not() {
     drop(plugin);
     host.sh(&format!("rm -r host; {START}"))
         .refuses(&["line 1", "defualt"]);
+}
+
+#[test]
+fn of_two_plugins_the_newer_has_its_files_on_the_host_until_it_ends() {
+    let host = Host::named("sriov-node");
+    let on_host = || host.read("/run/scratch/host/config.toml");
+    let old = Plugin::start(&host, USUAL, "");
+    let _runtime = old.connect();
+    host.write("/run/scratch/new.toml", "allow = '0'");
+    let new = Plugin::start_with(&host, &START.replace("policy.toml", "new.toml"));
+    let _runtime = new.connect();
+    // The old one looks twice in this time.
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    assert_eq!(on_host(), "allow = '0'");
+    new.terminate().succeeds();
+    eventually(|| (on_host() == USUAL).then_some(()));
 }
 
 #[test]

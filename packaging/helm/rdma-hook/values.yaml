@@ -19,7 +19,7 @@ imagePullSecrets: []
 hostPaths:
   # It holds the runtime's nri.sock.
   nri: /var/run/nri
-  # The hook and its policy go here, and stay after an uninstall. It must not be mounted noexec.
+  # The hook and its policy go here, and stay after an uninstall. It must be theirs alone, and not mounted noexec.
   hook: /opt/rdma-hook
   # Node Feature Discovery's. Empty for no labels.
   features: /etc/kubernetes/node-feature-discovery/features.d

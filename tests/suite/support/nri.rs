@@ -70,10 +70,14 @@ pub struct Plugin {
 impl Plugin {
     pub fn start(host: &Host, policy: &str, flags: &str) -> Self {
         host.write(POLICY, policy);
+        Self::start_with(host, &format!("{START} {flags}"))
+    }
+
+    pub fn start_with(host: &Host, command: &str) -> Self {
         let _ = std::fs::remove_file(host.path("/run/scratch/nri.sock"));
         let listener = UnixListener::bind(host.path("/run/scratch/nri.sock")).unwrap();
         listener.set_nonblocking(true).unwrap();
-        let mut shell = host.shell(&format!("ulimit -Sl 64; exec {START} {flags}"));
+        let mut shell = host.shell(&format!("ulimit -Sl 64; exec {command}"));
         let process = shell.stderr(Stdio::piped()).spawn().unwrap();
         Self { process, listener }
     }

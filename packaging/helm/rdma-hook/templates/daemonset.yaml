@@ -18,7 +18,12 @@ spec:
         {{- with .Values.podLabels }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
-      annotations: {{ toJson .Values.podAnnotations }}
+      annotations:
+        # Where the runtime requires the plugin, this lets the plugin itself start.
+        rdma-hook.io/optional: "true"
+        {{- with omit (.Values.podAnnotations | default dict) "rdma-hook.io/optional" }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false

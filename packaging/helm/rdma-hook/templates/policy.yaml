@@ -8,11 +8,15 @@ data:
   config.toml: |
     # Written from the Helm chart's values. An edit on the node is lost.
     {{- range $key, $value := omit $policy "expect" "groups" }}
+    {{- if not (kindIs "invalid" $value) }}
     {{ $key }} = {{ toRawJson $value }}
+    {{- end }}
     {{- end }}
     {{- range $table, $entries := pick $policy "expect" "groups" }}
     [{{ $table }}]
     {{- range $key, $value := $entries }}
+    {{- if not (kindIs "invalid" $value) }}
     {{ toRawJson $key }} = {{ toRawJson $value }}
+    {{- end }}
     {{- end }}
     {{- end }}
