@@ -37,11 +37,7 @@ pub fn run(args: &PlanArgs, policy_path: Option<&Path>) -> Result<()> {
     for warning in &plan.warnings {
         log::warn!("{warning}");
     }
-    if plan.devices.iter().any(|line| !line.near.is_empty()) {
-        for gap in gaps::all(&host, host.pairs()?) {
-            log::info!("{}; {}", gap.message(), gap.remedy);
-        }
-    }
+    tell_of_guesses(&host, &plan)?;
     if args.report.json {
         output::print(output::json(&plan)?)?;
     } else {
@@ -49,6 +45,24 @@ pub fn run(args: &PlanArgs, policy_path: Option<&Path>) -> Result<()> {
     }
     if let Some(refusal) = plan.refusal {
         bail!(refusal);
+    }
+    Ok(())
+}
+
+/// The hook cannot afford to find out that a machine needs a topology file, but `plan` can.
+fn tell_of_guesses(host: &Host, plan: &Plan) -> Result<()> {
+    let targets: Vec<_> = plan.devices.iter().flat_map(|line| &line.near).collect();
+    if targets.is_empty() {
+        return Ok(());
+    }
+    for gap in gaps::all(host, host.pairs()?) {
+        if gap
+            .gpus
+            .iter()
+            .any(|gpu| targets.contains(&&gpu.to_string()))
+        {
+            log::info!("{}; {}", gap.message(), gap.remedy);
+        }
     }
     Ok(())
 }

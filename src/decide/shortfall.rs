@@ -14,7 +14,8 @@ const ADDRESSES_SHOWN: usize = 4;
 const NOT_PASSED: &str =
     "not passed by the runtime, while the policy's \"grant\" is off (the default in Kubernetes)";
 const ASK_PLUGIN: &str = "the node's devices are not passed by the runtime, and the policy's \
-    \"grant\" is off; request the RDMA device plugin's resource in the container's resources.limits";
+    \"grant\" is off; request the RDMA device plugin's resource in the container's \
+    resources.limits";
 const ASK_SLURM: &str = "ask the scheduler for them, as with --gres=nic:1";
 
 /// What the result is measured against.

@@ -34,23 +34,26 @@ pub fn adjustment(
     if let Ok(None) = Request::of(&variables, policy, &container) {
         return Ok(None);
     }
-    let mut wanted = policy.memlock.filter(|_| container.passed.has_verbs_node());
+    let wanted = policy.memlock.filter(|_| container.passed.has_verbs_node());
     // The runtime refuses a container for which two plugins set one limit, and NRI does not say
-    // who has set this one.
-    if let Some(preset) = preset
-        && wanted.take().is_some_and(|wanted| preset < wanted)
-    {
-        news.warn([format!(
-            "a container keeps its memlock limit of {} KiB, which is below the policy's; raise it \
-             in the other NRI plugin or the base_runtime_spec that has set it",
-            preset / 1024
-        )]);
-    }
+    // who has set the one that is there.
+    let memlock = match (wanted, preset) {
+        (Some(wanted), None) => raised_memlock(wanted),
+        (Some(wanted), Some(preset)) if preset < wanted => {
+            news.warn([format!(
+                "a container keeps its memlock limit of {} KiB, which is below the policy's; raise \
+                 it in the other NRI plugin or the base_runtime_spec that has set it",
+                preset / 1024
+            )]);
+            None
+        }
+        _ => None,
+    };
     Ok(Some(Adjustment {
         hooks: Hooks {
             create_runtime: vec![hook.clone()],
         },
-        rlimits: Vec::from_iter(wanted.and_then(raised_memlock)),
+        rlimits: Vec::from_iter(memlock),
     }))
 }
 

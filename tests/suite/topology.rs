@@ -198,7 +198,7 @@ fn doctor_says_when_the_file_is_needed_and_when_it_no_longer_fits() {
             "name or address 0000:0f:00.0",
         ],
     );
-    let ran = near(&host, "0").warns(&["0000:0f:00.0, which this host lacks"]);
+    let ran = near(&host, "0").warns(&["0000:0f:00.0", "of no device here"]);
     assert_eq!(given(ran), "ib0 ib1 ib2 ib3");
 }
 

@@ -39,19 +39,16 @@ impl Launch {
     pub fn of_script(config: &Path) -> Self {
         let script = read_text(&script_beside(config)).unwrap_or_default();
         let words = shlex::split(&script.unwrap_or_default()).unwrap_or_default();
-        let mut call = words.into_iter().take_while(|word| word != "$@;");
-        let mut launch = Self::default();
-        while let Some(word) = call.next() {
-            match word.as_str() {
-                "--config" => launch.policy_file = call.next(),
-                "--real-runtime" => launch.real = call.by_ref().collect(),
-                _ => {}
-            }
-            if !launch.real.is_empty() {
-                break;
-            }
+        // The wrapper's call is the first that passes the script's own arguments on.
+        let mut call = words.into_iter().take_while(|word| word != "$@;").fuse();
+        let own: Vec<_> = call
+            .by_ref()
+            .take_while(|it| it != "--real-runtime")
+            .collect();
+        Self {
+            policy_file: own.into_iter().skip_while(|it| it != "--config").nth(1),
+            real: call.collect(),
         }
-        launch
     }
 }
 
