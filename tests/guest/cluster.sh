@@ -38,7 +38,7 @@ YAML
         --service-account-issuer guest --service-account-key-file cluster.crt --service-account-signing-key-file cluster.key \
         --service-cluster-ip-range 10.96.0.0/24 --disable-admission-plugins ServiceAccount,TaintNodesByCondition \
         --enable-priority-and-fairness=false --watch-cache=false
-    PATIENCE=400 eventually api /readyz
+    eventually api /readyz
     local alone=(--kubeconfig "$KUBECONFIG" --leader-elect=false --secure-port 0)
     daemon controllers kube-controller-manager "${alone[@]}" --controllers daemonset,garbagecollector
     daemon scheduler kube-scheduler "${alone[@]}"
