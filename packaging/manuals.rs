@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use clap::CommandFactory;
 use clap_complete::Shell;
-use rdma_hook::cli::Cli;
+use rdma_hook::Cli;
 
 fn main() -> Result<()> {
     let usage = "usage: manuals DIRECTORY DATE";

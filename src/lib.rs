@@ -1,33 +1,32 @@
 //! rdma-hook gives a container exactly the RDMA devices it asked for. `docs/architecture.md` is the
-//! map, and each file of [`routes`] is a place to start reading.
+//! map, and each file of `start/routes` is a place to start reading.
 //!
-//! This library exists for the project's own programs, tests and fuzzers. **Its API is not among
-//! the project's promises,** and can change in any release.
+//! What is public here is for the project's own programs, tests and fuzzers. **It is not among the
+//! project's promises,** and can change in any release.
+#![deny(unreachable_pub)]
+#![cfg_attr(
+    not(feature = "nri"),
+    allow(
+        dead_code,
+        unused_imports,
+        reason = "the commands share the start path's code"
+    )
+)]
 
-// A module imports only from the groups below its own. The last group is plumbing for all.
-
+#[cfg(feature = "admin")]
+mod admin;
+mod cli;
+#[cfg(feature = "fuzz")]
+pub mod fuzz;
+#[cfg(feature = "nri")]
 pub mod nri;
-pub mod program;
+mod program;
+#[cfg(test)]
+#[cfg(feature = "admin")]
+mod property_tests;
+mod start;
 
-pub mod admin;
-pub mod routes;
-
-pub mod apply;
-pub mod cli;
-pub mod policy_file;
-
-pub mod oci;
-
-pub mod decide;
-
-pub mod selection;
-
-pub mod host;
-pub mod image;
-
-pub mod limits;
-pub mod logging;
-pub mod output;
-pub mod phrase;
-pub mod process;
-mod sys;
+#[cfg(feature = "admin")]
+pub use admin::plan::plan_for_oci_config;
+pub use cli::Cli;
+pub use program::run;

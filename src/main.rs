@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    rdma_hook::program::run(std::env::args_os().collect())
+    rdma_hook::run(std::env::args_os().collect())
 }

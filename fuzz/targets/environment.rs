@@ -1,2 +1,2 @@
 #![no_main]
-libfuzzer_sys::fuzz_target!(|data: &[u8]| rdma_hook_fuzz::environment(data));
+libfuzzer_sys::fuzz_target!(|data: &[u8]| rdma_hook::fuzz::environment(data));

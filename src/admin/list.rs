@@ -5,11 +5,12 @@ use std::collections::HashSet;
 use anyhow::Result;
 use serde::Serialize;
 
+use super::imagined::host_in;
 use super::table::{Colour, Table};
 use crate::cli::ReportArgs;
-use crate::host::{Device, Fact, Host, Kind, Link, Node, Port, Status};
-use crate::output;
-use crate::phrase::joined;
+use crate::start::host::{Device, Fact, Host, Kind, Link, Node, Port, Status};
+use crate::start::output;
+use crate::start::phrase::joined;
 
 const HEADINGS: [&str; 12] = [
     "INDEX",
@@ -26,8 +27,8 @@ const HEADINGS: [&str; 12] = [
     "STATUS",
 ];
 
-pub fn run(args: &ReportArgs) -> Result<()> {
-    let host = super::host_in(args.snapshot.as_deref())?;
+pub(crate) fn run(args: &ReportArgs) -> Result<()> {
+    let host = host_in(args.snapshot.as_deref())?;
     if args.json {
         let devices = host.devices().iter().map(DeviceJson::of).collect();
         return output::print(output::json(&ListJson { devices })?);
@@ -71,7 +72,7 @@ fn table(host: &Host) -> Table {
     table
 }
 
-pub fn status_cell(device: &Device) -> (String, Colour) {
+pub(crate) fn status_cell(device: &Device) -> (String, Colour) {
     let status = device.status();
     match status {
         Status::Usable => (status.name().to_owned(), Colour::Green),
@@ -80,7 +81,7 @@ pub fn status_cell(device: &Device) -> (String, Colour) {
     }
 }
 
-pub fn kind_cell(device: &Device) -> &'static str {
+pub(crate) fn kind_cell(device: &Device) -> &'static str {
     device.function.kind().known().map_or("", Kind::name)
 }
 

@@ -6,31 +6,35 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use serde::Serialize;
 
+use super::imagined::{host_in, imagined_container, imagined_variables};
+use super::snapshot;
 use super::table::{Colour, Table};
 use super::topology::gaps;
 use crate::cli::PlanArgs;
-use crate::decide::{
-    Access, Container, Decision, FoundNodes, InSight, Layout, Origin, Outcome, Policy, Request,
-    Requirement, Row, Runtime, decide,
-};
-use crate::host::{Host, NODE_DIR, PciAddress, Status};
-use crate::output;
-use crate::phrase::{counted, first_few, printable};
-use crate::policy_file::Reading;
-use crate::selection::Tie;
+use crate::start::decide::{Outcome, Row};
+use crate::start::host::{Host, NODE_DIR, PciAddress, Status};
+use crate::start::logging::Log;
+use crate::start::oci::Config;
+use crate::start::phrase::{counted, first_few, printable};
+use crate::start::pipeline::{Decision, Start, Task, Vantage, asking};
+use crate::start::policy::{POLICY_FILE, Policy, Reading, Requirement};
+use crate::start::request::{Origin, Platform};
+use crate::start::selection::Tie;
+use crate::start::view::Layout;
+use crate::start::{oci, output};
 
-pub fn run(args: &PlanArgs, policy_path: Option<&Path>) -> Result<()> {
-    let host = super::host_in(args.report.snapshot.as_deref())?;
-    let runtime = if args.enroot {
-        Runtime::Enroot
+pub(crate) fn run(args: &PlanArgs, policy_path: Option<&Path>) -> Result<()> {
+    let host = host_in(args.report.snapshot.as_deref())?;
+    let platform = if args.enroot {
+        Platform::Enroot
     } else {
-        Runtime::Oci
+        Platform::Oci
     };
-    let container = super::imagined_container(runtime, &args.asking);
-    let variables = super::imagined_variables(&args.selection, &args.asking);
+    let container = imagined_container(platform, &args.asking);
+    let variables = imagined_variables(&args.selection, &args.asking);
     let reading = Reading::of(policy_path);
-    let plan = match Request::of(&variables, &reading.policy, &container)? {
-        Some(request) => Plan::of(&host, &container, &request, &reading.whole()?)?,
+    let plan = match asking::start_of(container, &variables, reading, &Log::default())? {
+        Some(start) => Plan::of(&host, &start)?,
         None => Plan::default(),
     };
 
@@ -47,6 +51,26 @@ pub fn run(args: &PlanArgs, policy_path: Option<&Path>) -> Result<()> {
         bail!(refusal);
     }
     Ok(())
+}
+
+/// What `plan --json` would print for a rootless container with this OCI config. The command has no
+/// flag for the nodes that a config passes, and the test suite holds the hook to this too.
+pub fn plan_for_oci_config(
+    config: &[u8],
+    snapshot: &str,
+    policy: &str,
+) -> Result<Option<serde_json::Value>> {
+    let reading = Reading {
+        policy: Policy::parse(policy, Path::new(POLICY_FILE))?,
+        fault: None,
+    };
+    let container = Config::parse(config)?.container(false);
+    let variables = oci::variables(config)?;
+    let Some(start) = asking::start_of(container, &variables, reading, &Log::default())? else {
+        return Ok(None);
+    };
+    let plan = Plan::of(&snapshot::parse(snapshot)?, &start)?;
+    Ok(Some(serde_json::to_value(plan)?))
 }
 
 /// The hook cannot afford to find out that a machine needs a topology file, but `plan` can.
@@ -68,7 +92,7 @@ fn tell_of_guesses(host: &Host, plan: &Plan) -> Result<()> {
 }
 
 #[derive(Default, Serialize)]
-pub struct Plan {
+struct Plan {
     /// False for a value that means "do nothing".
     requested: bool,
     given: Vec<String>,
@@ -87,7 +111,7 @@ pub struct Plan {
     gid_index: Option<u32>,
     /// The requirements that only a real container can be checked for.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    not_checked: Vec<&'static str>,
+    not_checked: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -121,38 +145,17 @@ struct Link {
 }
 
 impl Plan {
-    pub fn of(
-        host: &Host,
-        container: &Container,
-        request: &Request,
-        policy: &Policy,
-    ) -> Result<Self> {
-        // enroot gives a container the host's /dev unless it is told otherwise.
-        let has_hosts_nodes =
-            container.runtime == Runtime::Enroot || container.passed.whole_directory;
-        let found = if has_hosts_nodes {
-            FoundNodes::all_of(host)
-        } else {
-            FoundNodes::default()
+    fn of(host: &Host, start: &Start) -> Result<Self> {
+        let decision = Decision::of(start, host, Vantage::Imagined)?;
+        let default = match &start.task {
+            Task::Choose(request) if request.origin == Origin::SiteDefault => {
+                Some(request.selection.to_string())
+            }
+            _ => None,
         };
-        let mut decision = decide(
-            host,
-            request,
-            policy,
-            &Access::for_request(container, policy, &found),
-        )?;
-
-        let in_sight = InSight {
-            has_network: true,
-            root: None,
-            has_omni_path_node: false,
-            memlock: None,
-        };
-        decision.check_readiness(&request.needs, &in_sight)?;
-
         let mut plan = Self {
             requested: true,
-            default: (request.origin == Origin::SiteDefault).then(|| request.selection.to_string()),
+            default,
             devices: decision
                 .rows
                 .iter()
@@ -161,8 +164,8 @@ impl Plan {
             ..Self::default()
         };
         for requirement in [Requirement::Library, Requirement::Memlock] {
-            if request.needs.includes(requirement) {
-                plan.not_checked.push(requirement.name());
+            if start.task.needs().includes(requirement) {
+                plan.not_checked.push(requirement.to_string());
             }
         }
         match decision.refusal() {

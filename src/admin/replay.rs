@@ -12,9 +12,9 @@ use nix::sched::{CloneFlags, unshare};
 use nix::sys::stat::Mode;
 use nix::unistd::{getegid, geteuid, pivot_root};
 
-use crate::host::NVIDIA_DIRECTORY;
-use crate::host::snapshot::Files;
-use crate::process;
+use super::snapshot::Files;
+use crate::start::host::NVIDIA_DIRECTORY;
+use crate::start::process;
 
 const NONE: Option<&str> = None;
 /// It lies in the replayed `/dev`, so that nothing is made on the real host.
@@ -29,7 +29,7 @@ const LINKS_IN_DEV: [(&str, &str); 5] = [
 ];
 
 /// Makes `/sys` and `/dev` hold `files`, for this process alone.
-pub fn enter_host(files: &Files) -> Result<()> {
+pub(crate) fn enter_host(files: &Files) -> Result<()> {
     enter_namespaces().context(
         "cannot make private namespaces: this machine forbids user namespaces to ordinary users. \
          Run as root, or have them allowed (the sysctls user.max_user_namespaces, \
@@ -40,14 +40,14 @@ pub fn enter_host(files: &Files) -> Result<()> {
 }
 
 /// A root that is the host's, `/dev` and `/sys` included, as enroot's default has them.
-pub fn make_container() -> Result<&'static Path> {
+pub(crate) fn make_container() -> Result<&'static Path> {
     const FAILURE: &str = "cannot make the container";
     fs::create_dir(ROOTFS).context(FAILURE)?;
     bind("/", ROOTFS).context(FAILURE)?;
     Ok(Path::new(ROOTFS))
 }
 
-pub fn enter_container() -> Result<()> {
+pub(crate) fn enter_container() -> Result<()> {
     change_root().context("cannot enter the container")
 }
 

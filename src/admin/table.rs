@@ -5,7 +5,7 @@ use std::io::IsTerminal;
 const EMPTY: &str = "-";
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Colour {
+pub(crate) enum Colour {
     Plain,
     Green,
     Yellow,
@@ -17,13 +17,13 @@ impl Colour {
         clippy::disallowed_methods,
         reason = "only commands that a person runs print in colour"
     )]
-    pub fn is_wanted() -> bool {
+    pub(crate) fn is_wanted() -> bool {
         let is_declined = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
         let is_dumb = std::env::var_os("TERM").is_some_and(|terminal| terminal == "dumb");
         std::io::stdout().is_terminal() && !is_declined && !is_dumb
     }
 
-    pub fn paint(self, text: &str, in_colour: bool) -> String {
+    pub(crate) fn paint(self, text: &str, in_colour: bool) -> String {
         let code = match self {
             Self::Green if in_colour => 32,
             Self::Yellow if in_colour => 33,
@@ -34,13 +34,13 @@ impl Colour {
     }
 }
 
-pub struct Table {
+pub(crate) struct Table {
     rows: Vec<(Vec<String>, Colour)>,
     widths: Vec<usize>,
 }
 
 impl Table {
-    pub fn new(headings: &[&str]) -> Self {
+    pub(crate) fn new(headings: &[&str]) -> Self {
         let mut table = Self {
             rows: Vec::new(),
             widths: vec![0; headings.len()],
@@ -50,7 +50,7 @@ impl Table {
     }
 
     /// An empty cell is shown as `-`. The colour is for the last cell.
-    pub fn row(&mut self, cells: &[&str], colour: Colour) {
+    pub(crate) fn row(&mut self, cells: &[&str], colour: Colour) {
         let mut row = Vec::new();
         for (&cell, width) in cells.iter().zip(&mut self.widths) {
             let cell = if cell.is_empty() { EMPTY } else { cell };
@@ -61,7 +61,7 @@ impl Table {
     }
 
     /// Removes a column that has nothing in it, for one that most hosts have no use for.
-    pub fn drop_if_empty(&mut self, heading: &str) {
+    pub(crate) fn drop_if_empty(&mut self, heading: &str) {
         let mut rows = self.rows.iter().map(|(cells, _)| cells);
         let mut headings = rows.next().into_iter().flatten();
         let Some(column) = headings.position(|cell| cell == heading) else {
@@ -75,7 +75,7 @@ impl Table {
         }
     }
 
-    pub fn render(&self, in_colour: bool) -> String {
+    pub(crate) fn render(&self, in_colour: bool) -> String {
         let mut text = String::new();
         for (cells, colour) in &self.rows {
             let Some((last, others)) = cells.split_last() else {

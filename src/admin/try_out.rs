@@ -8,22 +8,24 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use walkdir::WalkDir;
 
+use super::imagined::{imagined_container, imagined_variables, own_variables};
 use super::list::{kind_cell, status_cell};
-use super::replay;
+use super::snapshot::Files;
 use super::table::{Colour, Table};
-use crate::apply::Inside;
+use super::{replay, snapshot};
 use crate::cli::TryArgs;
-use crate::decide::{Policy, Request, Runtime, Variables};
-use crate::host::snapshot::{self, Files};
-use crate::host::{Class, Host, NODE_DIR, Source};
-use crate::logging::Log;
-use crate::output;
-use crate::phrase::joined;
-use crate::policy_file::Reading;
+use crate::start::apply::Inside;
+use crate::start::host::{Class, Host, NODE_DIR, Source};
+use crate::start::logging::Log;
+use crate::start::output;
+use crate::start::phrase::joined;
+use crate::start::pipeline::asking;
+use crate::start::policy::{Policy, Reading};
+use crate::start::request::{Platform, Variables};
 
 const BUILT_IN_HOST: &str = include_str!("../../testdata/sriov-node.txt");
 
-pub fn run(args: &TryArgs, policy_path: Option<&Path>) -> Result<()> {
+pub(crate) fn run(args: &TryArgs, policy_path: Option<&Path>) -> Result<()> {
     let (recorded, host_name) = match &args.snapshot {
         Some(path) => (snapshot::load(path)?, path.display().to_string()),
         None => (
@@ -33,12 +35,10 @@ pub fn run(args: &TryArgs, policy_path: Option<&Path>) -> Result<()> {
     };
     // These are read first, because the replay hides the real /dev and /sys.
     let reading = Reading::of(policy_path);
-    let container = super::imagined_container(Runtime::Enroot, &args.asking);
+    let container = imagined_container(Platform::Enroot, &args.asking);
     let variables = variables_for(args, &reading.policy);
-    let request_and_policy = match Request::of(&variables, &reading.policy, &container)? {
-        Some(request) => Some((request, reading.whole()?)),
-        None => None,
-    };
+    let log = Log::default();
+    let start = asking::start_of(container, &variables, reading, &log)?;
     let working_directory = std::env::current_dir().unwrap_or_default();
 
     replay::enter_host(&Files::of(&recorded))?;
@@ -53,18 +53,13 @@ pub fn run(args: &TryArgs, policy_path: Option<&Path>) -> Result<()> {
 
     let rootfs = replay::make_container()?;
     let mut answers = Vec::new();
-    if let Some((request, policy)) = request_and_policy {
+    if let Some(start) = start {
         let mut source = Source::in_own_cgroup()?;
         // A file with errors is read again by a request that needs it, and reported then.
         if let Ok(pairs) = recorded.pairs() {
             source.set_pairs(pairs.clone());
         }
-        answers = Inside::already(rootfs, source)?.serve(
-            &container,
-            &request,
-            &policy,
-            &Log::default(),
-        )?;
+        answers = start.serve_inside(&Inside::already(rootfs, source)?, &log)?;
     }
     replay::enter_container()?;
 
@@ -78,11 +73,11 @@ pub fn run(args: &TryArgs, policy_path: Option<&Path>) -> Result<()> {
 }
 
 fn variables_for(args: &TryArgs, policy: &Policy) -> Variables {
-    let own = super::own_variables();
+    let own = own_variables();
     match &args.selection {
-        Some(selection) => super::imagined_variables(selection, &args.asking),
+        Some(selection) => imagined_variables(selection, &args.asking),
         None if own.has_selection() || policy.default.is_some() => own,
-        None => super::imagined_variables("all", &args.asking),
+        None => imagined_variables("all", &args.asking),
     }
 }
 

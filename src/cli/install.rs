@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, ValueEnum};
 
 #[derive(Args)]
-pub struct InstallArgs {
+pub(crate) struct InstallArgs {
     #[command(flatten)]
     pub place: Place,
     /// For podman: the stage to run at [default: precreate]. CRI-O knows only prestart
@@ -37,7 +37,7 @@ impl InstallArgs {
 }
 
 #[derive(Args)]
-pub struct Place {
+pub(crate) struct Place {
     /// The container engine
     #[arg(value_enum)]
     pub engine: Engine,
@@ -69,7 +69,7 @@ impl Place {
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum Engine {
+pub(crate) enum Engine {
     Enroot,
     Podman,
     Docker,
@@ -77,7 +77,7 @@ pub enum Engine {
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum Stage {
+pub(crate) enum Stage {
     Precreate,
     Prestart,
 }

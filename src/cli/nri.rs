@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::Parser;
 
 /// Where the plugin puts the hook and its policy, unless it is told another place.
-pub const NRI_DIRECTORY: &str = "/opt/rdma-hook";
+pub(crate) const NRI_DIRECTORY: &str = "/opt/rdma-hook";
 
 #[derive(Parser)]
 #[command(
@@ -15,7 +15,7 @@ pub const NRI_DIRECTORY: &str = "/opt/rdma-hook";
     about = "Add rdma-hook to Kubernetes's containers, as an NRI plugin",
     after_help = "The Helm chart in packaging/helm/rdma-hook runs this on every node."
 )]
-pub struct NriArgs {
+pub(crate) struct NriArgs {
     /// The policy, which is read again whenever it changes
     #[arg(long, value_name = "FILE")]
     pub config: PathBuf,

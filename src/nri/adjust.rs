@@ -2,14 +2,16 @@
 
 use anyhow::Result;
 
-use super::messages::{self, Adjustment, Hook, Hooks, Rlimit};
+use super::messages;
+use super::messages::{Adjustment, Hook, Hooks, Rlimit};
 use super::news::News;
-use crate::decide::{Container, Limit, Policy, Request, Variables};
-use crate::oci::{Config, RLIMIT_MEMLOCK};
-use crate::process;
+use crate::start::oci::{Config, RLIMIT_MEMLOCK};
+use crate::start::policy::Policy;
+use crate::start::process;
+use crate::start::request::{Container, Limit, Request, Variables};
 
 /// `None` leaves the container untouched. `policy` must have `grant` off, as the hook will.
-pub fn adjustment(
+pub(crate) fn adjustment(
     described: messages::Container,
     policy: &Policy,
     hook: &Hook,

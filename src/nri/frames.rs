@@ -6,7 +6,7 @@ use std::io::{BufRead, Read, Write};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::limits;
+use crate::start::limits;
 
 const TTRPC_HEADER: usize = 10;
 

@@ -9,13 +9,13 @@ use anyhow::{Context, Result};
 use nix::unistd::{AccessFlags, access};
 
 use super::messages::Hook;
-use crate::decide::Policy;
-use crate::{limits, output, policy_file};
+use crate::start::policy::Policy;
+use crate::start::{limits, output};
 
 const HOOK: &str = "rdma-hook";
 const POLICY: &str = "config.toml";
 
-pub struct HostDirectory {
+pub(crate) struct HostDirectory {
     path: PathBuf,
     /// The plugin's own policy file, of which the host has a copy.
     source: PathBuf,
@@ -31,7 +31,7 @@ pub struct HostDirectory {
 
 impl HostDirectory {
     /// Puts both files in place, and returns the policy that is then in force.
-    pub fn furnish(path: &Path, source: &Path) -> Result<(Self, Policy)> {
+    pub(crate) fn furnish(path: &Path, source: &Path) -> Result<(Self, Policy)> {
         output::make_directory(path)?;
         let lock = File::open(path)?;
         let _ = lock.try_lock_shared();
@@ -60,7 +60,7 @@ impl HostDirectory {
         Ok((directory, policy))
     }
 
-    pub fn hook_call(&self) -> Result<Hook> {
+    pub(crate) fn hook_call(&self) -> Result<Hook> {
         let directory = self.path.to_str().context("--host-dir is not UTF-8")?;
         let policy = format!("--config={directory}/{POLICY}");
         Ok(Hook {
@@ -73,13 +73,13 @@ impl HostDirectory {
         })
     }
 
-    pub fn is_current(&self) -> bool {
+    pub(crate) fn is_current(&self) -> bool {
         self.fault.is_none()
     }
 
     /// Returns the policy if it has changed. After an error the host lacks a file, and the plugin
     /// must end: each container that it adjusted would fail.
-    pub fn keep_current(&mut self) -> Result<Option<Policy>> {
+    pub(crate) fn keep_current(&mut self) -> Result<Option<Policy>> {
         self.restore_files()?;
         let changed = self.take_changed_policy();
         self.report(changed.as_ref().err());
@@ -111,7 +111,7 @@ impl HostDirectory {
         if text == self.in_force {
             return Ok(None);
         }
-        let policy = policy_file::parse(&text, &self.source)?;
+        let policy = Policy::from_bytes(&text, &self.source)?;
         self.put_policy(text)?;
         log::info!("the changed policy is in force");
         Ok(Some(policy))
@@ -149,6 +149,6 @@ impl HostDirectory {
 
 fn read_policy(path: &Path) -> Result<(Vec<u8>, Policy)> {
     let text = limits::read_file(path, limits::POLICY)?;
-    let policy = policy_file::parse(&text, path)?;
+    let policy = Policy::from_bytes(&text, path)?;
     Ok((text, policy))
 }

@@ -9,14 +9,15 @@ use oxhttp::Server;
 use oxhttp::model::header::{CONNECTION, CONTENT_TYPE};
 use oxhttp::model::{Body, HeaderValue, Request, Response, StatusCode, Version};
 
-use super::{Shared, metrics};
+use super::metrics;
+use super::state::Shared;
 
 /// Any pod may reach the port, so what a client can cost is bounded.
 const MOST_CLIENTS: usize = 16;
 const PATIENCE: Duration = Duration::from_secs(2);
 
 /// Returns once it listens.
-pub fn serve(address: SocketAddr, shared: Arc<Shared>) -> Result<()> {
+pub(crate) fn serve(address: SocketAddr, shared: Arc<Shared>) -> Result<()> {
     Server::new(move |request| answer(request, &shared))
         .bind(address)
         .with_global_timeout(PATIENCE)

@@ -4,7 +4,7 @@
 use super::state::State;
 use super::survey::Survey;
 
-pub fn text(state: &State) -> String {
+pub(crate) fn text(state: &State) -> String {
     let plain = [
         (
             "connected",

@@ -13,8 +13,8 @@ mod http;
 pub mod messages;
 mod metrics;
 mod news;
-pub mod session;
-mod state;
+pub(crate) mod session;
+pub(crate) mod state;
 mod survey;
 
 use std::ffi::OsString;
@@ -29,9 +29,9 @@ use clap::Parser;
 use nix::sys::signal::{SigSet, Signal};
 
 use crate::cli::NriArgs;
-use crate::logging;
+use crate::start::logging;
 use host_directory::HostDirectory;
-pub use state::Shared;
+use state::Shared;
 use survey::Surveyor;
 
 /// How often the policy is read. Kubernetes swaps a ConfigMap's files behind a chain of links, and

@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 #[derive(Default)]
-pub struct News(BTreeSet<String>);
+pub(crate) struct News(BTreeSet<String>);
 
 impl News {
     /// Takes all that is wrong now, and logs what was not wrong last time.
-    pub fn warn(&mut self, faults: impl IntoIterator<Item = String>) {
+    pub(crate) fn warn(&mut self, faults: impl IntoIterator<Item = String>) {
         let faults = BTreeSet::from_iter(faults);
         for fault in faults.difference(&self.0) {
             log::warn!("{fault}");

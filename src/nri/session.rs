@@ -10,14 +10,15 @@ use anyhow::{Context, Result, bail};
 use prost::Message;
 use prost::bytes::Bytes;
 
+use super::adjust;
 use super::frames::{Kind, Packet, Reader, Service};
 use super::messages::{
     CREATE_CONTAINER_EVENT, Configured, ContainerAdjusted, CreateContainer, RUNTIME_SERVICE,
     RegisterPlugin, Request, Response, Synchronize, Synchronized,
 };
 use super::news::News;
-use super::{Shared, adjust};
-use crate::phrase::quote_up_to;
+use super::state::Shared;
+use crate::start::phrase::quote_up_to;
 
 /// The runtime's `required_plugins` knows the plugin by this name.
 const NAME: &str = "rdma-hook";
@@ -66,7 +67,7 @@ fn connect_and_answer(path: &Path, shared: &Shared) -> Result<()> {
     Ok(())
 }
 
-pub struct Session<'a, R, W> {
+pub(crate) struct Session<'a, R, W> {
     reader: Reader<R>,
     writer: W,
     shared: &'a Shared,
@@ -74,7 +75,7 @@ pub struct Session<'a, R, W> {
 }
 
 impl<'a, R: BufRead, W: Write> Session<'a, R, W> {
-    pub fn start(reader: R, mut writer: W, shared: &'a Shared) -> Result<Self> {
+    pub(crate) fn start(reader: R, mut writer: W, shared: &'a Shared) -> Result<Self> {
         let plugin = RegisterPlugin {
             name: NAME.to_owned(),
             index: INDEX.to_owned(),
@@ -101,7 +102,7 @@ impl<'a, R: BufRead, W: Write> Session<'a, R, W> {
 
     /// Returns whether the runtime is still there. A message that makes no sense is an error, and
     /// ends the connection: an error in an answer would stop the container instead.
-    pub fn answer_next(&mut self) -> Result<bool> {
+    pub(crate) fn answer_next(&mut self) -> Result<bool> {
         let Some(packet) = self.reader.next_packet()? else {
             return Ok(false);
         };

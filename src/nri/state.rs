@@ -4,9 +4,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::messages::Hook;
 use super::survey::Survey;
-use crate::decide::{Grant, Policy};
+use crate::start::policy::{Grant, Policy};
 
-pub struct Shared {
+pub(crate) struct Shared {
     /// What a container's config is to call.
     pub(super) hook: Hook,
     state: Mutex<State>,
@@ -26,7 +26,7 @@ pub(super) struct State {
 }
 
 impl Shared {
-    pub fn new(policy: Policy, hook: Hook) -> Self {
+    pub(crate) fn new(policy: Policy, hook: Hook) -> Self {
         let shared = Self {
             hook,
             state: Mutex::default(),

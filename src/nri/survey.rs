@@ -7,27 +7,27 @@ use std::rc::Rc;
 use anyhow::Result;
 
 use super::news::News;
-use crate::admin::doctor::{self, Severity};
-use crate::admin::labels;
+use crate::admin::doctor::Severity;
+use crate::admin::{doctor, labels};
 use crate::cli::NriArgs;
-use crate::decide::Policy;
-use crate::host::{Host, Source};
-use crate::{limits, output};
+use crate::start::host::{Host, Source};
+use crate::start::policy::Policy;
+use crate::start::{limits, output};
 
-pub struct Survey {
+pub(crate) struct Survey {
     /// How many there are of each status.
     pub devices: BTreeMap<&'static str, u64>,
     /// How many there are of each severity and check.
     pub findings: BTreeMap<(Severity, &'static str), u64>,
 }
 
-pub struct Surveyor<'a> {
+pub(crate) struct Surveyor<'a> {
     args: &'a NriArgs,
     news: News,
 }
 
 impl<'a> Surveyor<'a> {
-    pub fn new(args: &'a NriArgs) -> Self {
+    pub(crate) fn new(args: &'a NriArgs) -> Self {
         Self {
             args,
             news: News::default(),
@@ -35,7 +35,7 @@ impl<'a> Surveyor<'a> {
     }
 
     /// A failure is only logged, because containers are served without this.
-    pub fn look(&mut self, policy: &Policy) -> Option<Survey> {
+    pub(crate) fn look(&mut self, policy: &Policy) -> Option<Survey> {
         let mut warnings = Vec::new();
         let survey = self.try_to_look(policy, &mut warnings);
         if let Err(error) = &survey {

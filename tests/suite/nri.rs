@@ -181,13 +181,16 @@ fn a_changed_policy_takes_effect_and_a_broken_one_does_not() {
 fn of_two_plugins_the_newer_has_its_files_on_the_host_until_it_ends() {
     let host = Host::named("sriov-node");
     let on_host = || host.read("/run/scratch/host/config.toml");
-    let old = Plugin::start(&host, USUAL, "");
+    let mut old = Plugin::start(&host, USUAL, "");
     let _runtime = old.connect();
     host.write("/run/scratch/new.toml", "allow = '0'");
     let new = Plugin::start_with(&host, &START.replace("policy.toml", "new.toml"));
     let _runtime = new.connect();
-    // The old one looks twice in this time.
-    std::thread::sleep(std::time::Duration::from_secs(1));
+    // The old one reports each error at the end of a look at the host's files.
+    for key in ["first", "second"] {
+        host.write("/run/scratch/policy.toml", format!("{key} = 1"));
+        old.logs(key);
+    }
     assert_eq!(on_host(), "allow = '0'");
     new.terminate().succeeds();
     eventually(|| (on_host() == USUAL).then_some(()));

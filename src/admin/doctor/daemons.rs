@@ -2,19 +2,19 @@
 
 use std::path::Path;
 
-use super::Finding;
-use super::Severity::{Error, Warning};
-use crate::admin::install::daemon::{Daemon, nvidia};
-use crate::admin::install::{contains, content_of};
-use crate::decide::{Policy, RealRuntime};
+use super::finding::Finding;
+use super::finding::Severity::{Error, Warning};
+use crate::admin::install::daemon::nvidia;
+use crate::admin::install::{Daemon, contains, content_of};
+use crate::start::policy::{Policy, WrappedProgram};
 
 /// Returns whether one of them does.
-pub fn check(policy: &Policy, findings: &mut Vec<Finding>) -> bool {
+pub(crate) fn check(policy: &Policy, findings: &mut Vec<Finding>) -> bool {
     let mut has_wrapper = false;
     for daemon in Daemon::ALL {
         has_wrapper |= check_daemon(daemon, findings);
     }
-    if let RealRuntime::Named(runtime) = &policy.runtime
+    if let WrappedProgram::Named(runtime) = &policy.runtime
         && nvidia::is_its_runtime(runtime)
     {
         findings.push(Warning.finding(

@@ -2,20 +2,20 @@
 
 use anyhow::Result;
 
-use super::Finding;
-use super::Severity::{self, Error, Note, Warning};
-use crate::decide::{OnUnavailable, Policy};
-use crate::host::{
+use super::finding::Severity::{Error, Note, Warning};
+use super::finding::{Finding, Severity};
+use crate::start::host::{
     Class, Device, Fact, Fault, Host, Kind, Link, Node, NodeFile, Port, Reach, Status, WithoutVerbs,
 };
-use crate::phrase::{counted, first_few};
-use crate::selection::Match;
+use crate::start::phrase::{counted, first_few};
+use crate::start::policy::{OnUnavailable, Policy};
+use crate::start::selection::Match;
 
 const RECREATE_NODE: &str =
     "remove what is in its place and reload the device's driver, which makes the node anew";
 const REBIND: &str = "see dmesg, then rebind the function to its driver";
 
-pub fn check(host: &Host, policy: &Policy) -> Result<Vec<Finding>> {
+pub(crate) fn check(host: &Host, policy: &Policy) -> Result<Vec<Finding>> {
     let allowed = policy.allowed(host)?;
     let mut findings = modules(host);
     findings.extend(namespace_mode(host));
@@ -111,7 +111,7 @@ fn namespace_mode(host: &Host) -> Option<Finding> {
 }
 
 /// The devices that the cgroup of the job in which `doctor` runs keeps closed.
-pub fn denied(host: &Host) -> Vec<Finding> {
+pub(crate) fn denied(host: &Host) -> Vec<Finding> {
     let mut findings = Vec::new();
     for device in host.devices() {
         if device.status() == Status::Denied {

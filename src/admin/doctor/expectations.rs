@@ -5,17 +5,17 @@ use std::mem::discriminant;
 
 use anyhow::Result;
 
-use super::Finding;
-use super::Severity::Error;
-use crate::decide::{Expectation, Policy};
-use crate::host::{Device, Host, Kind, Link, Port};
-use crate::phrase::{counted, first_few, quote};
-use crate::selection::{Evaluator, Match, Members, Part, Selection};
+use super::finding::Finding;
+use super::finding::Severity::Error;
+use crate::start::host::{Device, Host, Kind, Link, Port};
+use crate::start::phrase::{counted, first_few, quote};
+use crate::start::policy::{Expectation, Policy};
+use crate::start::selection::{Evaluator, Match, Members, Part, Selection, Viewpoint};
 
 const DEVICES_SHOWN: usize = 8;
 
-pub fn check(host: &Host, policy: &Policy) -> Result<Vec<Finding>> {
-    let mut evaluator = Evaluator::new(host, &policy.groups, &|_| true);
+pub(crate) fn check(host: &Host, policy: &Policy) -> Result<Vec<Finding>> {
+    let mut evaluator = Evaluator::new(host, &policy.groups, Viewpoint::of_the_site());
     let mut findings = Vec::new();
     for Expectation { selection, least } in &policy.expect {
         let members = evaluator.members(selection)?;
@@ -96,8 +96,11 @@ fn in_doubt<'host>(
     selection: &Selection,
     is_in_doubt: &dyn Fn(&Part) -> bool,
 ) -> Result<Vec<&'host Device>> {
-    let mut evaluator = Evaluator::new(host, &policy.groups, &|_| true);
-    evaluator.is_in_doubt = is_in_doubt;
+    let viewpoint = Viewpoint {
+        is_in_doubt,
+        ..Viewpoint::of_the_site()
+    };
+    let mut evaluator = Evaluator::new(host, &policy.groups, viewpoint);
     let members = evaluator.members(selection)?;
     let devices = host.devices().iter();
     Ok(devices
@@ -142,7 +145,19 @@ fn value_of(device: &Device, part: &Part) -> Option<String> {
             function.vendor().known().map(|id| format!("{id:04x}")),
         ),
         Part::Numa(_) => ("numa", function.numa().known().map(|node| node.to_string())),
-        _ => return None,
+        Part::State(_)
+        | Part::MinRate(_)
+        | Part::All
+        | Part::Indices(_)
+        | Part::Name(_)
+        | Part::Pci(_)
+        | Part::Guid(_)
+        | Part::Glob(_)
+        | Part::AnyOf(_)
+        | Part::Near(_)
+        | Part::NearGpus
+        | Part::Allocated
+        | Part::Group(_) => return None,
     };
     Some(format!(
         "{property}={}",

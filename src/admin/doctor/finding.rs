@@ -4,12 +4,12 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::host::Function;
-use crate::phrase::printable;
+use crate::start::host::Function;
+use crate::start::phrase::printable;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Severity {
+pub(crate) enum Severity {
     /// It would stop a job: the start is refused, or no container has RDMA at all.
     Error,
     Warning,
@@ -18,7 +18,7 @@ pub enum Severity {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Finding {
+pub(crate) struct Finding {
     pub severity: Severity,
     /// A stable name for the kind of finding.
     pub check: &'static str,
@@ -29,7 +29,7 @@ pub struct Finding {
 }
 
 impl Severity {
-    pub fn finding(
+    pub(crate) fn finding(
         self,
         check: &'static str,
         message: impl Into<String>,
@@ -45,7 +45,7 @@ impl Severity {
         }
     }
 
-    pub fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Error => "error",
             Self::Warning => "warning",
@@ -53,7 +53,7 @@ impl Severity {
         }
     }
 
-    pub fn error_if(stops_a_job: bool) -> Self {
+    pub(crate) fn error_if(stops_a_job: bool) -> Self {
         if stops_a_job {
             Self::Error
         } else {
@@ -63,7 +63,7 @@ impl Severity {
 }
 
 impl Finding {
-    pub fn about(self, function: &Function, name: Option<&str>) -> Self {
+    pub(crate) fn about(self, function: &Function, name: Option<&str>) -> Self {
         Self {
             address: Some(function.address().to_owned()),
             name: name.map(str::to_owned),

@@ -2,6 +2,7 @@
 
 mod daemons;
 mod devices;
+mod driverless;
 mod expectations;
 mod finding;
 mod policy;
@@ -15,16 +16,17 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
+use super::snapshot;
 use super::table::Colour;
 use crate::cli::DoctorArgs;
-use crate::decide::Policy;
-use crate::host::{Host, snapshot};
-use crate::output;
-use crate::policy_file::{Fault, Reading};
-pub use finding::{Finding, Severity};
+use crate::start::host::Host;
+use crate::start::output;
+use crate::start::policy::{Policy, PolicyFault, Reading};
+use finding::Finding;
+pub(crate) use finding::Severity;
 use report::Diagnosis;
 
-pub fn run(args: &DoctorArgs, policy_path: Option<&Path>) -> Result<ExitCode> {
+pub(crate) fn run(args: &DoctorArgs, policy_path: Option<&Path>) -> Result<ExitCode> {
     // Run in a job, it still judges the whole node.
     let mut host = match &args.report.snapshot {
         Some(path) => snapshot::load(path)?,
@@ -40,7 +42,7 @@ pub fn run(args: &DoctorArgs, policy_path: Option<&Path>) -> Result<ExitCode> {
         let reading = Reading::of(policy_path);
         match &reading.fault {
             None => policy = reading.policy,
-            Some(Fault::Unreadable(error) | Fault::Invalid(error)) => {
+            Some(PolicyFault::Unreadable(error) | PolicyFault::Invalid(error)) => {
                 findings.push(policy::broken(error, &reading.policy));
             }
         }
@@ -70,7 +72,7 @@ pub fn run(args: &DoctorArgs, policy_path: Option<&Path>) -> Result<ExitCode> {
 
 /// The checks of the devices and the policy. They do not depend on who runs them, or on what is
 /// installed.
-pub fn check_host(host: &mut Host, policy: &Policy) -> Result<Vec<Finding>> {
+pub(crate) fn check_host(host: &mut Host, policy: &Policy) -> Result<Vec<Finding>> {
     let mut findings = topology::check(host, policy);
     // The other checks must not fail on a topology file that has been reported.
     host.set_pairs(host.own_pairs().unwrap_or_default());

@@ -2,16 +2,16 @@
 
 use anyhow::Result;
 
-use super::Finding;
-use super::Severity::{Error, Note, Warning};
-use crate::decide::{
-    Access, Container, FoundNodes, Policy, ProblemKind, Request, Runtime, Variables, decide,
-};
-use crate::host::Host;
-use crate::phrase::quote;
-use crate::selection::{Author, Evaluator, Match, Part, Selection};
+use super::finding::Finding;
+use super::finding::Severity::{Error, Note, Warning};
+use crate::start::decide::{Access, FoundNodes, ProblemKind, choose};
+use crate::start::host::Host;
+use crate::start::phrase::quote;
+use crate::start::policy::Policy;
+use crate::start::request::{Container, Platform, Request, Variables};
+use crate::start::selection::{Author, Evaluator, Match, Part, Selection, Viewpoint, doubts_about};
 
-pub fn check(host: &Host, policy: &Policy) -> Result<Vec<Finding>> {
+pub(crate) fn check(host: &Host, policy: &Policy) -> Result<Vec<Finding>> {
     let mut findings = Vec::from_iter(nothing_allowed(host, policy)?);
     findings.extend(default_outside_allow(host, policy)?);
     for (place, selection) in policy.selections() {
@@ -37,10 +37,13 @@ fn odd_terms(
     place: &str,
     selection: &Selection,
 ) -> Result<Vec<Finding>> {
-    let mut evaluator = Evaluator::new(host, &policy.groups, &|_| true);
-    evaluator.is_allocated = &|_| true;
+    let viewpoint = Viewpoint {
+        is_allocated: &|_| true,
+        ..Viewpoint::of_the_site()
+    };
+    let mut evaluator = Evaluator::new(host, &policy.groups, viewpoint);
     let mut findings = Vec::new();
-    for doubt in evaluator.doubts(selection, Author::Administrator)? {
+    for doubt in doubts_about(&mut evaluator, selection, Author::Administrator)? {
         findings.push(Warning.finding(
             "doubtful-term",
             format!("in the policy's {place}, {doubt}"),
@@ -62,7 +65,7 @@ fn odd_terms(
     Ok(findings)
 }
 
-pub fn broken(error: &anyhow::Error, salvaged: &Policy) -> Finding {
+pub(crate) fn broken(error: &anyhow::Error, salvaged: &Policy) -> Finding {
     let remedy = if salvaged.default.is_some() {
         "correct the file: until then no container starts that asks for a device, or that its \
          default might apply to"
@@ -90,13 +93,15 @@ fn nothing_allowed(host: &Host, policy: &Policy) -> Result<Option<Finding>> {
 }
 
 fn default_outside_allow(host: &Host, policy: &Policy) -> Result<Option<Finding>> {
-    let container = Container::new(Runtime::Enroot, false);
+    let container = Container::new(Platform::Enroot, false);
     let Some(request) = Request::of(&Variables::default(), policy, &container)? else {
         return Ok(None);
     };
     let access = Access::for_request(&container, policy, &FoundNodes::default());
-    let refusal = decide(host, &request, policy, &access)?.refusal();
-    let refusal = refusal.filter(|refusal| refusal.kind == ProblemKind::NotAllowed);
+    let problems = choose(host, &request, policy, &access)?.problems;
+    let refusal = problems
+        .into_iter()
+        .find(|problem| problem.kind == ProblemKind::NotAllowed);
     let remedy = "until the two keys agree, no container starts without a variable";
     Ok(refusal.map(|refusal| Error.finding("default", refusal.message, remedy)))
 }

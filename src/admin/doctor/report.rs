@@ -2,12 +2,12 @@
 
 use serde::Serialize;
 
-use super::{Finding, Severity};
+use super::finding::{Finding, Severity};
 use crate::admin::table::Colour;
-use crate::phrase::counted;
+use crate::start::phrase::counted;
 
 #[derive(Serialize)]
-pub struct Diagnosis {
+pub(crate) struct Diagnosis {
     /// Whether nothing would stop a job.
     pub ok: bool,
     findings: Vec<Finding>,
@@ -16,7 +16,7 @@ pub struct Diagnosis {
 }
 
 impl Diagnosis {
-    pub fn new(mut findings: Vec<Finding>, not_run: Vec<&'static str>) -> Self {
+    pub(crate) fn new(mut findings: Vec<Finding>, not_run: Vec<&'static str>) -> Self {
         findings.sort_by_key(|finding| finding.severity);
         let ok = findings
             .iter()
@@ -28,7 +28,7 @@ impl Diagnosis {
         }
     }
 
-    pub fn text(&self, in_colour: bool) -> String {
+    pub(crate) fn text(&self, in_colour: bool) -> String {
         let mut text = String::new();
         for finding in &self.findings {
             text += &line(finding, in_colour);
@@ -49,7 +49,7 @@ impl Diagnosis {
         }
     }
 
-    pub fn has_warnings(&self) -> bool {
+    pub(crate) fn has_warnings(&self) -> bool {
         self.count(Severity::Warning) > 0
     }
 

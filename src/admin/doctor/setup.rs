@@ -8,16 +8,19 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use nix::sys::resource::{Resource, getrlimit};
 
-use super::Severity::{self, Error, Note, Warning};
-use super::{Finding, daemons, user_files};
+use super::finding::Severity::{Error, Note, Warning};
+use super::finding::{Finding, Severity};
+use super::{daemons, user_files};
+use crate::admin::cdi;
+use crate::admin::cdi::{Offers, Spec};
 use crate::admin::install::{containers_conf, contains, content_of, enroot, files_in, podman};
 use crate::cli::NRI_DIRECTORY;
-use crate::decide::{ENOUGH_MEMLOCK, Grant, Offers, Policy};
-use crate::host::{Host, Status, selinux};
-use crate::oci::cdi::{self, Spec};
-use crate::process::OwnCall;
+use crate::start::check::ENOUGH_MEMLOCK;
+use crate::start::host::{Host, Status, selinux};
+use crate::start::policy::{Grant, Policy};
+use crate::start::process::OwnCall;
 
-pub const CHECKS: [&str; 14] = [
+pub(crate) const CHECKS: [&str; 14] = [
     "memlock",
     "stock-script",
     "not-installed",
@@ -36,7 +39,7 @@ pub const CHECKS: [&str; 14] = [
 
 const CDI_DIRECTORIES: [&str; 2] = ["/etc/cdi", "/var/run/cdi"];
 
-pub fn check(host: &Host, policy: &Policy) -> Result<Vec<Finding>> {
+pub(crate) fn check(host: &Host, policy: &Policy) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
     if !host.devices().is_empty() {
         findings.extend(low_memlock());

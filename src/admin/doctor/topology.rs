@@ -1,14 +1,14 @@
 //! Whether the machine needs a topology file, and whether the one that it has still fits.
 
-use super::Finding;
-use super::Severity::{self, Note, Warning};
+use super::finding::Severity::{Note, Warning};
+use super::finding::{Finding, Severity};
 use crate::admin::topology::{Neighbours, data_direct, gaps};
-use crate::decide::Policy;
-use crate::host::{Host, Pairs, TOPOLOGY_FILE};
-use crate::phrase::first_few;
-use crate::selection::Part;
+use crate::start::host::{Host, Pairs, TOPOLOGY_FILE};
+use crate::start::phrase::first_few;
+use crate::start::policy::Policy;
+use crate::start::selection::Part;
 
-pub fn check(host: &Host, policy: &Policy) -> Vec<Finding> {
+pub(crate) fn check(host: &Host, policy: &Policy) -> Vec<Finding> {
     let pairs = &match host.own_pairs() {
         Ok(pairs) => pairs,
         Err(error) => {
@@ -41,7 +41,11 @@ fn stale(host: &Host, pairs: &Pairs) -> Option<Finding> {
             faults.push(format!("there is no GPU {gpu}"));
         }
         for partner in partners {
-            if !host.devices().iter().any(|device| partner.is(device)) {
+            if !host
+                .devices()
+                .iter()
+                .any(|device| device.is_named_by(partner))
+            {
                 faults.push(format!("no device has the RDMA name or address {partner}"));
             }
         }
@@ -69,7 +73,7 @@ fn crossed_pairs(host: &Host, pairs: &Pairs) -> Vec<String> {
     for (gpu, _) in gpus {
         let given = Neighbours::of(host, gpu, pairs.of(gpu.address)).devices;
         for nic in wired.of(gpu.address) {
-            if !given.iter().any(|device| nic.is(device)) {
+            if !given.iter().any(|device| device.is_named_by(nic)) {
                 faults.push(format!("the GPU {} is wired to {nic}", gpu.address));
             }
         }

@@ -5,17 +5,16 @@ use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use super::Finding;
-use super::Severity::{self, Note, Warning};
-use crate::decide::Policy;
-use crate::policy_file;
+use super::finding::Severity::{Note, Warning};
+use super::finding::{Finding, Severity};
+use crate::start::policy::{POLICY_FILE, Policy};
 
 const READ: u32 = 0o4;
 const WRITE: u32 = 0o2;
 const SEARCH: u32 = 0o1;
 
 /// Where no hook is known to run as a user, a file that only root can reach gets a note.
-pub fn check(policy: &Policy, serves_enroot: bool) -> Vec<Finding> {
+pub(crate) fn check(policy: &Policy, serves_enroot: bool) -> Vec<Finding> {
     let severity = if serves_enroot { Warning } else { Note };
     let mut findings = Vec::from_iter(closed_policy(severity));
     if let Some(path) = &policy.log_file {
@@ -25,7 +24,7 @@ pub fn check(policy: &Policy, serves_enroot: bool) -> Vec<Finding> {
 }
 
 fn closed_policy(severity: Severity) -> Option<Finding> {
-    let path = Path::new(policy_file::DEFAULT_PATH);
+    let path = Path::new(POLICY_FILE);
     let closed = first_closed(path, &path.metadata().ok()?, READ)?;
     Some(severity.finding(
         "policy-mode",

@@ -6,14 +6,14 @@ use anyhow::{Result, anyhow};
 use toml::de::{DeTable, DeValue};
 
 use super::files::{content_of, files_in, is_same_place, user_config_directory};
-use crate::limits;
+use crate::start::limits;
 
-pub const DEFAULT_HOOK_DIRECTORIES: [&str; 2] = [
+pub(crate) const DEFAULT_HOOK_DIRECTORIES: [&str; 2] = [
     "/usr/share/containers/oci/hooks.d",
     "/etc/containers/oci/hooks.d",
 ];
 
-pub fn config_directory(for_user: bool) -> Result<PathBuf> {
+pub(crate) fn config_directory(for_user: bool) -> Result<PathBuf> {
     if for_user {
         Ok(user_config_directory()?.join("containers"))
     } else {
@@ -22,7 +22,7 @@ pub fn config_directory(for_user: bool) -> Result<PathBuf> {
 }
 
 /// The files, in the order in which podman reads them.
-pub fn config_files(with_the_users: bool) -> Vec<PathBuf> {
+pub(crate) fn config_files(with_the_users: bool) -> Vec<PathBuf> {
     let mut directories = Vec::from_iter(config_directory(false));
     if with_the_users {
         directories.extend(config_directory(true));
@@ -37,7 +37,7 @@ pub fn config_files(with_the_users: bool) -> Vec<PathBuf> {
 
 /// The value of `hooks_dir` as one file after another changes it.
 #[derive(Default)]
-pub struct HooksDir {
+pub(crate) struct HooksDir {
     /// `None` while no file has set it.
     pub directories: Option<Vec<PathBuf>>,
     /// Once a list holds `{append = true}`, it and the later ones add to the earlier.
@@ -47,7 +47,7 @@ pub struct HooksDir {
 }
 
 impl HooksDir {
-    pub fn after(files: &[PathBuf]) -> Result<Self> {
+    pub(crate) fn after(files: &[PathBuf]) -> Result<Self> {
         let mut value = Self::default();
         for path in files {
             value.read(path, &content_of(path))?;
@@ -55,7 +55,7 @@ impl HooksDir {
         Ok(value)
     }
 
-    pub fn read(&mut self, path: &Path, content: &[u8]) -> Result<()> {
+    pub(crate) fn read(&mut self, path: &Path, content: &[u8]) -> Result<()> {
         let file = parse(path, content)?;
         let Some(list) = engine_key(&file, "hooks_dir").and_then(DeValue::as_array) else {
             return Ok(());
@@ -77,18 +77,18 @@ impl HooksDir {
         Ok(())
     }
 
-    pub fn or_default(&self) -> Vec<PathBuf> {
+    pub(crate) fn or_default(&self) -> Vec<PathBuf> {
         let defaults = || DEFAULT_HOOK_DIRECTORIES.map(PathBuf::from).into();
         self.directories.clone().unwrap_or_else(defaults)
     }
 
-    pub fn lists(&self, wanted: &Path) -> bool {
+    pub(crate) fn lists(&self, wanted: &Path) -> bool {
         let mut listed = self.directories.iter().flatten();
         listed.any(|directory| is_same_place(directory, wanted))
     }
 }
 
-pub fn cgroup_manager() -> Option<String> {
+pub(crate) fn cgroup_manager() -> Option<String> {
     config_files(true).iter().rev().find_map(|path| {
         let content = content_of(path);
         let file = parse(path, &content).ok()?;

@@ -10,10 +10,10 @@ use super::files::content_of;
 use super::slot::Slot;
 
 const NAME: &str = "containers.conf.d/99-rdma-hook.conf";
-pub const SHARED_DIRECTORY: &str = "oci/hooks.d";
+pub(crate) const SHARED_DIRECTORY: &str = "oci/hooks.d";
 /// `podman build` and CRI-O read the usual directories too, and fail on a stage that they do not
 /// know. So the precreate file has a directory of its own.
-pub const PRECREATE_DIRECTORY: &str = "oci/rdma-hook.d";
+pub(crate) const PRECREATE_DIRECTORY: &str = "oci/rdma-hook.d";
 const HEADER: &str = "\
 # Written by `rdma-hook install podman`, and removed by `rdma-hook uninstall podman`.
 # It overrides any earlier hooks_dir: after changing that, run the install again.
@@ -21,14 +21,14 @@ const HEADER: &str = "\
 /// A comment repeats the list, which is how an edit of the list is known.
 const RECORD: &str = "# As written: ";
 
-pub struct DropIn {
+pub(crate) struct DropIn {
     path: PathBuf,
     earlier_files: Vec<PathBuf>,
     later_files: Vec<PathBuf>,
 }
 
 /// What is to become of the file.
-pub enum Change {
+pub(crate) enum Change {
     Write(String),
     /// The site's own files name the directory.
     Remove,
@@ -37,7 +37,7 @@ pub enum Change {
 }
 
 impl DropIn {
-    pub fn find(for_user: bool) -> Result<Self> {
+    pub(crate) fn find(for_user: bool) -> Result<Self> {
         let path = config_directory(for_user)?.join(NAME);
         let mut files = config_files(for_user);
         files.retain(|file| *file != path);
@@ -52,7 +52,7 @@ impl DropIn {
     }
 
     /// Changes nothing yet. It fails if podman would not look in `wanted` afterwards.
-    pub fn change_for(&self, wanted: &Path) -> Result<Change> {
+    pub(crate) fn change_for(&self, wanted: &Path) -> Result<Change> {
         let (change, content) = if self.is_edited() {
             (Change::Leave, content_of(&self.path))
         } else if self.outcome(b"")?.lists(wanted) {
@@ -78,7 +78,7 @@ impl DropIn {
     }
 
     /// Returns lines that say what was done.
-    pub fn apply(&self, change: Change) -> Result<String> {
+    pub(crate) fn apply(&self, change: Change) -> Result<String> {
         match change {
             Change::Write(text) => self.slot().fill(text.as_bytes(), 0o644),
             Change::Remove => self.slot().clear(),
@@ -90,7 +90,7 @@ impl DropIn {
     }
 
     /// Returns lines that say what was done.
-    pub fn remove(&self) -> Result<String> {
+    pub(crate) fn remove(&self) -> Result<String> {
         self.apply(if self.is_edited() {
             Change::Leave
         } else {

@@ -10,14 +10,14 @@ use anyhow::{Context, Result};
 
 use super::files::{contains, content_of, directory_in, user_config_directory};
 use super::slot::Slot;
-use crate::decide::GIVEN_DEVICES;
-use crate::limits;
+use crate::start::limits;
+use crate::start::request::GIVEN_DEVICES;
 
 const FILE_NAME: &str = "99-mellanox.sh";
 const SCRIPT: &str = include_str!("../../../hooks/99-mellanox.sh");
 const USUAL_DIRECTORIES: [&str; 2] = ["/etc/enroot", "/usr/local/etc/enroot"];
 
-pub fn system_directory() -> Option<PathBuf> {
+pub(crate) fn system_directory() -> Option<PathBuf> {
     let config = directory_in("ENROOT_SYSCONF_PATH")
         .or_else(usual_directory)
         .or_else(built_in_directory)?;
@@ -49,7 +49,7 @@ fn built_in_directory() -> Option<PathBuf> {
     (path.is_absolute() && path.is_dir()).then_some(path)
 }
 
-pub fn user_directory() -> Result<PathBuf> {
+pub(crate) fn user_directory() -> Result<PathBuf> {
     let config = match directory_in("ENROOT_CONFIG_PATH") {
         Some(directory) => directory,
         None => user_config_directory()?.join("enroot"),
@@ -58,21 +58,21 @@ pub fn user_directory() -> Result<PathBuf> {
 }
 
 /// Recognises any release of this program.
-pub fn is_our_binary(content: &[u8]) -> bool {
+pub(crate) fn is_our_binary(content: &[u8]) -> bool {
     content.starts_with(b"\x7fELF") && contains(content, GIVEN_DEVICES)
 }
 
-pub fn is_installed(directory: &Path) -> bool {
+pub(crate) fn is_installed(directory: &Path) -> bool {
     slot(directory).holds_ours()
 }
 
-pub fn install(directory: &Path) -> Result<String> {
+pub(crate) fn install(directory: &Path) -> Result<String> {
     let binary = limits::read_file(Path::new("/proc/self/exe"), limits::INSTALLED_FILE)
         .context("cannot read this program")?;
     slot(directory).fill(&binary, 0o755)
 }
 
-pub fn uninstall(directory: &Path) -> Result<String> {
+pub(crate) fn uninstall(directory: &Path) -> Result<String> {
     slot(directory).clear()
 }
 

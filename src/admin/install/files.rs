@@ -8,10 +8,10 @@ use anyhow::{Context, Result, anyhow};
 use nix::unistd::geteuid;
 use walkdir::WalkDir;
 
-use crate::limits;
+use crate::start::limits;
 
 /// The files with this ending, sorted.
-pub fn files_in(directory: &Path, ending: &str) -> Vec<PathBuf> {
+pub(crate) fn files_in(directory: &Path, ending: &str) -> Vec<PathBuf> {
     let mut paths = Vec::new();
     for entry in WalkDir::new(directory)
         .min_depth(1)
@@ -28,20 +28,25 @@ pub fn files_in(directory: &Path, ending: &str) -> Vec<PathBuf> {
 }
 
 /// A file that cannot be read counts as empty.
-pub fn content_of(path: &Path) -> Vec<u8> {
+pub(crate) fn content_of(path: &Path) -> Vec<u8> {
     limits::read_file(path, limits::INSTALLED_FILE).unwrap_or_default()
 }
 
 /// Waits for other installs in `directory`, and keeps them waiting while the result lives. `None`
 /// if the directory is missing, or on a file system without locks.
-pub fn lock(directory: &Path) -> Option<File> {
+pub(crate) fn lock(directory: &Path) -> Option<File> {
     let opened = File::open(directory).ok()?;
     opened.lock().ok()?;
     Some(opened)
 }
 
 /// Adds the remedy that fits the cause. `other_way` can offer a place that needs no such remedy.
-pub fn explained(error: anyhow::Error, verb: &str, path: &Path, other_way: &str) -> anyhow::Error {
+pub(crate) fn explained(
+    error: anyhow::Error,
+    verb: &str,
+    path: &Path,
+    other_way: &str,
+) -> anyhow::Error {
     let remedy = match error.downcast_ref::<io::Error>().map(io::Error::kind) {
         Some(ErrorKind::StorageFull | ErrorKind::QuotaExceeded) => {
             "; free some space there".to_owned()
@@ -61,11 +66,11 @@ pub fn explained(error: anyhow::Error, verb: &str, path: &Path, other_way: &str)
     )
 }
 
-pub fn is_same_place(a: &Path, b: &Path) -> bool {
+pub(crate) fn is_same_place(a: &Path, b: &Path) -> bool {
     a == b || matches!((a.canonicalize(), b.canonicalize()), (Ok(a), Ok(b)) if a == b)
 }
 
-pub fn contains(content: &[u8], text: &str) -> bool {
+pub(crate) fn contains(content: &[u8], text: &str) -> bool {
     String::from_utf8_lossy(content).contains(text)
 }
 
@@ -73,12 +78,12 @@ pub fn contains(content: &[u8], text: &str) -> bool {
     clippy::disallowed_methods,
     reason = "these commands are run by a person, whose own directories they use"
 )]
-pub fn directory_in(variable: &str) -> Option<PathBuf> {
+pub(crate) fn directory_in(variable: &str) -> Option<PathBuf> {
     let path = PathBuf::from(std::env::var_os(variable)?);
     path.is_absolute().then_some(path)
 }
 
-pub fn user_config_directory() -> Result<PathBuf> {
+pub(crate) fn user_config_directory() -> Result<PathBuf> {
     if let Some(directory) = directory_in("XDG_CONFIG_HOME") {
         return Ok(directory);
     }

@@ -1,11 +1,11 @@
 //! `install` and `uninstall`: putting the hook where an engine looks for it.
 
-pub mod containers_conf;
-pub mod daemon;
+pub(crate) mod containers_conf;
+pub(crate) mod daemon;
 mod drop_in;
-pub mod enroot;
+pub(crate) mod enroot;
 mod files;
-pub mod podman;
+pub(crate) mod podman;
 mod slot;
 
 use std::path::{Path, PathBuf};
@@ -13,16 +13,18 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use crate::cli::{Engine, InstallArgs, Place, Stage};
-use crate::process::OwnCall;
-use crate::{output, policy_file};
-use daemon::{Daemon, Setup};
-pub use files::{contains, content_of, files_in};
+use crate::start::output;
+use crate::start::policy::Policy;
+use crate::start::process::OwnCall;
+pub(crate) use daemon::Daemon;
+use daemon::Setup;
+pub(crate) use files::{contains, content_of, files_in};
 
-pub fn install(args: &InstallArgs, policy_path: Option<&Path>) -> Result<()> {
+pub(crate) fn install(args: &InstallArgs, policy_path: Option<&Path>) -> Result<()> {
     let place = &args.place;
     // A hook that names a broken policy would stop containers.
     if policy_path.is_some() {
-        policy_file::load(policy_path)?;
+        Policy::load(policy_path)?;
     }
     let call = OwnCall::new(policy_path)?;
     let report = match place.engine {
@@ -47,7 +49,7 @@ pub fn install(args: &InstallArgs, policy_path: Option<&Path>) -> Result<()> {
     output::print(report)
 }
 
-pub fn uninstall(place: &Place) -> Result<()> {
+pub(crate) fn uninstall(place: &Place) -> Result<()> {
     let (engine, report) = match place.engine {
         Engine::Enroot => match enroot_directory(place)? {
             Some(directory) => ("enroot", enroot::uninstall(&directory)?),

@@ -10,15 +10,15 @@ use super::drop_in::{DropIn, PRECREATE_DIRECTORY, SHARED_DIRECTORY};
 use super::files::{contains, is_same_place, lock};
 use super::slot::Slot;
 use crate::cli::Stage;
-use crate::output;
-use crate::process::OwnCall;
+use crate::start::output;
+use crate::start::process::OwnCall;
 
 const FILE_NAME: &str = "rdma-hook.json";
 const PRESTART: &str = include_str!("../../../hooks/rdma-hook.json");
 const PRECREATE: &str = include_str!("../../../hooks/rdma-hook-precreate.json");
 
 /// This and the next three return lines that say what was done.
-pub fn install(for_user: bool, stage: Stage, call: &OwnCall) -> Result<String> {
+pub(crate) fn install(for_user: bool, stage: Stage, call: &OwnCall) -> Result<String> {
     let base = config_directory(for_user)?;
     let (wanted, other) = match stage {
         Stage::Precreate => (base.join(PRECREATE_DIRECTORY), base.join(SHARED_DIRECTORY)),
@@ -38,7 +38,7 @@ pub fn install(for_user: bool, stage: Stage, call: &OwnCall) -> Result<String> {
     Ok(installed + &configured? + &uninstall_from(&other)?)
 }
 
-pub fn install_in(directory: &Path, stage: Stage, call: &OwnCall) -> Result<String> {
+pub(crate) fn install_in(directory: &Path, stage: Stage, call: &OwnCall) -> Result<String> {
     ensure!(
         stage != Stage::Precreate || !is_shared_directory(directory),
         "`podman build` and CRI-O fail on a precreate hook in {}; leave out --hooks-dir, or use \
@@ -53,7 +53,7 @@ pub fn install_in(directory: &Path, stage: Stage, call: &OwnCall) -> Result<Stri
     Ok(report)
 }
 
-pub fn uninstall(for_user: bool) -> Result<String> {
+pub(crate) fn uninstall(for_user: bool) -> Result<String> {
     let base = config_directory(for_user)?;
     let _lock = lock(&base);
     let mut report = uninstall_from(&base.join(PRECREATE_DIRECTORY))?;
@@ -62,17 +62,17 @@ pub fn uninstall(for_user: bool) -> Result<String> {
     Ok(report)
 }
 
-pub fn uninstall_from(directory: &Path) -> Result<String> {
+pub(crate) fn uninstall_from(directory: &Path) -> Result<String> {
     hook_slot(directory).clear()
 }
 
-pub fn is_shared_directory(directory: &Path) -> bool {
+pub(crate) fn is_shared_directory(directory: &Path) -> bool {
     let mut shared = DEFAULT_HOOK_DIRECTORIES.iter();
     shared.any(|shared| is_same_place(directory, Path::new(shared)))
 }
 
 /// Where podman, for this user, and CRI-O look.
-pub fn directories_in_use() -> Vec<PathBuf> {
+pub(crate) fn directories_in_use() -> Vec<PathBuf> {
     let configured = HooksDir::after(&config_files(true)).unwrap_or_default();
     let mut directories = Vec::from(DEFAULT_HOOK_DIRECTORIES.map(PathBuf::from));
     directories.extend(configured.directories.unwrap_or_default());
@@ -80,7 +80,7 @@ pub fn directories_in_use() -> Vec<PathBuf> {
 }
 
 /// Empty if the file is for another hook.
-pub fn stages_of_our_hook(content: &[u8]) -> Vec<String> {
+pub(crate) fn stages_of_our_hook(content: &[u8]) -> Vec<String> {
     let file: Value = serde_json::from_slice(content).unwrap_or_default();
     let names = [text_at(&file, "/hook/path"), text_at(&file, "/hook/args/0")];
     let is_ours = names

@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::files::{content_of, explained, lock};
-use crate::output;
+use crate::start::output;
 
 const OTHER_WAY: &str = ", or use --user";
 
-pub struct Slot {
+pub(crate) struct Slot {
     pub path: PathBuf,
     /// Tells our file, of any version and unedited, from another.
     pub is_ours: fn(&[u8]) -> bool,
@@ -20,18 +20,18 @@ pub struct Slot {
 }
 
 impl Slot {
-    pub fn holds_ours(&self) -> bool {
+    pub(crate) fn holds_ours(&self) -> bool {
         (self.is_ours)(&content_of(&self.path))
     }
 
     /// Returns lines that say what was done.
-    pub fn fill(&self, content: &[u8], mode: u32) -> Result<String> {
+    pub(crate) fn fill(&self, content: &[u8], mode: u32) -> Result<String> {
         let filled = self.keep_and_replace(content, mode);
         filled.map_err(|error| explained(error, "install", &self.path, OTHER_WAY))
     }
 
     /// Returns lines that say what was done: none if no file of ours was there.
-    pub fn clear(&self) -> Result<String> {
+    pub(crate) fn clear(&self) -> Result<String> {
         let _lock = self.path.parent().and_then(lock);
         let cleared = self.remove_or_bring_back();
         let mut report =
@@ -48,7 +48,6 @@ impl Slot {
 
     fn remove_or_bring_back(&self) -> Result<String> {
         let (path, kept) = (&self.path, self.kept_path());
-        self.drop_kept_copies_of_ours()?;
         if exists(&kept) && (self.holds_ours() || !exists(path)) {
             fs::rename(&kept, path)?;
             Ok(format!("Brought back the earlier {}\n", path.display()))
@@ -58,19 +57,6 @@ impl Slot {
         } else {
             Ok(String::new())
         }
-    }
-
-    /// Installs that ran at once without a lock could keep our own file, and push the original
-    /// aside.
-    fn drop_kept_copies_of_ours(&self) -> Result<()> {
-        let kept = self.kept_path();
-        while (self.is_ours)(&content_of(&kept)) {
-            match older_files(&kept).last() {
-                Some(older) => fs::rename(older, &kept)?,
-                None => fs::remove_file(&kept)?,
-            }
-        }
-        Ok(())
     }
 
     fn keep_and_replace(&self, content: &[u8], mode: u32) -> Result<String> {

@@ -3,11 +3,11 @@
 
 use anyhow::{Result, bail};
 
-use crate::host::{Fact, Function, Gpu, Host, Kind, Pairs, Partner};
-use crate::selection::Ruler;
+use crate::start::host::{Fact, Function, Gpu, Host, Kind, Pairs, Partner};
+use crate::start::selection::Ruler;
 
 /// The GPUs that share a switch with such a function, each with the nearest ones.
-pub fn gpus_with_one(host: &Host) -> Vec<(&Gpu, Vec<&Function>)> {
+pub(crate) fn gpus_with_one(host: &Host) -> Vec<(&Gpu, Vec<&Function>)> {
     let mut gpus = Vec::new();
     let all = host.data_direct_functions();
     for gpu in host.gpus() {
@@ -22,7 +22,7 @@ pub fn gpus_with_one(host: &Host) -> Vec<(&Gpu, Vec<&Function>)> {
     gpus
 }
 
-pub fn pairs(host: &Host, gpus: &[(&Gpu, Vec<&Function>)]) -> Result<Pairs> {
+pub(crate) fn pairs(host: &Host, gpus: &[(&Gpu, Vec<&Function>)]) -> Result<Pairs> {
     let mut pairs = Pairs::default();
     for (gpu, functions) in gpus {
         let mut partners = Vec::new();

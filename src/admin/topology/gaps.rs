@@ -3,21 +3,21 @@
 use std::collections::BTreeSet;
 
 use super::{Neighbours, data_direct};
-use crate::host::{Fact, Gpu, Host, Pairs, PciAddress, TOPOLOGY_FILE};
-use crate::phrase::first_few;
-use crate::selection::Tie;
+use crate::start::host::{Fact, Gpu, Host, Pairs, PciAddress, TOPOLOGY_FILE};
+use crate::start::phrase::first_few;
+use crate::start::selection::Tie;
 
 /// The vendor of QEMU's root ports.
 const RED_HAT: u16 = 0x1b36;
 
-pub struct Gap {
+pub(crate) struct Gap {
     pub gpus: Vec<PciAddress>,
     cause: &'static str,
     pub remedy: String,
 }
 
 impl Gap {
-    pub fn message(&self) -> String {
+    pub(crate) fn message(&self) -> String {
         let gpus = first_few(&self.gpus, 4);
         format!(
             "near= cannot tell the NICs of the GPUs {gpus}, which are {}",
@@ -26,7 +26,7 @@ impl Gap {
     }
 }
 
-pub fn all(host: &Host, pairs: &Pairs) -> Vec<Gap> {
+pub(crate) fn all(host: &Host, pairs: &Pairs) -> Vec<Gap> {
     let gaps = [behind_data_direct(host, pairs), on_flat_bus(host, pairs)];
     gaps.into_iter()
         .filter(|gap| !gap.gpus.is_empty())
@@ -42,7 +42,7 @@ fn behind_data_direct(host: &Host, pairs: &Pairs) -> Gap {
     }
 }
 
-pub fn on_flat_bus(host: &Host, pairs: &Pairs) -> Gap {
+pub(crate) fn on_flat_bus(host: &Host, pairs: &Pairs) -> Gap {
     let mut gpus = host.gpus();
     let has_several = gpus.len() > 1;
     gpus.retain(|gpu| has_several && is_on_flat_bus(host, gpu));

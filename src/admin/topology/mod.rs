@@ -1,21 +1,22 @@
 //! `topology`: each GPU with its nearest devices, and the file that records them.
 
-pub mod data_direct;
-pub mod gaps;
+pub(crate) mod data_direct;
+pub(crate) mod gaps;
 mod nccl;
 mod record;
 mod report;
 
 use anyhow::{Result, ensure};
 
+use super::imagined::host_in;
 use super::table::Colour;
 use crate::cli::TopologyArgs;
-use crate::host::{Device, Gpu, Host, Pairs, Partner, TOPOLOGY_FILE};
-use crate::output;
-use crate::selection::{Hit, Ruler, Tie};
+use crate::start::host::{Device, Gpu, Host, Pairs, Partner, TOPOLOGY_FILE};
+use crate::start::output;
+use crate::start::selection::{Hit, Ruler, Tie};
 
 /// A GPU with its nearest devices, whatever their status and the policy.
-pub struct Neighbours<'a> {
+pub(crate) struct Neighbours<'a> {
     pub gpu: &'a Gpu,
     pub devices: Vec<&'a Device>,
     pub tie: Tie,
@@ -24,7 +25,7 @@ pub struct Neighbours<'a> {
 }
 
 impl<'a> Neighbours<'a> {
-    pub fn of(host: &'a Host, gpu: &'a Gpu, partners: &[Partner]) -> Self {
+    pub(crate) fn of(host: &'a Host, gpu: &'a Gpu, partners: &[Partner]) -> Self {
         let ruler = Ruler::new(host, &gpu.function, partners);
         let nearest = ruler.nearest(&Vec::from_iter(host.devices().iter().map(Hit::sure)));
         Self {
@@ -42,8 +43,8 @@ impl<'a> Neighbours<'a> {
     }
 }
 
-pub fn run(args: &TopologyArgs) -> Result<()> {
-    let host = super::host_in(args.report.snapshot.as_deref())?;
+pub(crate) fn run(args: &TopologyArgs) -> Result<()> {
+    let host = host_in(args.report.snapshot.as_deref())?;
     let is_recording = args.output.is_some();
     // The file in use has no say in its own replacement, which may be wanted because it is wrong.
     let installed = if is_recording {

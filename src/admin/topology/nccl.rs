@@ -6,11 +6,11 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use roxmltree::{Document, Node, ParsingOptions};
 
-use crate::host::{Host, Pairs, Partner, PciAddress};
-use crate::limits;
-use crate::phrase::first_few;
+use crate::start::host::{Host, Pairs, Partner, PciAddress};
+use crate::start::limits;
+use crate::start::phrase::first_few;
 
-pub fn pairs(path: &Path, host: &Host) -> Result<Pairs> {
+pub(crate) fn pairs(path: &Path, host: &Host) -> Result<Pairs> {
     let bytes = limits::read_file(path, limits::NCCL_FILE)?;
     let options = ParsingOptions {
         nodes_limit: limits::NCCL_NODES,

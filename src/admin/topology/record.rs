@@ -6,9 +6,9 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::Neighbours;
-use crate::host::{PciAddress, TOPOLOGY_VERSION};
-use crate::phrase::{first_few, joined, printable};
-use crate::{limits, output};
+use crate::start::host::{PciAddress, TOPOLOGY_VERSION};
+use crate::start::phrase::{first_few, joined, printable};
+use crate::start::{limits, output};
 
 const HEADER: &str = "\
 # The RDMA devices of each GPU, for near=. Written by `rdma-hook topology`; you may correct it.
@@ -17,7 +17,7 @@ const HEADER: &str = "\
 ";
 
 /// A file that is in the way may hold corrections, so it is kept beside the new one.
-pub fn write(path: &Path, rows: &[Neighbours], guessed: &[PciAddress]) -> Result<()> {
+pub(crate) fn write(path: &Path, rows: &[Neighbours], guessed: &[PciAddress]) -> Result<()> {
     let text = text(rows, guessed);
     if path.is_file() {
         let earlier = limits::read_file(path, limits::INSTALLED_FILE)?;

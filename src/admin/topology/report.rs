@@ -5,12 +5,12 @@ use serde_json::json;
 
 use super::Neighbours;
 use crate::admin::table::{Colour, Table};
-use crate::host::Device;
-use crate::output;
-use crate::phrase::{first_few, joined};
-use crate::selection::Tie;
+use crate::start::host::Device;
+use crate::start::output;
+use crate::start::phrase::{first_few, joined};
+use crate::start::selection::Tie;
 
-pub fn table(rows: &[Neighbours]) -> Table {
+pub(crate) fn table(rows: &[Neighbours]) -> Table {
     let mut table = Table::new(&["GPU", "ADDRESS", "NUMA", "NEAREST", "WHY"]);
     for (index, row) in rows.iter().enumerate() {
         let colour = match row.tie {
@@ -39,7 +39,7 @@ fn name_and_status(device: &Device) -> String {
     }
 }
 
-pub fn json(rows: &[Neighbours]) -> Result<String> {
+pub(crate) fn json(rows: &[Neighbours]) -> Result<String> {
     let mut gpus = Vec::new();
     for (index, row) in rows.iter().enumerate() {
         let mut devices = Vec::new();

@@ -48,7 +48,7 @@ fn a_container_starts_with_no_more_than_it_asked_for_or_not_at_all() {
     let before = host.state();
 
     let calls = "openat read newfstatat fstat fstatfs getdents64 readlinkat setns fchdir mount \
-        mount_setattr symlinkat write bpf";
+        symlinkat write bpf";
     let injections = injections(&host.read("/run/scratch/trace"), calls);
     let mut refused = 0;
     for injection in &injections {

@@ -127,24 +127,16 @@ fn nothing_is_read_for_a_requirement_that_is_not_asked_for() {
 
 #[test]
 #[ignore = "needs root and strace"]
-fn without_mount_setattr_the_mounts_are_the_same() {
+fn the_nodes_are_made_read_only_with_the_calls_of_linux_4_18() {
     let host = Host::named("sriov-node");
-    let mounts = |strace: &str| {
-        let stage = Bundle::new(&host, &["RDMA_VISIBLE_DEVICES=0,2"]).stage();
-        stage
-            .feed(&format!("strace -o trace {strace} rdma-hook"))
-            .quietly()
-            .succeeds();
-        stage.mounts()
-    };
-    let with_it = mounts("");
-    assert_eq!(mounts("-e inject=mount_setattr:error=ENOSYS"), with_it);
+    let stage = Bundle::new(&host, &["RDMA_VISIBLE_DEVICES=0,2"]).stage();
+    stage.feed("strace -o trace rdma-hook").quietly().succeeds();
+    let trace = host.read("/run/scratch/trace");
+    for newer in ["mount_setattr", "open_tree", "fsopen", "openat2"] {
+        assert!(!trace.contains(newer), "{newer}");
+    }
     assert_has(
-        &host.read("/run/scratch/trace"),
-        &["(INJECTED)", "MS_REMOUNT"],
-    );
-    assert_has(
-        &with_it,
+        &stage.mounts(),
         &[
             "ROOTFS/dev/infiniband rw,",
             "ROOTFS/dev/infiniband/uverbs3 ro,nosuid,noexec",

@@ -10,15 +10,15 @@ use super::containerd_handler::{
     BINARY, Handler, RUNC_SHIM, TYPE, binary_of, handlers_with_wrapper,
 };
 use super::edits::{Change, read_text};
-use super::launcher::Launch;
+use super::launcher::{Launch, is_wrapper};
 use super::toml_text::{item_at, set, table_at, text_like};
-use super::{Plan, containerd_refusals, is_wrapper, launcher, nvidia};
-use crate::process::OwnCall;
+use super::{Plan, containerd_refusals, launcher, nvidia};
+use crate::start::process::OwnCall;
 
 /// It stands for the `*` of an import.
 const DROP_IN: &str = "99-rdma-hook";
 
-pub fn plan(config: &Path, call: &OwnCall) -> Result<Plan> {
+pub(crate) fn plan(config: &Path, call: &OwnCall) -> Result<Plan> {
     let files = load(config)?;
     let handler = Handler::of(&files);
     containerd_refusals::check(config, &files, &handler)?;
@@ -163,13 +163,13 @@ fn drop_in_for(main: &File) -> Option<PathBuf> {
     })
 }
 
-pub fn files_in_use(config: &Path) -> Result<Vec<PathBuf>> {
+pub(crate) fn files_in_use(config: &Path) -> Result<Vec<PathBuf>> {
     Ok(load(config)?.into_iter().map(|file| file.path).collect())
 }
 
 /// Without a record, it takes the wrapper out wherever it is, even from a table that containerd
 /// ignores.
-pub fn undo(now: &str, noted: Option<&Change>) -> Result<String> {
+pub(crate) fn undo(now: &str, noted: Option<&Change>) -> Result<String> {
     let before = noted.and_then(|it| it.before.as_deref());
     let (mut document, earlier) = (parse(now)?, parse(before.unwrap_or_default())?);
     let mut ours = handlers_with_wrapper(&document);

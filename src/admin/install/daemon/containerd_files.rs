@@ -8,17 +8,17 @@ use anyhow::{Context, Result, anyhow, ensure};
 use toml_edit::{DocumentMut, Item};
 
 use super::edits::read_text;
-use crate::limits;
+use crate::start::limits;
 
 const NEWEST_VERSION: i64 = 4;
 /// The CRI plugin's table in a file of version 1, of version 2, and of later ones.
-pub const PLUGINS: [&str; 3] = [
+pub(crate) const PLUGINS: [&str; 3] = [
     "cri",
     "io.containerd.grpc.v1.cri",
     "io.containerd.cri.v1.runtime",
 ];
 
-pub struct File {
+pub(crate) struct File {
     pub path: PathBuf,
     pub document: DocumentMut,
     pub version: i64,
@@ -26,7 +26,7 @@ pub struct File {
 
 impl File {
     /// An imported file that states no version is taken to have its importer's.
-    pub fn parse(path: &Path, text: &str, inherited_version: i64) -> Result<Self> {
+    pub(crate) fn parse(path: &Path, text: &str, inherited_version: i64) -> Result<Self> {
         let document =
             parse(text).with_context(|| format!("{} is left as it is", path.display()))?;
         let version = document.get("version").and_then(Item::as_integer);
@@ -44,11 +44,11 @@ impl File {
     }
 
     /// A file that `install` makes.
-    pub fn new(path: &Path, version: i64) -> Result<Self> {
+    pub(crate) fn new(path: &Path, version: i64) -> Result<Self> {
         Self::parse(path, &format!("version = {version}\n"), version)
     }
 
-    pub fn plugin_name(&self) -> &'static str {
+    pub(crate) fn plugin_name(&self) -> &'static str {
         let [first, second, later] = PLUGINS;
         match self.version {
             ..=1 => first,
@@ -58,24 +58,24 @@ impl File {
     }
 
     /// What `keys` lead to in the CRI plugin's table. containerd ignores another version's table.
-    pub fn get(&self, keys: &[&str]) -> Option<&Item> {
+    pub(crate) fn get(&self, keys: &[&str]) -> Option<&Item> {
         let plugin = self.document.get("plugins")?.get(self.plugin_name())?;
         keys.iter().try_fold(plugin, |item, key| item.get(key))
     }
 
     /// containerd 1 takes a plugin's whole table from the last file that has one.
-    pub fn last_with_whole_table(files: &[Self]) -> Option<&Self> {
+    pub(crate) fn last_with_whole_table(files: &[Self]) -> Option<&Self> {
         let mut files = files.iter();
         files.rfind(|file| file.version <= 2 && file.get(&[]).is_some())
     }
 
-    pub fn disables_cri(&self) -> bool {
+    pub(crate) fn disables_cri(&self) -> bool {
         let disabled = self.list("disabled_plugins");
         disabled.iter().any(|name| PLUGINS.contains(name))
     }
 
     /// The strings of a list at the top of the file.
-    pub fn list(&self, key: &str) -> Vec<&str> {
+    pub(crate) fn list(&self, key: &str) -> Vec<&str> {
         let items = self.document.get(key).and_then(Item::as_array);
         items
             .into_iter()
@@ -85,7 +85,7 @@ impl File {
     }
 
     /// The paths and patterns that it imports.
-    pub fn imports(&self) -> Vec<PathBuf> {
+    pub(crate) fn imports(&self) -> Vec<PathBuf> {
         let directory = self.path.parent().unwrap_or(Path::new("/"));
         self.list("imports")
             .iter()
@@ -94,7 +94,7 @@ impl File {
     }
 }
 
-pub fn parse(text: &str) -> Result<DocumentMut> {
+pub(crate) fn parse(text: &str) -> Result<DocumentMut> {
     text.parse().map_err(|error: toml_edit::TomlError| {
         let line = limits::line_at(text.as_bytes(), error.span().unwrap_or_default().start);
         anyhow!("line {line} is not valid TOML: {}", error.message())
@@ -102,7 +102,7 @@ pub fn parse(text: &str) -> Result<DocumentMut> {
 }
 
 /// The first is the main file. Without one, version 2 suits containerd 1 and 2 alike.
-pub fn load(main: &Path) -> Result<Vec<File>> {
+pub(crate) fn load(main: &Path) -> Result<Vec<File>> {
     let main = match read_text(main)? {
         Some(text) if !text.trim().is_empty() => File::parse(main, &text, 1)?,
         _ => File::new(main, 2)?,

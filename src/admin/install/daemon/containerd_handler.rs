@@ -3,22 +3,22 @@
 use toml_edit::{DocumentMut, Item};
 
 use super::containerd_files::{File, PLUGINS};
-use super::is_wrapper;
+use super::launcher::is_wrapper;
 use super::toml_text::item_at;
 
-pub const RUNC_SHIM: &str = "io.containerd.runc.v2";
-pub const TYPE: &str = "runtime_type";
-pub const BINARY: &str = "BinaryName";
+pub(crate) const RUNC_SHIM: &str = "io.containerd.runc.v2";
+pub(crate) const TYPE: &str = "runtime_type";
+pub(crate) const BINARY: &str = "BinaryName";
 
 /// The default handler, as all the files together set it.
-pub struct Handler {
+pub(crate) struct Handler {
     pub name: String,
     pub runtime_type: Option<String>,
     pub binary: Option<String>,
 }
 
 impl Handler {
-    pub fn of(files: &[File]) -> Self {
+    pub(crate) fn of(files: &[File]) -> Self {
         let last_text = |keys: &[&str]| {
             let mut texts = files.iter().filter_map(|file| file.get(keys)?.as_str());
             texts
@@ -34,12 +34,12 @@ impl Handler {
         }
     }
 
-    pub fn binary_in<'a>(&self, file: &'a File) -> Option<&'a str> {
+    pub(crate) fn binary_in<'a>(&self, file: &'a File) -> Option<&'a str> {
         let keys = ["containerd", "runtimes", &self.name, "options", BINARY];
         file.get(&keys)?.as_str()
     }
 
-    pub fn has_type_in(&self, file: &File) -> bool {
+    pub(crate) fn has_type_in(&self, file: &File) -> bool {
         let found = file.get(&["containerd", "runtimes", &self.name, TYPE]);
         found
             .and_then(Item::as_str)
@@ -48,7 +48,7 @@ impl Handler {
 }
 
 /// Each with the name of the plugin below which it stands.
-pub fn handlers_with_wrapper(document: &DocumentMut) -> Vec<(&'static str, String)> {
+pub(crate) fn handlers_with_wrapper(document: &DocumentMut) -> Vec<(&'static str, String)> {
     let mut found = Vec::new();
     for plugin in PLUGINS {
         let handlers = item_at(document, &["plugins", plugin, "containerd", "runtimes"]);
@@ -65,6 +65,6 @@ pub fn handlers_with_wrapper(document: &DocumentMut) -> Vec<(&'static str, Strin
     found
 }
 
-pub fn binary_of(handler: &Item) -> Option<&str> {
+pub(crate) fn binary_of(handler: &Item) -> Option<&str> {
     handler.get("options")?.get(BINARY)?.as_str()
 }

@@ -7,9 +7,9 @@ use toml_edit::Item;
 
 use super::containerd_files::File;
 use super::containerd_handler::{Handler, RUNC_SHIM};
-use super::is_wrapper;
+use super::launcher::is_wrapper;
 
-pub fn check(config: &Path, files: &[File], handler: &Handler) -> Result<()> {
+pub(crate) fn check(config: &Path, files: &[File], handler: &Handler) -> Result<()> {
     ensure_can_be_wrapped(files, handler)?;
     ensure_one_reading(files, handler)?;
     for file in files {

@@ -6,9 +6,10 @@ use anyhow::Result;
 
 use super::containerd_files::{File, load};
 use super::containerd_handler::{Handler, TYPE, handlers_with_wrapper};
-use super::{Setting, is_wrapper, nvidia};
+use super::launcher::is_wrapper;
+use super::{Setting, nvidia};
 
-pub fn of(config: &Path) -> Result<Setting> {
+pub(crate) fn of(config: &Path) -> Result<Setting> {
     let files = load(config)?;
     let handler = Handler::of(&files);
     let wrapper = handler.binary.clone().filter(|it| is_wrapper(it));

@@ -3,12 +3,14 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use serde_json::{Value, json};
+use jsonc_parser::json;
+use serde_json::Value;
 
 use super::edits::{Change, read_text};
-use super::launcher::Launch;
-use super::{Plan, Setting, is_wrapper, json_text, launcher, nvidia};
-use crate::process::OwnCall;
+use super::launcher::{Launch, is_wrapper};
+use super::{Plan, Setting, json_text, launcher, nvidia};
+use crate::start::limits;
+use crate::start::process::OwnCall;
 
 const NAME: &str = "rdma";
 const DEFAULT: &str = "default-runtime";
@@ -26,6 +28,12 @@ impl Config {
         ensure!(
             value.is_object() && (runtimes.is_object() || runtimes.is_null()),
             "it and its \"runtimes\" must be JSON objects"
+        );
+        let tables = [&value, runtimes].into_iter().filter_map(Value::as_object);
+        ensure!(
+            tables.map(|table| table.len()).sum::<usize>() <= limits::DOCKER_KEYS,
+            "it passes the limit of {} keys and runtimes",
+            limits::DOCKER_KEYS
         );
         Ok(Self(value))
     }
@@ -77,7 +85,7 @@ impl Config {
     }
 }
 
-pub fn plan(path: &Path, call: &OwnCall, as_default: bool) -> Result<Plan> {
+pub(crate) fn plan(path: &Path, call: &OwnCall, as_default: bool) -> Result<Plan> {
     let text = read_text(path)?.unwrap_or_default();
     plan_for(path, text, call, as_default)
         .with_context(|| format!("{} is left as it is", path.display()))
@@ -114,12 +122,12 @@ fn plan_for(path: &Path, mut text: String, call: &OwnCall, as_default: bool) -> 
     if installed.as_ref() != Some(&launch) {
         let (program, script) = launcher::for_launch(path, call, &launch)?;
         if config.path_of(NAME) != Some(&program) {
-            text = json_text::set(&text, &[RUNTIMES, NAME], &json!({ "path": program }))?;
+            text = json_text::set(&text, &[RUNTIMES, NAME], json!({ "path": program }))?;
         }
         plan.launcher = script;
     }
     if as_default {
-        text = json_text::set(&text, &[DEFAULT], &json!(NAME))?;
+        text = json_text::set(&text, &[DEFAULT], NAME.into())?;
     } else if config.default_name() != NAME {
         plan.remarks.push(format!(
             "Start a container with `--runtime {NAME}`, or install with --default."
@@ -133,7 +141,7 @@ fn plan_for(path: &Path, mut text: String, call: &OwnCall, as_default: bool) -> 
     Ok(plan)
 }
 
-pub fn undo(now: &str, noted: Option<&Change>) -> Result<String> {
+pub(crate) fn undo(now: &str, noted: Option<&Change>) -> Result<String> {
     let before = noted
         .and_then(|it| it.before.as_deref())
         .unwrap_or_default();
@@ -143,19 +151,24 @@ pub fn undo(now: &str, noted: Option<&Change>) -> Result<String> {
         return Ok(text);
     }
     if config.default_name() == NAME {
-        text = match earlier.0.get(DEFAULT).filter(|name| *name != NAME) {
-            Some(name) => json_text::set(&text, &[DEFAULT], name)?,
-            None => json_text::remove(&text, &[DEFAULT]),
+        text = match earlier
+            .0
+            .get(DEFAULT)
+            .and_then(Value::as_str)
+            .filter(|name| *name != NAME)
+        {
+            Some(name) => json_text::set(&text, &[DEFAULT], name.into())?,
+            None => json_text::remove(&text, &[DEFAULT])?,
         };
     }
     if config.runtimes().count() == 1 && earlier.0.get(RUNTIMES).is_none() {
-        Ok(json_text::remove(&text, &[RUNTIMES]))
+        json_text::remove(&text, &[RUNTIMES])
     } else {
-        Ok(json_text::remove(&text, &[RUNTIMES, NAME]))
+        json_text::remove(&text, &[RUNTIMES, NAME])
     }
 }
 
-pub fn setting(path: &Path) -> Result<Setting> {
+pub(crate) fn setting(path: &Path) -> Result<Setting> {
     let text = read_text(path)?.unwrap_or_default();
     let config = Config::parse(&text).with_context(|| path.display().to_string())?;
     let mut programs = config

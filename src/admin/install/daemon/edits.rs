@@ -7,14 +7,14 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::admin::install::files::explained;
-use crate::{limits, output};
+use crate::start::{limits, output};
 
 /// Takes our settings out of a text, given the record of how they were put in, if there is one.
-pub type Undo = fn(&str, Option<&Change>) -> Result<String>;
+pub(crate) type Undo = fn(&str, Option<&Change>) -> Result<String>;
 
 /// A text of `None` is a file that does not exist.
 #[derive(Clone, Deserialize, Serialize)]
-pub struct Change {
+pub(crate) struct Change {
     pub path: PathBuf,
     pub before: Option<String>,
     pub after: Option<String>,
@@ -23,7 +23,7 @@ pub struct Change {
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-pub enum Role {
+pub(crate) enum Role {
     #[default]
     Config,
     Program,
@@ -42,7 +42,7 @@ impl Role {
 }
 
 impl Change {
-    pub fn to(path: &Path, after: Option<String>) -> Result<Self> {
+    pub(crate) fn to(path: &Path, after: Option<String>) -> Result<Self> {
         Ok(Self {
             path: path.to_owned(),
             before: read_text(path)?,
@@ -51,11 +51,11 @@ impl Change {
         })
     }
 
-    pub fn is_needed(&self) -> bool {
+    pub(crate) fn is_needed(&self) -> bool {
         self.before != self.after
     }
 
-    pub fn difference(&self) -> String {
+    pub(crate) fn difference(&self) -> String {
         let [before, after] =
             [&self.before, &self.after].map(|it| it.as_deref().unwrap_or_default());
         let path = self.path.display().to_string();
@@ -63,7 +63,7 @@ impl Change {
         lines.unified_diff().header(&path, &path).to_string()
     }
 
-    pub fn summary(&self) -> String {
+    pub(crate) fn summary(&self) -> String {
         let verb = match (&self.before, &self.after) {
             (None, _) => "Wrote",
             (_, None) => "Removed",
@@ -84,7 +84,7 @@ impl Change {
 }
 
 /// If one fails, those before it are taken back.
-pub fn apply_all(changes: &[Change]) -> Result<()> {
+pub(crate) fn apply_all(changes: &[Change]) -> Result<()> {
     for (count, change) in changes.iter().enumerate() {
         if let Err(error) = change.set_content(change.after.as_deref()) {
             for done in changes.iter().take(count).rev() {
@@ -97,7 +97,7 @@ pub fn apply_all(changes: &[Change]) -> Result<()> {
 }
 
 /// `None` if the file does not exist. A byte order mark is part of the text.
-pub fn read_text(path: &Path) -> Result<Option<String>> {
+pub(crate) fn read_text(path: &Path) -> Result<Option<String>> {
     let Some(bytes) = limits::read_optional_file(path, limits::ENGINE_CONFIG)? else {
         return Ok(None);
     };
@@ -106,13 +106,13 @@ pub fn read_text(path: &Path) -> Result<Option<String>> {
 }
 
 /// Each file that `install` has changed, as it was before and after.
-pub struct Record {
+pub(crate) struct Record {
     path: PathBuf,
     changes: Vec<Change>,
 }
 
 impl Record {
-    pub fn beside(config: &Path) -> Result<Self> {
+    pub(crate) fn beside(config: &Path) -> Result<Self> {
         let path = config.with_added_extension("rdma-hook");
         let changes = match read_text(&path)? {
             Some(text) => serde_json::from_str(&text)
@@ -123,7 +123,7 @@ impl Record {
     }
 
     /// An earlier install may have changed the file too, and an administrator since.
-    pub fn note(&mut self, change: &Change, undo: Undo) -> Result<()> {
+    pub(crate) fn note(&mut self, change: &Change, undo: Undo) -> Result<()> {
         let mut noted = change.clone();
         if let Some(earlier) = self.take(&change.path) {
             noted.before = without_ours(change.before.clone(), Some(earlier), undo)?;
@@ -132,12 +132,12 @@ impl Record {
         Ok(())
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.changes.is_empty()
     }
 
     /// The changes that take our settings out of the files in the record, and out of `files`.
-    pub fn take_back(&mut self, mut files: Vec<PathBuf>, undo: Undo) -> Result<Vec<Change>> {
+    pub(crate) fn take_back(&mut self, mut files: Vec<PathBuf>, undo: Undo) -> Result<Vec<Change>> {
         files.extend(self.changes.iter().map(|change| change.path.clone()));
         files.sort_unstable();
         files.dedup();
@@ -151,7 +151,7 @@ impl Record {
         Ok(changes)
     }
 
-    pub fn as_change(&self) -> Result<Change> {
+    pub(crate) fn as_change(&self) -> Result<Change> {
         let text = (!self.changes.is_empty()).then(|| output::json(&self.changes));
         Ok(Change {
             role: Role::Record,

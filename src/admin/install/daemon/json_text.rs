@@ -1,128 +1,77 @@
-//! Changing one member of a JSON text, and leaving every other byte as it is.
-
-use std::ops::Range;
+//! Changing one member of a JSON text, and leaving the rest as it is.
 
 use anyhow::{Context, Result};
-use serde::de::{DeserializeOwned, IgnoredAny};
-use serde_json::{Deserializer, Value, json};
-
-struct Member {
-    key: String,
-    /// From the blanks before its key to the end of its value.
-    whole: Range<usize>,
-    value: Range<usize>,
-}
+use jsonc_parser::ParseOptions;
+use jsonc_parser::cst::{CstInputValue, CstObject, CstObjectProp, CstRootNode};
 
 /// Sets the member that `keys` lead to. `text` must be a valid object.
-pub fn set(text: &str, keys: &[&str], value: &Value) -> Result<String> {
-    let mut object = start_of_object(text, 0..text.len()).context("it is no JSON object")?;
-    let mut rest = keys;
-    while let [key, inner @ ..] = rest {
-        let members = members_at(text, object);
-        let nested = inner
-            .iter()
-            .rev()
-            .fold(value.clone(), |value, key| json!({ *key: value }));
-        let Some(member) = members.iter().rfind(|member| member.key == *key) else {
-            return Ok(append(
-                text,
-                object,
-                members.last(),
-                &format!("{}: {nested}", json!(key)),
-            ));
-        };
-        match start_of_object(text, member.value.clone()) {
-            Some(start) if !inner.is_empty() => (object, rest) = (start, inner),
-            _ => return Ok(replaced(text, member.value.clone(), &nested.to_string())),
+pub(crate) fn set(text: &str, keys: &[&str], value: CstInputValue) -> Result<String> {
+    edit(text, |mut object| {
+        let (last, outer) = keys.split_last()?;
+        for key in outer {
+            object = match member(&object, key) {
+                Some(member) => member.object_value_or_set(),
+                None => object.object_value_or_set(key),
+            };
         }
-    }
-    Ok(text.to_owned())
-}
-
-/// Removes the member that `keys` lead to, if there is one.
-pub fn remove(text: &str, keys: &[&str]) -> String {
-    match range_to_remove(text, keys) {
-        Some(range) => replaced(text, range, ""),
-        None => text.to_owned(),
-    }
-}
-
-/// The member, with one of the commas beside it.
-fn range_to_remove(text: &str, keys: &[&str]) -> Option<Range<usize>> {
-    let (last, outer) = keys.split_last()?;
-    let mut members = members_at(text, start_of_object(text, 0..text.len())?);
-    for key in outer {
-        let member = members.iter().rfind(|member| member.key == *key)?;
-        members = members_at(text, start_of_object(text, member.value.clone())?);
-    }
-    let position = members.iter().rposition(|member| member.key == *last)?;
-    let own = &members.get(position)?.whole;
-    let previous = position.checked_sub(1).and_then(|it| members.get(it));
-    Some(match (previous, members.get(position + 1)) {
-        (Some(previous), _) => previous.whole.end..own.end,
-        (None, Some(next)) => own.start..next.whole.start,
-        (None, None) => own.clone(),
+        match member(&object, last) {
+            Some(member) => member.set_value(value),
+            None => drop(object.append(last, value)),
+        }
+        Some(())
     })
 }
 
-/// A new member gets the line break and indentation of the one before it.
-fn append(text: &str, object: usize, last: Option<&Member>, member: &str) -> String {
-    let Some(last) = last else {
-        return replaced(text, object..object, &format!("\n  {member}"));
+/// Removes the member that `keys` lead to, if there is one.
+pub(crate) fn remove(text: &str, keys: &[&str]) -> Result<String> {
+    edit(text, |mut object| {
+        let (last, outer) = keys.split_last()?;
+        for key in outer {
+            object = member(&object, key)?.object_value()?;
+        }
+        member(&object, last).map(CstObjectProp::remove)
+    })
+}
+
+fn edit(text: &str, change: impl FnOnce(CstObject) -> Option<()>) -> Result<String> {
+    let json = text.trim_start_matches('\u{feff}');
+    let byte_order_mark = text.strip_suffix(json).unwrap_or_default();
+    let root = CstRootNode::parse(json, &ParseOptions::default())?;
+    change(root.object_value().context("it is no JSON object")?);
+    Ok(format!("{byte_order_mark}{root}"))
+}
+
+/// Of two members with one name, Docker takes the last.
+fn member(object: &CstObject, key: &str) -> Option<CstObjectProp> {
+    let has_key = |member: &CstObjectProp| {
+        let name = member.name().and_then(|name| name.decoded_value().ok());
+        name.as_deref() == Some(key)
     };
-    let whole = text.get(last.whole.clone()).unwrap_or_default();
-    let (blanks, _) = whole.split_once('"').unwrap_or_default();
-    replaced(
-        text,
-        last.whole.end..last.whole.end,
-        &format!(",{blanks}{member}"),
-    )
+    object.properties().into_iter().rfind(has_key)
 }
 
-/// The place after the opening brace, if `range` holds an object.
-fn start_of_object(text: &str, range: Range<usize>) -> Option<usize> {
-    let value = text.get(range.clone())?;
-    let inside = value
-        .trim_start_matches('\u{feff}')
-        .trim_start()
-        .strip_prefix('{')?;
-    Some(range.end - inside.len())
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-fn members_at(text: &str, mut start: usize) -> Vec<Member> {
-    let mut members = Vec::new();
-    while let Some((key, key_end)) = value_at::<String>(text, start)
-        && let Some(after_colon) = after(text, key_end, ':')
-        && let Some((IgnoredAny, end)) = value_at(text, after_colon)
-    {
-        let value = text.get(after_colon..end).unwrap_or_default();
-        members.push(Member {
-            key,
-            whole: start..end,
-            value: end - value.trim_start().len()..end,
-        });
-        match after(text, end, ',') {
-            Some(next) => start = next,
-            None => break,
+    #[test]
+    fn a_member_comes_and_goes_without_a_trace() {
+        for text in [
+            "{\n    \"a\": 1.50e3,\n    \"b\": \"\\u00e9\\/\"\n}\n",
+            "\u{feff}{\r\n\t\"a\" : [1,\r\n 2],\r\n\r\n\t\"a\": 2\r\n}",
+            "{\n  \"a\": {}\n  , \"b\": 1\n}\n\n",
+        ] {
+            let edited = set(text, &["runtimes", "rdma"], "x".into()).unwrap();
+            let json = edited.trim_start_matches('\u{feff}');
+            let value: serde_json::Value = serde_json::from_str(json).unwrap();
+            assert_eq!(value["runtimes"]["rdma"], "x");
+            assert_eq!(remove(&edited, &["runtimes"]).unwrap(), text);
         }
     }
-    members
-}
 
-/// The value that starts there, after any blanks, and where it ends.
-fn value_at<T: DeserializeOwned>(text: &str, start: usize) -> Option<(T, usize)> {
-    let mut values = Deserializer::from_str(text.get(start..)?).into_iter();
-    let value = values.next()?.ok()?;
-    Some((value, start + values.byte_offset()))
-}
-
-fn after(text: &str, start: usize, punctuation: char) -> Option<usize> {
-    let rest = text.get(start..)?.trim_start().strip_prefix(punctuation)?;
-    Some(text.len() - rest.len())
-}
-
-fn replaced(text: &str, range: Range<usize>, new: &str) -> String {
-    let mut text = text.to_owned();
-    text.replace_range(range, new);
-    text
+    #[test]
+    fn of_two_members_with_one_name_the_last_is_changed() {
+        let edited = set(r#"{"a": 1, "a": 2}"#, &["a"], "x".into());
+        assert_eq!(edited.unwrap(), r#"{"a": 1, "a": "x"}"#);
+    }
 }

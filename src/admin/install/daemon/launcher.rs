@@ -7,20 +7,20 @@ use anyhow::{Context, Result};
 
 use super::edits::{Change, Role, read_text};
 use crate::admin::install::files::is_same_place;
-use crate::process::OwnCall;
+use crate::start::process::OwnCall;
 
 const NAME: &str = "rdma-hook-runtime";
 const HEADER: &str = "#!/bin/sh
 # Written by `rdma-hook install`. The engine runs this in the place of its runtime.
 ";
 
-pub fn is_wrapper(program: &str) -> bool {
+pub(crate) fn is_wrapper(program: &str) -> bool {
     Path::new(program).ends_with(NAME)
 }
 
 /// What the wrapper has to be told.
 #[derive(Clone, Default, PartialEq)]
-pub struct Launch {
+pub(crate) struct Launch {
     pub policy_file: Option<String>,
     /// The runtime that ran before, with its arguments. Empty for the daemon's own choice.
     pub real: Vec<String>,
@@ -28,7 +28,7 @@ pub struct Launch {
 
 impl Launch {
     /// What `program` tells it, if that is the script that an earlier install has written.
-    pub fn of(program: &str, config: &Path) -> Self {
+    pub(crate) fn of(program: &str, config: &Path) -> Self {
         if Path::new(program) == script_beside(config) {
             Self::of_script(config)
         } else {
@@ -36,7 +36,7 @@ impl Launch {
         }
     }
 
-    pub fn of_script(config: &Path) -> Self {
+    pub(crate) fn of_script(config: &Path) -> Self {
         let script = read_text(&script_beside(config)).unwrap_or_default();
         let words = shlex::split(&script.unwrap_or_default()).unwrap_or_default();
         // The wrapper's call is the first that passes the script's own arguments on.
@@ -53,7 +53,7 @@ impl Launch {
 }
 
 /// The program to name, and the script to write if that is one.
-pub fn for_launch(
+pub(crate) fn for_launch(
     config: &Path,
     call: &OwnCall,
     launch: &Launch,
@@ -87,7 +87,7 @@ pub fn for_launch(
 
 /// The script without its call of the wrapper. A daemon goes on running it until it is restarted,
 /// and for each container until that ends.
-pub fn retired(config: &Path) -> Result<Option<Change>> {
+pub(crate) fn retired(config: &Path) -> Result<Option<Change>> {
     let path = script_beside(config);
     let script = read_text(&path).unwrap_or_default().unwrap_or_default();
     match script
@@ -100,7 +100,7 @@ pub fn retired(config: &Path) -> Result<Option<Change>> {
 }
 
 /// Each configuration has its own, as each may have another real runtime.
-pub fn script_beside(config: &Path) -> PathBuf {
+pub(crate) fn script_beside(config: &Path) -> PathBuf {
     config.with_added_extension("bin").join(NAME)
 }
 

@@ -10,7 +10,7 @@ mod docker;
 mod edits;
 mod json_text;
 mod launcher;
-pub mod nvidia;
+pub(crate) mod nvidia;
 mod toml_text;
 
 use std::path::{Path, PathBuf};
@@ -18,13 +18,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 
 use super::files::lock;
-use crate::process::OwnCall;
+use crate::start::process::OwnCall;
 use edits::{Change, Record, Role};
 
-pub use launcher::is_wrapper;
-
 #[derive(Clone, Copy, PartialEq)]
-pub enum Daemon {
+pub(crate) enum Daemon {
     Docker,
     Containerd,
 }
@@ -40,7 +38,7 @@ struct Plan {
 
 /// What a daemon's configuration says of the wrapper, as the daemon will read it.
 #[derive(Default)]
-pub struct Setting {
+pub(crate) struct Setting {
     /// The program that it runs, if that is the wrapper.
     pub wrapper: Option<String>,
     /// NVIDIA's runtime, if that is the default.
@@ -50,23 +48,23 @@ pub struct Setting {
 }
 
 impl Daemon {
-    pub const ALL: [Self; 2] = [Self::Docker, Self::Containerd];
+    pub(crate) const ALL: [Self; 2] = [Self::Docker, Self::Containerd];
 
-    pub fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Docker => "docker",
             Self::Containerd => "containerd",
         }
     }
 
-    pub fn usual_config(self) -> &'static Path {
+    pub(crate) fn usual_config(self) -> &'static Path {
         Path::new(match self {
             Self::Docker => "/etc/docker/daemon.json",
             Self::Containerd => "/etc/containerd/config.toml",
         })
     }
 
-    pub fn setting(self, config: &Path) -> Result<Setting> {
+    pub(crate) fn setting(self, config: &Path) -> Result<Setting> {
         match self {
             Self::Docker => docker::setting(config),
             Self::Containerd => containerd_setting::of(config),
@@ -82,14 +80,14 @@ impl Daemon {
 }
 
 /// One run of `install` or `uninstall`. Each returns lines that say what was done.
-pub struct Setup {
+pub(crate) struct Setup {
     pub daemon: Daemon,
     pub config: PathBuf,
     pub is_dry_run: bool,
 }
 
 impl Setup {
-    pub fn install(&self, call: &OwnCall, as_default: bool) -> Result<String> {
+    pub(crate) fn install(&self, call: &OwnCall, as_default: bool) -> Result<String> {
         let _lock = self.config.parent().and_then(lock);
         let is_new = !self.config.exists();
         ensure!(
@@ -131,7 +129,7 @@ impl Setup {
         Ok(self.carry_out(&changes)? + &remarks)
     }
 
-    pub fn uninstall(&self) -> Result<String> {
+    pub(crate) fn uninstall(&self) -> Result<String> {
         let _lock = self.config.parent().and_then(lock);
         let mut record = Record::beside(&self.config)?;
         // Without a record, the wrapper was set up by hand, and is looked for everywhere.

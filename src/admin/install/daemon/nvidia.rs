@@ -6,18 +6,19 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
+use super::Plan;
 use super::containerd_files::parse;
 use super::edits::read_text;
+use super::launcher::is_wrapper;
 use super::toml_text::item_at;
-use super::{Plan, is_wrapper};
-use crate::process::OwnCall;
+use crate::start::process::OwnCall;
 
-pub fn is_its_runtime(program: &str) -> bool {
+pub(crate) fn is_its_runtime(program: &str) -> bool {
     program.contains("nvidia-container-runtime")
 }
 
 /// The wrapper that NVIDIA's runtime at `program` runs, if it does. It takes the first of its list.
-pub fn wrapper_of(program: &str) -> Option<String> {
+pub(crate) fn wrapper_of(program: &str) -> Option<String> {
     let document = parse(&read_text(&config_of(program)).ok()??).ok()?;
     let list = item_at(&document, &["nvidia-container-runtime", "runtimes"])?;
     let first = list.as_array()?.get(0)?.as_str()?;

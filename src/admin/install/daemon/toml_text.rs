@@ -3,13 +3,16 @@
 use anyhow::{Context, Result};
 use toml_edit::{DocumentMut, InlineTable, Item, Table, TableLike, Value};
 
-pub fn item_at<'a>(document: &'a DocumentMut, keys: &[&str]) -> Option<&'a Item> {
+pub(crate) fn item_at<'a>(document: &'a DocumentMut, keys: &[&str]) -> Option<&'a Item> {
     keys.iter()
         .try_fold(document.as_item(), |item, key| item.get(key))
 }
 
 /// Makes what is missing of the tables that `keys` name.
-pub fn table_at<'a>(document: &'a mut DocumentMut, keys: &[&str]) -> Result<&'a mut dyn TableLike> {
+pub(crate) fn table_at<'a>(
+    document: &'a mut DocumentMut,
+    keys: &[&str],
+) -> Result<&'a mut dyn TableLike> {
     let mut item = document.as_item_mut();
     for key in keys {
         let new = if item.is_inline_table() {
@@ -29,7 +32,7 @@ pub fn table_at<'a>(document: &'a mut DocumentMut, keys: &[&str]) -> Result<&'a 
 }
 
 /// A value that is replaced keeps its place and its comment.
-pub fn set(table: &mut dyn TableLike, key: &str, text: &str) {
+pub(crate) fn set(table: &mut dyn TableLike, key: &str, text: &str) {
     match table.get_mut(key).and_then(Item::as_value_mut) {
         Some(value) => {
             let decor = value.decor().clone();
@@ -43,7 +46,7 @@ pub fn set(table: &mut dyn TableLike, key: &str, text: &str) {
 }
 
 /// toml_edit ends every line with a line feed alone.
-pub fn text_like(original: &str, document: &DocumentMut) -> String {
+pub(crate) fn text_like(original: &str, document: &DocumentMut) -> String {
     let text = document.to_string();
     if original.contains("\r\n") {
         text.replace("\r\n", "\n").replace('\n', "\r\n")

@@ -1,0 +1,202 @@
+//! A CDI spec: for each name that it offers, the edits that an engine makes to a container's
+//! config.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::offer::{Offer, Offers};
+use crate::start::host::{DeviceNumber, Host};
+use crate::start::oci::node_name;
+use crate::start::phrase::quote;
+use crate::start::process::OwnCall;
+use crate::start::request::{GIVEN_DEVICES, Passed};
+use crate::start::view::{Edits, FinishCall, NewNode, StoredPin};
+
+pub(crate) const KIND: &str = "rdma-hook.io/hca";
+
+#[derive(Default, Deserialize, PartialEq, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Spec {
+    cdi_version: String,
+    kind: String,
+    devices: Vec<SpecDevice>,
+    container_edits: ContainerEdits,
+}
+
+#[derive(Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct SpecDevice {
+    name: String,
+    container_edits: ContainerEdits,
+}
+
+#[derive(Default, Deserialize, PartialEq, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ContainerEdits {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    env: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    device_nodes: Vec<DeviceNode>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    hooks: Vec<Hook>,
+}
+
+#[derive(Default, Deserialize, PartialEq, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+struct DeviceNode {
+    path: String,
+    r#type: String,
+    major: u32,
+    minor: u32,
+    file_mode: u32,
+    permissions: String,
+}
+
+#[derive(Default, Deserialize, PartialEq, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Hook {
+    hook_name: String,
+    path: String,
+    args: Vec<String>,
+    env: Vec<String>,
+}
+
+impl Spec {
+    /// The spec, and warnings about the names that it leaves out.
+    pub(crate) fn of(offers: &Offers, own: &OwnCall) -> (Self, Vec<String>) {
+        let mut names = HashSet::new();
+        let mut devices = Vec::new();
+        let mut warnings = Vec::new();
+        for offer in &offers.by_name {
+            if is_device_name(&offer.name) && names.insert(&offer.name) {
+                devices.push(SpecDevice::of(offer));
+            } else {
+                warnings.push(format!(
+                    "left {} out of the spec: CDI does not take that name, or it is taken",
+                    quote(&offer.name)
+                ));
+            }
+        }
+        // The hook belongs to the whole spec, because an engine would run a device's hook once for
+        // each device.
+        let for_every_device = Edits {
+            finish: Some(FinishCall::checking(own, &offers.everything)),
+            ..Edits::default()
+        };
+        let spec = Self {
+            cdi_version: lowest_version_for(&devices).to_owned(),
+            kind: KIND.to_owned(),
+            devices,
+            container_edits: ContainerEdits::of(&for_every_device),
+        };
+        (spec, warnings)
+    }
+
+    /// What `finish` would say to a container that asked for every device of this spec.
+    pub(crate) fn check(&self, host: &Host) -> Result<()> {
+        let mut passed = Passed::default();
+        for node in self
+            .devices
+            .iter()
+            .flat_map(|device| &device.container_edits.device_nodes)
+        {
+            if let Some(name) = node_name(Path::new(&node.path)) {
+                passed.named.insert(
+                    name,
+                    Some(DeviceNumber {
+                        major: node.major,
+                        minor: node.minor,
+                    }),
+                );
+            }
+        }
+        // The words that are no pins name no passed node, so the check passes over them.
+        let args = self
+            .container_edits
+            .hooks
+            .iter()
+            .flat_map(|hook| &hook.args);
+        let pins: Vec<StoredPin> = args.filter_map(|arg| arg.parse().ok()).collect();
+        StoredPin::check_all(&pins, host, &passed)
+    }
+
+    pub(crate) fn offers_the_same_as(&self, other: &Self) -> bool {
+        self.devices == other.devices
+    }
+}
+
+impl SpecDevice {
+    fn of(offer: &Offer) -> Self {
+        let mut edits = Edits::adding(&offer.view, &Passed::default());
+        // CDI refuses a device without edits, but `all` and a group must exist on every host of a
+        // fleet.
+        if edits.nodes.is_empty() {
+            edits.variables.push((GIVEN_DEVICES, String::new()));
+        }
+        Self {
+            name: offer.name.clone(),
+            container_edits: ContainerEdits::of(&edits),
+        }
+    }
+}
+
+impl ContainerEdits {
+    /// CDI has no separate rules: an engine makes one from each node's `permissions`.
+    fn of(edits: &Edits) -> Self {
+        Self {
+            env: edits
+                .variables
+                .iter()
+                .map(|(name, value)| format!("{name}={value}"))
+                .collect(),
+            device_nodes: edits.nodes.iter().map(DeviceNode::of).collect(),
+            hooks: edits.finish.iter().map(Hook::of).collect(),
+        }
+    }
+}
+
+impl DeviceNode {
+    fn of(node: &NewNode) -> Self {
+        Self {
+            path: node.path(),
+            r#type: "c".to_owned(),
+            major: node.number.major,
+            minor: node.number.minor,
+            file_mode: NewNode::MODE,
+            permissions: "rw".to_owned(),
+        }
+    }
+}
+
+impl Hook {
+    fn of(finish: &FinishCall) -> Self {
+        Self {
+            hook_name: "createRuntime".to_owned(),
+            path: finish.program.clone(),
+            args: finish.args.clone(),
+            // Without an `env` a hook inherits one, and Go programs drop an empty list. The hook
+            // reads none of it.
+            env: vec!["RDMA_HOOK=1".to_owned()],
+        }
+    }
+}
+
+/// An engine rejects a spec that is newer than itself, or older than what the spec uses.
+fn lowest_version_for(devices: &[SpecDevice]) -> &'static str {
+    let starts_with_digit = devices
+        .iter()
+        .any(|device| device.name.starts_with(|c: char| c.is_ascii_digit()));
+    if starts_with_digit { "0.5.0" } else { "0.3.0" }
+}
+
+fn is_device_name(name: &str) -> bool {
+    const PUNCTUATION: [char; 4] = ['_', '-', '.', ':'];
+    !name.is_empty()
+        && name.trim_matches(PUNCTUATION) == name
+        && name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || PUNCTUATION.contains(&c))
+}

@@ -1,0 +1,48 @@
+//! The host, the container and the variables that a command is to suppose.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::snapshot;
+use crate::cli::Asking;
+use crate::start::host::Host;
+use crate::start::process;
+use crate::start::request::{Container, GpuSigns, Platform, Variables};
+use crate::start::selection::Scope;
+
+/// The host that `--snapshot` names, or else this one, as the job that runs the command finds it.
+pub(crate) fn host_in(snapshot: Option<&Path>) -> Result<Host> {
+    match snapshot {
+        Some(path) => snapshot::load(path),
+        None => Host::within_this_job(),
+    }
+}
+
+pub(crate) fn imagined_container(platform: Platform, asking: &Asking) -> Container {
+    let mut container = Container::new(platform, asking.privileged);
+    if let Some(list) = &asking.gpus {
+        container.gpus = GpuSigns::Listed(list.clone());
+    }
+    container
+}
+
+/// The variables that the person has set in their shell.
+pub(crate) fn own_variables() -> Variables {
+    let mut variables = Variables::default();
+    variables.extend(process::environment());
+    variables
+}
+
+/// The person's variables, with `selection` in the place of their own.
+pub(crate) fn imagined_variables(selection: &str, asking: &Asking) -> Variables {
+    let (asked, other) = if asking.mellanox {
+        (Scope::Mellanox, Scope::AllVendors)
+    } else {
+        (Scope::AllVendors, Scope::Mellanox)
+    };
+    let mut variables = own_variables();
+    variables.set(asked.variable().as_bytes(), selection.as_bytes());
+    variables.set(other.variable().as_bytes(), b"");
+    variables
+}

@@ -1,0 +1,27 @@
+//! What the reader and the writer of a snapshot agree on.
+
+use crate::start::host::{Listing, Node};
+
+pub(super) const HEADER: &str = "rdma-hook snapshot";
+
+/// Every version up to this one must stay readable.
+pub(super) const VERSION: u32 = 2;
+
+/// The value of a field whose attribute could not be read.
+pub(super) const UNREADABLE: &str = "?";
+
+/// The words for a device that its parent does not list.
+pub(super) const LISTINGS: [(&str, Listing); 3] = [
+    ("held", Listing::NotListed),
+    ("no-directory", Listing::NoDirectory),
+    ("unreadable", Listing::Unreadable),
+];
+
+/// The mode that the kernel gives a node, which a snapshot need not state.
+pub(super) fn usual_mode(node_name: &str) -> u32 {
+    if Node::is_privileged_name(node_name) {
+        0o600
+    } else {
+        0o666
+    }
+}

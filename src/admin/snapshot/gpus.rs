@@ -1,0 +1,86 @@
+//! Reading a snapshot's `gpu` and `pair` lines.
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::fields::{Fields, parsed, short_text};
+use crate::start::host::{
+    Fact, Function, Gpu, Gpus, Information, Maker, Pairs, Partner, RenderNode,
+};
+use crate::start::limits;
+use crate::start::phrase::quote;
+
+#[derive(Default)]
+pub(crate) struct GpuLines {
+    gpus: Vec<Gpu>,
+    render_nodes: Vec<RenderNode>,
+    pub pairs: Pairs,
+}
+
+impl GpuLines {
+    pub(crate) fn gpu(
+        &mut self,
+        maker: &str,
+        function: &Function,
+        fields: &mut Fields,
+    ) -> Result<()> {
+        let Some(maker) = Maker::ALL.into_iter().find(|known| known.name() == maker) else {
+            bail!("a gpu is nvidia or amd, not {}", quote(maker));
+        };
+        let mut gpu =
+            Gpu::new(maker, function.clone()).context("a gpu must follow a PCI function")?;
+        ensure!(
+            self.gpus.len() < limits::GPUS,
+            "more than the limit of {} GPUs",
+            limits::GPUS
+        );
+        ensure!(
+            self.gpus.iter().all(|other| other.address != gpu.address),
+            "the GPU {} appears twice",
+            gpu.address
+        );
+        match maker {
+            Maker::Nvidia => {
+                let information = Information {
+                    minor: fields.value("minor", parsed)?,
+                    uuid: fields.value("uuid", short_text)?,
+                };
+                gpu.information = Fact::Known(information).into();
+            }
+            Maker::Amd => {
+                while let Some(minor) = fields.value("render", parsed)? {
+                    let gpu = gpu.address;
+                    self.render_nodes.push(RenderNode { gpu, minor });
+                }
+            }
+        }
+        self.gpus.push(gpu);
+        Ok(())
+    }
+
+    pub(crate) fn pair(&mut self, gpu: &str, fields: &mut Fields) -> Result<()> {
+        let mut partners = Vec::new();
+        while let Some(text) = fields.positional() {
+            partners
+                .push(Partner::parse(text).with_context(|| format!("bad device {}", quote(text)))?);
+        }
+        self.pairs.insert(gpu.parse()?, partners)
+    }
+
+    /// Without such lines, a maker's GPUs are found among the PCI functions by their class.
+    pub(crate) fn lists(mut self) -> Gpus {
+        self.gpus.sort_by_key(|gpu| gpu.address);
+        self.render_nodes.sort_unstable();
+        let lists = Gpus {
+            render_nodes: self.render_nodes.into(),
+            ..Gpus::default()
+        };
+        for (maker, list) in [(Maker::Nvidia, &lists.nvidia), (Maker::Amd, &lists.amd)] {
+            let mut made = self.gpus.clone();
+            made.retain(|gpu| gpu.maker == maker);
+            if !made.is_empty() {
+                let _ = list.set(made);
+            }
+        }
+        lists
+    }
+}

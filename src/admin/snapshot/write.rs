@@ -1,0 +1,296 @@
+//! From a `Host` to a snapshot's text.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+
+use super::format::{HEADER, LISTINGS, UNREADABLE, VERSION, usual_mode};
+use super::guids::GuidReplacements;
+use crate::start::host::{
+    Device, Fact, Function, Gpu, Host, Kind, Link, MELLANOX, Node, NodeFile, Port, Reach,
+    RenderNode,
+};
+
+/// What is written below one `function` line.
+struct Section<'a> {
+    function: &'a Function,
+    interfaces: &'a [String],
+    upper_interfaces: &'a [String],
+    devices: Vec<&'a Device>,
+    names_without_verbs: Vec<&'a str>,
+}
+
+/// A topology file with errors is left out: `doctor` is there to report it.
+pub(crate) fn write(host: &Host, guids: &GuidReplacements) -> String {
+    let mut writer = Writer {
+        text: format!("{HEADER} {VERSION}"),
+        guids,
+        has_data_direct: !host.data_direct_functions().is_empty(),
+    };
+    writer.line(
+        0,
+        "netns",
+        if host.is_exclusive() {
+            "exclusive"
+        } else {
+            "shared"
+        },
+    );
+    for directory in host.classes() {
+        writer.line(0, "class", directory.class.name());
+        writer.field("abi", directory.abi_version.as_ref());
+    }
+    for node in host.rdma_cm().into_iter().chain(host.capability_nodes()) {
+        writer.node(0, node);
+    }
+
+    let sections = sections(host);
+    for section in sections.values() {
+        writer.text.push('\n');
+        writer.section(section);
+    }
+
+    let mut others = host
+        .pci_functions()
+        .iter()
+        .filter(|pci| !sections.contains_key(pci.path()))
+        .peekable();
+    if others.peek().is_some() {
+        writer.text.push_str("\n\n# Other PCI functions, for near=");
+    }
+    let gpus = host.gpus();
+    for function in others {
+        writer.function(function);
+        if let Some(gpu) = gpus
+            .iter()
+            .find(|gpu| gpu.function.path() == function.path())
+        {
+            writer.gpu(gpu, host.render_nodes());
+        }
+    }
+    for (gpu, partners) in host.own_pairs().unwrap_or_default().0 {
+        writer.line(0, "pair", gpu);
+        for partner in partners {
+            writer.word(guids.in_name(&partner.to_string()));
+        }
+    }
+
+    if !host.udev_links().is_empty() {
+        writer.text.push('\n');
+    }
+    for link in host.udev_links() {
+        writer.line(0, "link", guids.in_name(&link.path()));
+        writer.word(&link.node);
+    }
+    writer.text + "\n"
+}
+
+/// The functions that have RDMA hardware, by path.
+fn sections(host: &Host) -> BTreeMap<&str, Section<'_>> {
+    let mut sections = BTreeMap::new();
+    for device in host.devices() {
+        let section = section_of(&mut sections, &device.function);
+        section.interfaces = device.interfaces().or_empty();
+        section.upper_interfaces = device.upper_interfaces().or_empty();
+        section.devices.push(device);
+    }
+    for other in host.without_verbs() {
+        let section = section_of(&mut sections, &other.function);
+        section.interfaces = &other.interfaces;
+        section.upper_interfaces = &other.upper_interfaces;
+        section.names_without_verbs.extend(other.name.as_deref());
+    }
+    for function in host.cards_without_driver() {
+        section_of(&mut sections, function);
+    }
+    sections
+}
+
+fn section_of<'a, 'map>(
+    sections: &'map mut BTreeMap<&'a str, Section<'a>>,
+    function: &'a Function,
+) -> &'map mut Section<'a> {
+    sections.entry(function.path()).or_insert(Section {
+        function,
+        interfaces: &[],
+        upper_interfaces: &[],
+        devices: Vec::new(),
+        names_without_verbs: Vec::new(),
+    })
+}
+
+struct Writer<'a> {
+    text: String,
+    guids: &'a GuidReplacements,
+    /// Only then are the chips' ids of use.
+    has_data_direct: bool,
+}
+
+impl Writer<'_> {
+    fn function(&mut self, function: &Function) {
+        self.line(0, "function", function.path());
+        self.field("driver", function.driver().known());
+        self.fact("vendor", function.vendor().map(four_digits));
+        self.fact("model", function.model().map(four_digits));
+        self.fact("class", function.class().map(four_digits));
+        self.fact("numa", function.numa());
+        self.field("physfn", function.physfn().known());
+        if function.total_vfs() != Fact::Known(0) {
+            self.fact("total-vfs", function.total_vfs());
+        }
+        let is_mellanox = function.vendor() == Fact::Known(MELLANOX);
+        if self.has_data_direct && is_mellanox && function.is(Kind::Pf) {
+            self.fact(
+                "vpd-v3",
+                function.chip_id().map(|id| self.guids.of_chip_id(id)),
+            );
+        }
+    }
+
+    fn gpu(&mut self, gpu: &Gpu, render_nodes: &[RenderNode]) {
+        self.line(2, "gpu", gpu.maker.name());
+        if let Some(information) = gpu.information() {
+            self.field("minor", information.minor);
+            self.field(
+                "uuid",
+                information.uuid.as_ref().map(|it| self.guids.of_uuid(it)),
+            );
+        }
+        for node in render_nodes.iter().filter(|node| node.gpu == gpu.address) {
+            self.field("render", Some(node.minor));
+        }
+    }
+
+    fn section(&mut self, section: &Section) {
+        self.function(section.function);
+        if !section.function.is_parentless() {
+            self.interfaces(section.interfaces, section.upper_interfaces);
+        }
+        for device in &section.devices {
+            self.device(device);
+        }
+        for name in &section.names_without_verbs {
+            self.line(2, "device", name);
+        }
+    }
+
+    fn device(&mut self, device: &Device) {
+        self.device_line(device.name());
+        self.fact("guid", device.guid().map(|guid| self.guids.of(guid)));
+        for (word, listing) in LISTINGS {
+            if listing == device.identity().listing {
+                self.word(word);
+            }
+        }
+        if device.function.is_parentless() {
+            self.interfaces(
+                device.interfaces().or_empty(),
+                device.upper_interfaces().or_empty(),
+            );
+        }
+        for run in device.ports().or_empty().chunk_by(continues_run) {
+            self.ports(run);
+        }
+        let mut owner = device.name();
+        for node in device.nodes() {
+            if node.ibdev.as_deref() != owner {
+                owner = node.ibdev.as_deref();
+                self.device_line(owner);
+            }
+            self.node(4, node);
+        }
+    }
+
+    fn device_line(&mut self, name: Option<&str>) {
+        self.line(2, "device", self.guids.in_name(name.unwrap_or_default()));
+    }
+
+    fn ports(&mut self, run: &[Port]) {
+        let (numbers, port) = match run {
+            [] => return,
+            [only] => (only.number.to_string(), only),
+            [first, .., last] => (format!("{}-{}", first.number, last.number), first),
+        };
+        self.line(4, "port", numbers);
+        self.fact("link", port.link().map(Link::sysfs_name));
+        self.fact("state", port.state());
+        self.fact("rate", port.rate());
+        self.fact("sm-lid", port.sm_lid());
+        self.fact("gid", reach_of(port).map(Reach::name));
+        self.field("gid-index", port.gid_index());
+    }
+
+    fn node(&mut self, indent: usize, node: &Node) {
+        self.line(indent, "node", &node.name);
+        match node.number {
+            Some(number) => self.word(number),
+            None => self.word(UNREADABLE),
+        }
+        self.field("port", node.port);
+        match node.file {
+            NodeFile::Missing => self.field("file", Some("missing")),
+            NodeFile::NotADevice => self.field("file", Some("plain")),
+            NodeFile::Device { number, mode } => {
+                if Some(number) != node.number {
+                    self.field("file", Some(number));
+                }
+                if mode != usual_mode(&node.name) {
+                    self.field("mode", Some(format!("{mode:o}")));
+                }
+            }
+        }
+    }
+
+    fn interfaces(&mut self, own: &[String], upper: &[String]) {
+        for name in own {
+            self.field("net", Some(name));
+        }
+        for name in upper {
+            self.field("upper", Some(name));
+        }
+    }
+
+    fn line(&mut self, indent: usize, keyword: &str, subject: impl Display) {
+        self.text += &format!("\n{:indent$}{keyword}", "");
+        self.word(subject);
+    }
+
+    fn word(&mut self, word: impl Display) {
+        self.text += &format!(" {}", quoted(&word.to_string()));
+    }
+
+    fn field(&mut self, key: &str, value: Option<impl Display>) {
+        if let Some(value) = value {
+            self.text += &format!(" {key}={}", quoted(&value.to_string()));
+        }
+    }
+
+    fn fact(&mut self, key: &str, fact: Fact<impl Display>) {
+        match fact {
+            Fact::Unreadable => self.field(key, Some(UNREADABLE)),
+            other => self.field(key, other.known()),
+        }
+    }
+}
+
+/// Whether two ports can share a line, as the dozens of a switchdev function do.
+fn continues_run(port: &Port, next: &Port) -> bool {
+    port.number.checked_add(1) == Some(next.number)
+        && port.link() == next.link()
+        && port.state() == next.state()
+        && port.rate() == next.rate()
+        && port.sm_lid() == next.sm_lid()
+        && reach_of(port) == reach_of(next)
+        && port.gid_index() == next.gid_index()
+}
+
+fn reach_of(port: &Port) -> Fact<Reach> {
+    port.gid().map(|gid| gid.reach)
+}
+
+fn four_digits(id: u16) -> String {
+    format!("{id:04x}")
+}
+
+fn quoted(word: &str) -> String {
+    shlex::try_quote(word).unwrap_or_default().into_owned()
+}

@@ -1,0 +1,154 @@
+//! A hook that is in its container's mount namespace, and what it does there.
+
+use std::cell::OnceCell;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::path::Path;
+use std::rc::Rc;
+
+use anyhow::{Result, ensure};
+
+use super::cgroup::{DeviceCgroup, OwnScope, PreparedGrant};
+use super::host_changed::HostChanged;
+use super::mirror::Mirror;
+use super::mounts::{CoverStyle, Mounter};
+use super::rootfs::Rootfs;
+use super::target::Target;
+use crate::start::decide::FoundNodes;
+use crate::start::host::{Host, Node, Source, selinux};
+use crate::start::phrase::quote;
+use crate::start::selection::Scope;
+use crate::start::view::{Layout, View};
+
+pub(crate) struct Inside {
+    source: Rc<Source>,
+    mounter: Mounter,
+    rootfs: Rootfs,
+    target: Option<Rc<Target>>,
+    /// `None` where the hook is to grant nothing.
+    cgroup: Option<DeviceCgroup>,
+    /// Under enroot.
+    mirror: Option<Mirror>,
+    nodes_on_arrival: OnceCell<FoundNodes>,
+}
+
+impl Inside {
+    /// For a hook that was started in the container's namespaces and cgroup, as enroot's are.
+    pub(crate) fn already(rootfs: &Path, source: Source) -> Result<Self> {
+        let mirror = Mirror::for_this_namespace()?;
+        let mounter = Mounter::new(mirror.as_ref().map(Mirror::style).unwrap_or_default())?;
+        if let Some(mirror) = &mirror {
+            mirror.remove_earlier()?;
+        }
+        let inside = Self::new(source, mounter, Rootfs::open(rootfs)?)?;
+        Ok(Self { mirror, ..inside })
+    }
+
+    /// Enters the mount namespace of `target`, for good. With `own_cgroups`, those may be opened
+    /// for the container's nodes.
+    pub(crate) fn enter(
+        target: Target,
+        rootfs: &Path,
+        system_mounts: &[&str],
+        mount_label: Option<&str>,
+        own_cgroups: Option<OwnScope>,
+    ) -> Result<Self> {
+        // All that must be the host's is opened first.
+        let (mut source, mounter) = (Source::open()?, Mounter::new(labelled(mount_label)?)?);
+        source.set_network(target.network());
+        let target = Rc::new(target);
+        let cgroup = own_cgroups.map(|own| DeviceCgroup::of(Rc::clone(&target), &own));
+        let inside = Self::new(source, mounter, target.enter(rootfs, system_mounts)?)?;
+        Ok(Self {
+            target: Some(target),
+            cgroup,
+            ..inside
+        })
+    }
+
+    fn new(mut source: Source, mounter: Mounter, rootfs: Rootfs) -> Result<Self> {
+        if let Some(sys) = rootfs.sys()? {
+            source.use_container_sysfs(sys)?;
+        }
+        Ok(Self {
+            source: Rc::new(source),
+            mounter,
+            rootfs,
+            target: None,
+            cgroup: None,
+            mirror: None,
+            nodes_on_arrival: OnceCell::new(),
+        })
+    }
+
+    /// Shows the host's devices as this container's network namespace does.
+    pub(crate) fn source(&self) -> &Rc<Source> {
+        &self.source
+    }
+
+    /// It is read once, because a second attempt would find only what the first has left.
+    pub(crate) fn nodes_on_arrival(&self, host: &Host, scope: Scope) -> Result<&FoundNodes> {
+        if let Some(found) = self.nodes_on_arrival.get() {
+            return Ok(found);
+        }
+        // Only the devices that are left alone make it worth listing what the runtime has given.
+        let leaves_some_alone = host.devices().iter().any(|device| !scope.includes(device));
+        let found = self.rootfs.found_nodes(leaves_some_alone)?;
+        Ok(self.nodes_on_arrival.get_or_init(|| found))
+    }
+
+    pub(crate) fn root(&self) -> BorrowedFd<'_> {
+        self.rootfs.root().as_fd()
+    }
+
+    /// The container's process, under OCI.
+    pub(crate) fn target(&self) -> Option<&Target> {
+        self.target.as_deref()
+    }
+
+    /// Makes the view true. After a failure the container has no device.
+    pub(crate) fn show(&self, host: &Host, view: &View) -> Result<()> {
+        let grant = match &self.cgroup {
+            Some(cgroup) => cgroup.prepare(&view.numbers_to_grant())?,
+            None => PreparedGrant::default(),
+        };
+        self.show_and_grant(host, view, grant)
+            .inspect_err(|_| self.mounter.retract(&self.rootfs))
+    }
+
+    fn show_and_grant(&self, host: &Host, view: &View, grant: PreparedGrant) -> Result<()> {
+        let covers = self.mounter.show(&Layout::of(host, view), &self.rootfs)?;
+        self.confirm_owners(view)?;
+        if let Some(mirror) = &self.mirror {
+            mirror.show(&covers)?;
+        }
+        // The grant comes last, as the one step that cannot be taken back.
+        grant.commit()
+    }
+
+    /// Numbers are reused when VFs come and go, so the node that was bound may have the expected
+    /// number and still be another function's.
+    fn confirm_owners(&self, view: &View) -> Result<()> {
+        for (device, node) in view.pins.iter().filter_map(|pin| pin.owner) {
+            if Node::owner_now(&device.function, &node.name) != node.ibdev {
+                return Err(HostChanged::at(&node.name));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A kernel without SELinux refuses a label, and some engines write one all the same.
+fn labelled(mount_label: Option<&str>) -> Result<CoverStyle> {
+    let label = mount_label.filter(|_| selinux::is_enabled());
+    if let Some(label) = label {
+        ensure!(
+            !label.contains('"'),
+            "linux.mountLabel is {}, which is no SELinux label",
+            quote(label)
+        );
+    }
+    Ok(CoverStyle {
+        blocks: None,
+        label: label.map(str::to_owned),
+    })
+}

@@ -1,0 +1,239 @@
+//! The container's root directory: the only way to a destination. Nothing below it is trusted, so
+//! no symlink is followed.
+
+use std::cell::OnceCell;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use nix::dir::Dir;
+use nix::errno::Errno;
+use nix::fcntl::{AT_FDCWD, AtFlags, OFlag, openat};
+use nix::libc::{S_IFCHR, S_IFMT};
+use nix::sys::stat::{Mode, fstat, fstatat, mkdirat, stat};
+use nix::sys::statfs::{TMPFS_MAGIC, fstatfs};
+use nix::unistd::{Gid, Uid, setfsgid, setfsuid};
+
+use crate::start::container_path::{Rule, Walker, is_same_file};
+use crate::start::decide::FoundNodes;
+use crate::start::host::{Class, DeviceNumber, NODE_DIR};
+
+/// The `nr_inodes` of a cover, the tmpfs with which the hook hides a directory. It is ample for the
+/// kernel's 8192 devices, and odd enough for a later run to know a cover by it.
+pub(crate) const COVER_INODES: u64 = 131_071;
+
+pub(crate) const DIRECTORY: OFlag = OFlag::O_PATH
+    .union(OFlag::O_DIRECTORY)
+    .union(OFlag::O_CLOEXEC);
+
+/// The directories above the destinations are each opened once, and held.
+pub(crate) struct Rootfs {
+    root: OwnedFd,
+    dev: OnceCell<OwnedFd>,
+    sys: OnceCell<OwnedFd>,
+    sys_class: OnceCell<OwnedFd>,
+}
+
+/// A directory in the container, held open so that no later change of its path matters.
+pub(crate) struct Destination<'a> {
+    pub path: String,
+    pub directory: OwnedFd,
+    pub parent: BorrowedFd<'a>,
+}
+
+impl Rootfs {
+    /// `path` comes from the runtime, so links in it are followed.
+    pub(crate) fn open(path: &Path) -> Result<Self> {
+        let root = openat(AT_FDCWD, path, DIRECTORY, Mode::empty()).with_context(|| {
+            format!(
+                "cannot open the container's root directory {}",
+                path.display()
+            )
+        })?;
+        // A bind of `/` elsewhere is the same file too, but safe to mount on, so the path decides.
+        if is_same_file(&fstat(&root)?, &stat("/")?) {
+            ensure!(
+                path.canonicalize().is_ok_and(|path| path != Path::new("/")),
+                "the container's root directory {} is the hook's own; give it the root of a \
+                 container",
+                path.display()
+            );
+        }
+        Ok(Self {
+            root,
+            dev: OnceCell::new(),
+            sys: OnceCell::new(),
+            sys_class: OnceCell::new(),
+        })
+    }
+
+    pub(crate) fn root(&self) -> &OwnedFd {
+        &self.root
+    }
+
+    /// This and the next two give `None` for a directory that the container does not have.
+    pub(crate) fn sys(&self) -> Result<Option<&OwnedFd>> {
+        open_once(&self.sys, Some(&self.root), "sys", "/sys")
+    }
+
+    pub(crate) fn node_directory(&self) -> Result<Option<Destination<'_>>> {
+        Destination::open(self.dev()?, NODE_DIR.to_owned())
+    }
+
+    pub(crate) fn class_directory(&self, class: Class) -> Result<Option<Destination<'_>>> {
+        let path = class.path();
+        Destination::open(
+            open_once(&self.sys_class, self.sys()?, "class", &path)?,
+            path,
+        )
+    }
+
+    /// Makes `/dev/infiniband`, unless the container's `/dev` is the host's, which is never written
+    /// to.
+    pub(crate) fn make_node_directory(&self) -> Result<Option<Destination<'_>>> {
+        if self.dev()?.is_none() {
+            make_directory(&self.root, "dev").context("cannot make /dev in the container")?;
+        }
+        let dev = self.dev()?.context("/dev vanished from the container")?;
+        if is_same_file(&fstat(dev)?, &stat("/dev")?) {
+            return Ok(None);
+        }
+        make_directory(dev, "infiniband")
+            .with_context(|| format!("cannot make {NODE_DIR} in the container"))?;
+        self.node_directory()
+    }
+
+    /// The nodes that an earlier run put into `/dev/infiniband`. With `also_the_runtimes`, those
+    /// that are there for any other reason.
+    pub(crate) fn found_nodes(&self, also_the_runtimes: bool) -> Result<FoundNodes> {
+        let mut found = FoundNodes::default();
+        let Some(destination) = self.node_directory()? else {
+            return Ok(found);
+        };
+        found.from_earlier_run = destination.is_cover()?;
+        let directory = &destination.directory;
+        if !found.from_earlier_run && (!also_the_runtimes || self.may_be_from_image(directory)?) {
+            return Ok(found);
+        }
+        for entry in Dir::openat(
+            directory,
+            ".",
+            OFlag::O_RDONLY | OFlag::O_CLOEXEC,
+            Mode::empty(),
+        )? {
+            let name = entry?.file_name().to_string_lossy().into_owned();
+            let Ok(node) = fstatat(directory, name.as_str(), AtFlags::AT_SYMLINK_NOFOLLOW) else {
+                continue;
+            };
+            // A bound node that the host has removed has no links, and its number may be another
+            // function's by now.
+            if node.st_mode & S_IFMT == S_IFCHR && node.st_nlink > 0 {
+                found
+                    .numbers
+                    .insert(name, DeviceNumber::from_raw(node.st_rdev));
+            }
+        }
+        Ok(found)
+    }
+
+    fn dev(&self) -> Result<Option<&OwnedFd>> {
+        open_once(&self.dev, Some(&self.root), "dev", NODE_DIR)
+    }
+
+    /// Only the host's own directory and a tmpfs that the runtime made are surely not the image's.
+    fn may_be_from_image(&self, directory: &OwnedFd) -> Result<bool> {
+        let found = fstat(directory)?;
+        let is_hosts = stat(NODE_DIR).is_ok_and(|hosts| is_same_file(&hosts, &found));
+        Ok(!is_hosts && !self.is_runtimes_tmpfs(directory)?)
+    }
+
+    pub(crate) fn is_runtimes_tmpfs(&self, directory: &OwnedFd) -> Result<bool> {
+        Ok(fstatfs(directory)?.filesystem_type() == TMPFS_MAGIC
+            && fstat(directory)?.st_dev != fstat(&self.root)?.st_dev)
+    }
+}
+
+impl<'a> Destination<'a> {
+    fn open(parent: Option<&'a OwnedFd>, path: String) -> Result<Option<Self>> {
+        let Some(parent) = parent.map(AsFd::as_fd) else {
+            return Ok(None);
+        };
+        let directory = open_component(parent, last_component(&path), &path)?;
+        Ok(directory.map(|directory| Self {
+            path,
+            directory,
+            parent,
+        }))
+    }
+
+    /// Whether this is a tmpfs that the hook has mounted for this container.
+    pub(crate) fn is_cover(&self) -> Result<bool> {
+        let file_system = fstatfs(&self.directory)?;
+        if file_system.filesystem_type() != TMPFS_MAGIC || file_system.files() != COVER_INODES {
+            return Ok(false);
+        }
+        // The host may itself be a container that the hook has served, and have its cover bound in.
+        let device = fstat(&self.directory)?.st_dev;
+        let is_hosts = stat(self.path.as_str()).is_ok_and(|hosts| hosts.st_dev == device);
+        Ok(!is_hosts)
+    }
+
+    /// Opens the name again after a mount or an unmount, which leave a descriptor where it was.
+    pub(crate) fn reopen(&mut self) -> Result<()> {
+        let directory = open_component(self.parent, last_component(&self.path), &self.path)?;
+        self.directory =
+            directory.with_context(|| format!("{} vanished from the container", self.path))?;
+        Ok(())
+    }
+}
+
+fn last_component(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or_default()
+}
+
+fn open_once<'a>(
+    cell: &'a OnceCell<OwnedFd>,
+    parent: Option<&OwnedFd>,
+    name: &str,
+    path: &str,
+) -> Result<Option<&'a OwnedFd>> {
+    if cell.get().is_none()
+        && let Some(parent) = parent
+        && let Some(directory) = open_component(parent.as_fd(), name, path)?
+    {
+        return Ok(Some(cell.get_or_init(|| directory)));
+    }
+    Ok(cell.get())
+}
+
+/// `path` is where the hook is heading, for the message.
+fn open_component(parent: BorrowedFd, name: &str, path: &str) -> Result<Option<OwnedFd>> {
+    match Walker::new(parent, Rule::NoLinks).directory(name) {
+        Ok(directory) => Ok(Some(directory)),
+        Err(Errno::ENOENT) => Ok(None),
+        Err(Errno::ENOTDIR) => bail!(
+            "refusing {path} in the container: \"{name}\" is a symlink or a file; make it a \
+             directory in the image"
+        ),
+        Err(error) => Err(error).context(format!("cannot open {path} in the container")),
+    }
+}
+
+fn make_directory(parent: &OwnedFd, name: &str) -> nix::Result<()> {
+    let mode = Mode::from_bits_truncate(0o755);
+    let mut result = mkdirat(parent, name, mode);
+    // In a container with its own user namespace the host's root has no id, so act as the
+    // directory's owner.
+    if result == Err(Errno::EOVERFLOW) {
+        let owner = fstat(parent)?;
+        let own_gid = setfsgid(Gid::from_raw(owner.st_gid));
+        let own_uid = setfsuid(Uid::from_raw(owner.st_uid));
+        result = mkdirat(parent, name, mode);
+        setfsuid(own_uid);
+        setfsgid(own_gid);
+    }
+    match result {
+        Err(Errno::EEXIST) => Ok(()),
+        other => other,
+    }
+}

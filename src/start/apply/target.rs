@@ -1,0 +1,217 @@
+//! The process that an OCI state names: making sure that it is the container's, and entering its
+//! mount namespace.
+
+use std::fs::File;
+use std::os::fd::OwnedFd;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use nix::errno::Errno;
+use nix::fcntl::{AT_FDCWD, AtFlags, OFlag, openat};
+use nix::sched::{CloneFlags, setns};
+use nix::sys::stat::{FileStat, Mode, fstat, fstatat, stat};
+
+use super::rootfs::{DIRECTORY, Rootfs};
+use crate::start::container_path::is_same_file;
+use crate::start::host::Network;
+use crate::start::limits;
+use crate::start::oci::STAGES;
+
+pub(crate) struct Target {
+    pid: i32,
+    /// The host's `/proc`.
+    proc: OwnedFd,
+    /// `/proc/PID`. It goes on meaning this process even if the number is reused.
+    process: OwnedFd,
+    mount_namespace: OwnedFd,
+    mount_namespace_id: FileStat,
+}
+
+impl Target {
+    pub(crate) fn open(pid: i32) -> Result<Self> {
+        let proc =
+            openat(AT_FDCWD, "/proc", DIRECTORY, Mode::empty()).context("cannot open /proc")?;
+        let process = openat(&proc, pid.to_string().as_str(), DIRECTORY, Mode::empty())
+            .map_err(|error| explain(error, pid))?;
+        let mount_namespace = open_file(&process, "ns/mnt").map_err(|error| explain(error, pid))?;
+        let mount_namespace_id = fstat(&mount_namespace)?;
+        let target = Self {
+            pid,
+            proc,
+            process,
+            mount_namespace,
+            mount_namespace_id,
+        };
+
+        ensure!(
+            !target.shares_mounts_with("self")?,
+            "process {pid} shares the hook's mount namespace; {STAGES}"
+        );
+        let own_stat =
+            read_text(&target.proc, "self/stat").context("cannot read /proc/self/stat")?;
+        ensure!(
+            start_time(&target.read("stat")?)? <= start_time(&own_stat)?,
+            target.is_not_ours("it is younger than the hook, so its pid was reused")
+        );
+        let root = fstatat(&target.process, "root", AtFlags::empty())
+            .map_err(|error| explain(error, pid))?;
+        ensure!(
+            is_same_file(&root, &stat("/")?),
+            target.is_not_ours("it has already changed its root")
+        );
+        Ok(target)
+    }
+
+    /// Enters the mount namespace for good, and opens the container's root there. `system_mounts`
+    /// are directories of `rootfs` on which the runtime has mounted something for this container.
+    pub(crate) fn enter(&self, rootfs: &Path, system_mounts: &[&str]) -> Result<Rootfs> {
+        let from_outside =
+            openat(AT_FDCWD, rootfs, DIRECTORY, Mode::empty()).with_context(|| {
+                format!(
+                    "cannot find the container's root directory {}",
+                    rootfs.display()
+                )
+            })?;
+        self.enter_mount_namespace().with_context(|| {
+            format!(
+                "cannot enter the mount namespace of process {}, which takes root or the \
+                 container's owner",
+                self.pid
+            )
+        })?;
+        let rootfs = Rootfs::open(rootfs)?;
+        let has_its_mounts = system_mounts.is_empty()
+            || system_mounts
+                .iter()
+                .any(|name| is_mounted_inside_only(name, rootfs.root(), &from_outside));
+        ensure!(
+            has_its_mounts,
+            self.is_not_ours("its namespace lacks the config's mounts, so its pid was reused")
+        );
+        Ok(rootfs)
+    }
+
+    /// A file of `/proc/PID`.
+    pub(crate) fn read(&self, name: &str) -> Result<String> {
+        read_text(&self.process, name)
+            .with_context(|| format!("cannot read /proc/{}/{name}", self.pid))
+    }
+
+    pub(crate) fn network(&self) -> Network {
+        Network::Existing(format!("/proc/{}/ns/net", self.pid).into())
+    }
+
+    /// The soft limit, in bytes. The hook's own can differ: runc raises that to load its filter.
+    pub(crate) fn memlock_limit(&self) -> Result<u64> {
+        let limits = self.read("limits")?;
+        let mut lines = limits.lines();
+        let values = lines.find_map(|line| line.strip_prefix("Max locked memory"));
+        match values.and_then(|values| values.split_whitespace().next()) {
+            Some("unlimited") => Ok(u64::MAX),
+            bytes => bytes
+                .and_then(|bytes| bytes.parse().ok())
+                .context("cannot tell the memlock limit of the container's process"),
+        }
+    }
+
+    /// Whether the process `pid` lives and is no part of this container.
+    pub(crate) fn is_stranger(&self, pid: &str) -> bool {
+        // A process of another pid namespace is listed as 0.
+        if pid == "0" {
+            return true;
+        }
+        match self.shares_mounts_with(pid) {
+            Ok(shares) => !shares,
+            Err(Errno::ENOENT | Errno::ESRCH) => false,
+            Err(_) => true,
+        }
+    }
+
+    fn enter_mount_namespace(&self) -> nix::Result<()> {
+        match setns(&self.mount_namespace, CloneFlags::CLONE_NEWNS) {
+            // A rootless runtime starts its hooks without any capability, but their user owns the
+            // container's user namespace, and has them all in there.
+            Err(Errno::EPERM) if self.enter_user_namespace().is_ok() => {
+                setns(&self.mount_namespace, CloneFlags::CLONE_NEWNS)
+            }
+            other => other,
+        }
+    }
+
+    fn enter_user_namespace(&self) -> nix::Result<()> {
+        setns(
+            open_file(&self.process, "ns/user")?,
+            CloneFlags::CLONE_NEWUSER,
+        )
+    }
+
+    fn shares_mounts_with(&self, pid: &str) -> nix::Result<bool> {
+        let theirs = fstatat(
+            &self.proc,
+            format!("{pid}/ns/mnt").as_str(),
+            AtFlags::empty(),
+        )?;
+        Ok(is_same_file(&theirs, &self.mount_namespace_id))
+    }
+
+    fn is_not_ours(&self, reason: &str) -> String {
+        format!(
+            "process {} is not this container before its start: {reason}; {STAGES}",
+            self.pid
+        )
+    }
+}
+
+fn explain(error: Errno, pid: i32) -> anyhow::Error {
+    match error {
+        Errno::ENOENT | Errno::ESRCH => {
+            anyhow!("the container's process {pid} has exited; {STAGES}")
+        }
+        // crun makes its process undumpable, which only a capability in crun's own user namespace
+        // overrides.
+        Errno::EACCES => anyhow!(
+            "no permission to inspect the container's process {pid}; start a rootless crun inside \
+             a user namespace, as podman does (`unshare -Ur crun ...`), or use runc"
+        ),
+        other => anyhow!(other).context(format!("cannot inspect the container's process {pid}")),
+    }
+}
+
+fn is_mounted_inside_only(name: &str, root_inside: &OwnedFd, root_outside: &OwnedFd) -> bool {
+    let inside = fstatat(root_inside, name, AtFlags::AT_SYMLINK_NOFOLLOW);
+    let outside = fstatat(root_outside, name, AtFlags::AT_SYMLINK_NOFOLLOW);
+    match (inside, outside) {
+        (Ok(inside), Ok(outside)) => !is_same_file(&inside, &outside),
+        (inside, _) => inside.is_ok(),
+    }
+}
+
+fn open_file(directory: &OwnedFd, name: &str) -> nix::Result<OwnedFd> {
+    openat(
+        directory,
+        name,
+        OFlag::O_RDONLY | OFlag::O_CLOEXEC,
+        Mode::empty(),
+    )
+}
+
+/// A file of procfs or of a cgroup.
+pub(crate) fn read_text(directory: &OwnedFd, name: &str) -> Result<String> {
+    let bytes = limits::read(
+        File::from(open_file(directory, name)?),
+        limits::PROC_FILE,
+        name,
+    )?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+/// Field 22 of `/proc/PID/stat`. Field 2, the command's name, can hold anything, so the count
+/// starts from its end.
+fn start_time(stat: &str) -> Result<u64> {
+    let (_, after_name) = stat.rsplit_once(')').unwrap_or_default();
+    let ticks = after_name.split_whitespace().nth(19).unwrap_or_default();
+    ticks
+        .parse()
+        .ok()
+        .context("cannot tell when a process started")
+}

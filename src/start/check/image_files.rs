@@ -1,0 +1,83 @@
+//! Looking for files in the container, where its own programs will find them.
+
+use std::cell::Cell;
+use std::fs::File;
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use nix::dir::Dir;
+use nix::libc::{S_IFDIR, S_IFREG, mode_t};
+
+use crate::start::container_path::{Found, Rule, Walker};
+use crate::start::limits;
+
+/// It counts every name that it looks at, so that no maze of links holds up a start.
+pub(crate) struct ImageFiles<'a> {
+    walker: Walker<'a>,
+    names_listed: Cell<usize>,
+}
+
+impl<'a> ImageFiles<'a> {
+    pub(crate) fn below(root: BorrowedFd<'a>) -> Self {
+        Self {
+            walker: Walker::new(root, Rule::LinksStayInside),
+            names_listed: Cell::new(0),
+        }
+    }
+
+    pub(crate) fn has_file(&self, path: &Path) -> Result<bool> {
+        Ok(self.find(path, S_IFREG)?.is_some())
+    }
+
+    /// The content of a regular file.
+    pub(crate) fn read(&self, path: &Path, limit: usize) -> Result<Option<Vec<u8>>> {
+        let Some(file) = self.open(path, S_IFREG)? else {
+            return Ok(None);
+        };
+        let what = format!("the container's {}", path.display());
+        limits::read(File::from(file), limit, what).map(Some)
+    }
+
+    /// The names in a directory for which `is_wanted` holds.
+    pub(crate) fn names_in(
+        &self,
+        path: &Path,
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> Result<Vec<String>> {
+        let mut names = Vec::new();
+        let Some(directory) = self.open(path, S_IFDIR)? else {
+            return Ok(names);
+        };
+        for entry in Dir::from_fd(directory)? {
+            self.names_listed.set(self.names_listed.get() + 1);
+            self.ensure_within_limit()?;
+            if let Ok(name) = entry?.file_name().to_str()
+                && is_wanted(name)
+            {
+                names.push(name.to_owned());
+            }
+        }
+        Ok(names)
+    }
+
+    fn open(&self, path: &Path, kind: mode_t) -> Result<Option<OwnedFd>> {
+        Ok(self.find(path, kind)?.and_then(|found| found.open().ok()))
+    }
+
+    fn find(&self, path: &Path, kind: mode_t) -> Result<Option<Found<'a>>> {
+        let found = self.walker.find(path).ok();
+        self.ensure_within_limit()?;
+        Ok(found.filter(|found| found.kind() == kind))
+    }
+
+    fn ensure_within_limit(&self) -> Result<()> {
+        ensure!(
+            self.walker.steps() + self.names_listed.get() <= limits::LIBRARY_SEARCH_STEPS,
+            "the search for the container's libraries passed the limit of {} names; shorten \
+             LD_LIBRARY_PATH",
+            limits::LIBRARY_SEARCH_STEPS
+        );
+        Ok(())
+    }
+}

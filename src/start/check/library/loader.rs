@@ -1,0 +1,130 @@
+//! Looking for libibverbs and its providers where the container's programs will.
+
+use std::os::fd::BorrowedFd;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+
+use super::ld_cache;
+use crate::start::check::image_files::ImageFiles;
+use crate::start::limits;
+use crate::start::request::SearchPath;
+
+const LIBIBVERBS: &str = "libibverbs.so.1";
+/// Beside the library, in Debian's layout as in RHEL's and conda's.
+const PROVIDER_DIRECTORY: &str = "libibverbs";
+/// A provider is called `libmlx5-rdmav34.so`, where the number is its ABI.
+const PROVIDER_MARK: &str = "-rdmav";
+const USUAL_PREFIXES: [&str; 3] = ["/", "/usr", "/usr/local"];
+
+pub(crate) struct Loader<'a> {
+    root: ImageFiles<'a>,
+    cache: Vec<u8>,
+    /// Where the dynamic loader looks for a library by its name, in order.
+    directories: Vec<PathBuf>,
+    /// The directories whose libibverbs a program may load.
+    homes: Vec<PathBuf>,
+}
+
+impl<'a> Loader<'a> {
+    pub(crate) fn of(root: BorrowedFd<'a>, search_path: &SearchPath) -> Result<Self> {
+        let root = ImageFiles::below(root);
+        let cache = root.read(Path::new("/etc/ld.so.cache"), limits::LOADER_CACHE)?;
+        let cache = cache.unwrap_or_default();
+
+        let mut directories = directories_in("LD_LIBRARY_PATH", &search_path.ld_library_path)?;
+        for library in ld_cache::paths_of(&cache, LIBIBVERBS)
+            .iter()
+            .take(limits::SEARCH_PATH)
+        {
+            directories.extend(library.parent().map(Path::to_owned));
+        }
+        directories.extend(usual_directories());
+
+        let mut homes = Vec::new();
+        for directory in &directories {
+            if root.has_file(&directory.join(LIBIBVERBS))? {
+                homes.push(directory.clone());
+                break;
+            }
+        }
+        for directory in conda_directories(search_path)? {
+            if root.has_file(&directory.join(LIBIBVERBS))? {
+                homes.push(directory);
+            }
+        }
+        Ok(Self {
+            root,
+            cache,
+            directories,
+            homes,
+        })
+    }
+
+    /// The path of the libibverbs that programs load.
+    pub(crate) fn libibverbs(&self) -> Option<PathBuf> {
+        Some(self.homes.first()?.join(LIBIBVERBS))
+    }
+
+    /// Whether libibverbs finds the provider called `name`, or with `None` any provider. It looks
+    /// in its own directory for them, and then asks the loader.
+    pub(crate) fn has_provider(&self, name: Option<&str>) -> Result<bool> {
+        let prefix = name.map(|name| format!("lib{name}{PROVIDER_MARK}"));
+        let is_provider = |file_name: &str| {
+            file_name.starts_with(prefix.as_deref().unwrap_or("lib"))
+                && file_name.contains(PROVIDER_MARK)
+                && file_name.ends_with(".so")
+        };
+        let own = self.homes.iter().map(|home| home.join(PROVIDER_DIRECTORY));
+        for directory in own.chain(self.directories.iter().cloned()) {
+            for file_name in self.root.names_in(&directory, is_provider)? {
+                if self.root.has_file(&directory.join(file_name))? {
+                    return Ok(true);
+                }
+            }
+        }
+        for path in ld_cache::paths_of(&self.cache, prefix.as_deref().unwrap_or(PROVIDER_MARK)) {
+            if self.root.has_file(path)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
+
+fn usual_directories() -> Vec<PathBuf> {
+    let multiarch = format!("lib/{}-linux-gnu", std::env::consts::ARCH);
+    let mut directories = Vec::new();
+    for prefix in USUAL_PREFIXES {
+        for name in [&multiarch, "lib64", "lib"] {
+            directories.push(Path::new(prefix).join(name));
+        }
+    }
+    directories
+}
+
+/// conda's programs need no variable: each looks in the `lib` beside its own `bin`.
+fn conda_directories(search_path: &SearchPath) -> Result<Vec<PathBuf>> {
+    let mut prefixes = directories_in("CONDA_PREFIX", &search_path.conda_prefix)?;
+    for bin in directories_in("PATH", &search_path.path)? {
+        prefixes.extend(bin.parent().map(Path::to_owned));
+    }
+    prefixes.retain(|prefix| !USUAL_PREFIXES.map(Path::new).contains(&prefix.as_path()));
+    Ok(prefixes.iter().map(|prefix| prefix.join("lib")).collect())
+}
+
+/// A relative entry depends on a program's working directory, and is passed over.
+fn directories_in(variable: &str, list: &str) -> Result<Vec<PathBuf>> {
+    let entries = list.split([':', ';']);
+    let absolute = entries.filter(|entry| entry.starts_with('/'));
+    let directories: Vec<_> = absolute
+        .take(limits::SEARCH_PATH + 1)
+        .map(PathBuf::from)
+        .collect();
+    ensure!(
+        directories.len() <= limits::SEARCH_PATH,
+        "the container's {variable} has more than the limit of {} directories; shorten it",
+        limits::SEARCH_PATH
+    );
+    Ok(directories)
+}

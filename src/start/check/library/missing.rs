@@ -1,0 +1,48 @@
+//! What the container lacks of libibverbs and its providers.
+
+use std::collections::BTreeMap;
+use std::os::fd::BorrowedFd;
+
+use anyhow::Result;
+
+use super::loader::Loader;
+use super::provider::provider_of;
+use crate::start::check::wording::{DEVICES_SHOWN, with_remedy};
+use crate::start::host::Device;
+use crate::start::phrase::first_few;
+use crate::start::request::SearchPath;
+
+pub(crate) fn missing_libraries(
+    given: &[&Device],
+    root: BorrowedFd,
+    search_path: &SearchPath,
+) -> Result<Option<String>> {
+    const REMEDY: &str = "install rdma-core in the image (Debian: ibverbs-providers; RHEL: \
+                          libibverbs; conda: rdma-core)";
+    let loader = Loader::of(root, search_path)?;
+    let Some(libibverbs) = loader.libibverbs() else {
+        let labels = first_few(given.iter().map(|device| device.label()), DEVICES_SHOWN);
+        let purpose = if given.is_empty() { "" } else { " for " };
+        return Ok(Some(format!(
+            "the container has no libibverbs.so.1{purpose}{labels}; {REMEDY}, or add its \
+             directory to LD_LIBRARY_PATH"
+        )));
+    };
+    let mut by_provider: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for device in given {
+        let devices = by_provider.entry(provider_of(device)).or_default();
+        devices.push(device);
+    }
+    let mut faults = Vec::new();
+    for (provider, devices) in by_provider {
+        if !loader.has_provider(provider)? {
+            faults.push(format!(
+                "the container's {} has no provider lib{}-rdmav*.so for {}",
+                libibverbs.display(),
+                provider.unwrap_or("*"),
+                first_few(devices.iter().map(|device| device.label()), DEVICES_SHOWN)
+            ));
+        }
+    }
+    Ok(with_remedy(&faults, REMEDY))
+}

@@ -1,0 +1,17 @@
+//! What `choose` and `verify` come to.
+
+use std::collections::BTreeMap;
+
+use super::problem::Problem;
+use super::row::Row;
+use crate::start::host::PciAddress;
+use crate::start::selection::Tie;
+
+/// Which devices a container is to have. Whether they will work in it is not judged yet.
+pub(crate) struct Allotment<'a> {
+    /// One for each device, in index order.
+    pub rows: Vec<Row<'a>>,
+    pub problems: Vec<Problem>,
+    /// For the index of a device that `near=` has chosen, what it is nearest to.
+    pub near: BTreeMap<usize, BTreeMap<PciAddress, Tie>>,
+}

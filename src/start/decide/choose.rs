@@ -1,0 +1,253 @@
+//! From a request and the policy to what becomes of each device.
+
+use anyhow::{Context, Result};
+
+use super::access::Access;
+use super::allocation::Allocation;
+use super::allotment::Allotment;
+use super::problem::{Problem, ProblemKind};
+use super::row::{Outcome, Row};
+use super::shortfall::Tally;
+use crate::start::host::{Device, Host, Status};
+use crate::start::phrase::{joined, quote};
+use crate::start::policy::Policy;
+use crate::start::request::{ContainersGpus, Request};
+use crate::start::selection::{
+    Author, Evaluator, Hit, Match, Members, Part, Term, Viewpoint, check_exists, doubts_about,
+};
+
+/// They share one line of a log.
+const MOST_WARNINGS: usize = 8;
+
+/// Whether the result depends on the order of the devices.
+pub(crate) fn uses_indices(request: &Request, policy: &Policy) -> bool {
+    [&request.selection, &policy.allow].iter().any(|selection| {
+        let parts = policy.groups.parts_behind(selection);
+        parts.iter().any(|part| matches!(part, Part::Indices(_)))
+    })
+}
+
+/// An error here means that the request makes no sense on this host. A request that is understood
+/// and refused gives an `Allotment` that says so.
+pub(crate) fn choose<'a>(
+    host: &'a Host,
+    request: &'a Request,
+    policy: &Policy,
+    access: &Access,
+) -> Result<Allotment<'a>> {
+    let allowed = policy.allowed(host)?;
+    let is_within_reach = |device: &Device| {
+        is_candidate(device, &allowed) && request.scope.includes(device) && access.can_get(device)
+    };
+    let allocation = Allocation::of(request, access);
+    let is_allocated = |device: &Device| allocation.has(device);
+    let (gpus, gpu_warning) = if policy.groups.depends_on_gpus(&request.selection) {
+        let gpus = ContainersGpus::find(host, &request.gpu_signs, &request.gpu_variables)?;
+        (Some(gpus.functions), gpus.warning)
+    } else {
+        (None, None)
+    };
+    let viewpoint = Viewpoint::of_a_container(&is_within_reach, &is_allocated, gpus.as_deref());
+    let mut evaluator = Evaluator::new(host, &policy.groups, viewpoint);
+
+    let choices = evaluate(host, request, &mut evaluator).context(request.origin)?;
+    let near = evaluator.take_near_trail();
+    let mut warnings = Vec::from_iter(gpu_warning);
+    warnings.extend(near.warnings);
+    let author = request.origin.author();
+    warnings.extend(doubts_about(&mut evaluator, &request.selection, author)?);
+
+    let limits = Limits {
+        allowed: &allowed,
+        allow_needs_sight: evaluator.needs_sight(&policy.allow),
+        policy,
+        access,
+    };
+    let (rows, refusal) = limits.rows(choices, request);
+    let tally = Tally {
+        host,
+        rows: &rows,
+        request: Some(request),
+        origin: request.origin,
+        needs: &request.needs,
+        on_unavailable: policy.on_unavailable,
+        access,
+        lacks_gpus: gpus.as_ref().is_some_and(Vec::is_empty),
+    };
+    let mut problems = Vec::from_iter(refusal);
+    problems.extend(tally.problems());
+    problems.extend(as_one_doubt(&warnings, request));
+    problems.extend(shifted_indices(host, request, policy));
+    Ok(Allotment {
+        rows,
+        problems,
+        near: near.targets,
+    })
+}
+
+fn as_one_doubt(warnings: &[String], request: &Request) -> Option<Problem> {
+    if warnings.is_empty() {
+        return None;
+    }
+    let shown = joined(warnings.iter().take(MOST_WARNINGS), "; ");
+    Some(ProblemKind::Doubt.saying(format!("{}: {shown}", request.origin)))
+}
+
+/// Whether `near=` is to consider a device. It reports one that is held or broken, unless `allow`
+/// surely leaves that out. Another job's is no concern of this one.
+pub(crate) fn is_candidate(device: &Device, allowed: &Members) -> bool {
+    match allowed.has(device) {
+        Match::Yes => device.status() != Status::Denied,
+        Match::Unknown => !matches!(device.status(), Status::Denied | Status::Usable),
+        Match::No => false,
+    }
+}
+
+fn shifted_indices(host: &Host, request: &Request, policy: &Policy) -> Option<Problem> {
+    if !uses_indices(request, policy) {
+        return None;
+    }
+    let address = host.function_in_transit()?;
+    Some(ProblemKind::Doubt.saying(format!(
+        "indices may have shifted, because {address} has no verbs node for now, as while it \
+         changes namespace; select by name, address or property"
+    )))
+}
+
+/// What the request alone says of one device.
+struct Choice<'a> {
+    device: &'a Device,
+    selected: Match,
+    /// The term that chose the device, or that excluded it again.
+    term: Option<&'a Term>,
+}
+
+impl<'a> Choice<'a> {
+    /// Reports show the first term that matches, unless a later one says more.
+    fn include(&mut self, term: &'a Term, matched: Match) {
+        let is_first_name = term.is_name() && !self.term.is_some_and(Term::is_name);
+        let settles_a_doubt =
+            self.selected == Match::Unknown && matched == Match::Yes && self.device.is_usable();
+        if self.term.is_none() || is_first_name || settles_a_doubt {
+            self.term = Some(term);
+        }
+        self.selected = self.selected.or(matched);
+    }
+
+    fn exclude(&mut self, term: &'a Term, matched: Match) {
+        if self.selected != Match::No && matched == Match::Yes {
+            self.term = Some(term);
+        }
+        self.selected = self.selected.and(matched.negated());
+    }
+}
+
+/// One choice for each device, in index order.
+fn evaluate<'a>(
+    host: &'a Host,
+    request: &'a Request,
+    evaluator: &mut Evaluator<'a, '_>,
+) -> Result<Vec<Choice<'a>>> {
+    let mut choices = Vec::with_capacity(host.devices().len());
+    for device in host.devices() {
+        choices.push(Choice {
+            device,
+            selected: Match::No,
+            term: None,
+        });
+    }
+    let author = request.origin.author();
+    // One policy serves a fleet, so a name in it may be missing on this host.
+    if author == Author::Container {
+        check_exists(evaluator, &request.selection, request.scope)?;
+    }
+    for term in &request.selection.include {
+        for Hit { device, matched } in evaluator.hits(term, author)? {
+            if let Some(choice) = choices.get_mut(device.index)
+                && request.scope.includes(device)
+            {
+                choice.include(term, matched);
+            }
+        }
+    }
+    for term in &request.selection.exclude {
+        for Hit { device, matched } in evaluator.hits(term, author)? {
+            if let Some(choice) = choices.get_mut(device.index) {
+                choice.exclude(term, matched);
+            }
+        }
+    }
+    Ok(choices)
+}
+
+/// What can keep a selected device from the container.
+struct Limits<'a> {
+    allowed: &'a Members,
+    allow_needs_sight: bool,
+    policy: &'a Policy,
+    access: &'a Access<'a>,
+}
+
+impl Limits<'_> {
+    /// With the refusal of the first device that is named and not allowed.
+    fn rows<'a>(
+        &self,
+        choices: Vec<Choice<'a>>,
+        request: &Request,
+    ) -> (Vec<Row<'a>>, Option<Problem>) {
+        let mut rows = Vec::with_capacity(choices.len());
+        let mut refusal = None;
+        for choice in choices {
+            let mut row = Row {
+                device: choice.device,
+                outcome: self.outcome(&choice, request),
+                term: choice.term,
+            };
+            if row.outcome == Outcome::NotAllowed && row.is_named() && refusal.is_none() {
+                refusal = Some(ProblemKind::NotAllowed.saying(not_allowed(&row, request)));
+            }
+            if row.outcome != Outcome::LeftAlone
+                && row.outcome != Outcome::Given
+                && self.access.keeps_device(row.device)
+            {
+                row = Row::new(row.device, Outcome::Kept);
+            }
+            rows.push(row);
+        }
+        (rows, refusal)
+    }
+
+    fn outcome(&self, choice: &Choice, request: &Request) -> Outcome {
+        let device = choice.device;
+        if !request.scope.includes(device) {
+            return Outcome::out_of_scope(device, self.allowed.has(device), self.policy);
+        }
+        let Some(term) = choice.term else {
+            return Outcome::NotSelected;
+        };
+        if choice.selected == Match::No {
+            return Outcome::Excluded;
+        }
+        // A held device shows no GUID or interface, so `allow` cannot judge it by those. Skip it
+        // rather than refuse, or a pod that takes a VF would break every job that names it.
+        let cannot_be_judged = self.allow_needs_sight && term.is_name() && device.is_out_of_sight();
+        let allowed = self.allowed.has(device);
+        if allowed == Match::No && !cannot_be_judged {
+            return Outcome::NotAllowed;
+        }
+        if !self.access.can_get(device) {
+            return Outcome::NotPassed;
+        }
+        Outcome::given_or_skipped(device, choice.selected.and(allowed))
+    }
+}
+
+fn not_allowed(row: &Row, request: &Request) -> String {
+    format!(
+        "{}: {} names {}, which the policy's \"allow\" leaves out; choose another device or ask \
+         the administrator",
+        request.origin,
+        quote(row.term_text().unwrap_or_default()),
+        row.device.label()
+    )
+}

@@ -1,0 +1,18 @@
+//! Which devices a container is to have, worked out before anything is touched. `choose` does that
+//! for a request, and `verify` for a config that passes the nodes already.
+
+mod access;
+mod allocation;
+mod allotment;
+pub(crate) mod choose;
+mod problem;
+mod row;
+pub(crate) mod shortfall;
+pub(crate) mod verify;
+
+pub(crate) use access::{Access, FoundNodes};
+pub(crate) use choose::{choose, is_candidate, uses_indices};
+pub(crate) use problem::{Problem, ProblemKind};
+pub(crate) use row::{Outcome, Row};
+pub(crate) use shortfall::skipped_among;
+pub(crate) use verify::{EarlierChoice, verify};

@@ -1,0 +1,34 @@
+//! A host's RDMA devices, from its sysfs or from a snapshot.
+//!
+//! A scan finds the devices and their order. Everything else is read when it is first asked for.
+
+pub(crate) mod device;
+mod directory;
+mod fact;
+mod file_name;
+mod gpu;
+mod gpu_search;
+mod inventory;
+mod net;
+pub(crate) mod pci;
+mod pci_address;
+pub(crate) mod scan;
+pub(crate) mod selinux;
+mod source;
+mod topology_file;
+mod without_verbs;
+
+pub(crate) use device::{
+    Class, ClassDirectory, Device, DeviceNumber, Fault, Guid, Identity, Listing, NODE_DIR, Node,
+    NodeFile, Port, RDMA_CM, Status, UdevLink,
+};
+pub(crate) use fact::Fact;
+pub(crate) use file_name::{is_file_name, natural_order, number_after};
+pub(crate) use gpu::{Gpu, Gpus, Information, Maker, NVIDIA_DIRECTORY, RenderNode};
+pub(crate) use inventory::Host;
+pub(crate) use net::{Gid, Holder, Link, Network, Reach};
+pub(crate) use pci::{Family, Function, Kind, MELLANOX};
+pub(crate) use pci_address::PciAddress;
+pub(crate) use source::Source;
+pub(crate) use topology_file::{Pairs, Partner, TOPOLOGY_FILE, TOPOLOGY_VERSION};
+pub(crate) use without_verbs::WithoutVerbs;

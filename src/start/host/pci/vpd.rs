@@ -1,0 +1,60 @@
+//! A PCI function's vital product data. Its keyword `V3` is the same for all functions of one
+//! ConnectX chip, which is what ties a Data Direct function to its NIC.
+
+const READ_ONLY_FIELDS: u8 = 0x90;
+const END: u8 = 0x78;
+/// A tag with this bit has a length of two bytes after it.
+const IS_LARGE: u8 = 0x80;
+
+pub(crate) fn v3_in(mut vpd: &[u8]) -> Option<String> {
+    while let [tag, low, high, rest @ ..] = vpd
+        && tag & IS_LARGE != 0
+    {
+        let (content, after) = rest.split_at_checked(u16::from_le_bytes([*low, *high]).into())?;
+        if *tag == READ_ONLY_FIELDS {
+            return v3_among(content);
+        }
+        vpd = after;
+    }
+    None
+}
+
+fn v3_among(mut fields: &[u8]) -> Option<String> {
+    while let [first, second, length, rest @ ..] = fields {
+        let (value, after) = rest.split_at_checked((*length).into())?;
+        if [*first, *second] == *b"V3" {
+            let text = String::from_utf8_lossy(value).replace(|c: char| !c.is_ascii_graphic(), "");
+            return (!text.is_empty()).then_some(text);
+        }
+        fields = after;
+    }
+    None
+}
+
+/// The least data from which `v3_in` reads `value`, for a replay.
+pub(crate) fn with_v3(value: &str) -> Vec<u8> {
+    let length = value.len() as u8;
+    let start = [
+        READ_ONLY_FIELDS,
+        length.saturating_add(3),
+        0,
+        b'V',
+        b'3',
+        length,
+    ];
+    [&start, value.as_bytes(), &[END]].concat()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn v3_is_found_by_the_structure_and_not_by_its_letters() {
+        let vpd = b"\x82\x06\x00V3\x02no \x90\x0f\x00PN\x04V3\x01xV3\x05abc  \x78";
+        assert_eq!(v3_in(vpd).as_deref(), Some("abc"));
+        for length in 0..vpd.len() - 1 {
+            assert_eq!(v3_in(&vpd[..length]), None);
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! The topology file: which devices belong to which GPU, where the PCI tree does not tell.
+//! `docs/gpus.md` describes the format.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde::{Deserialize, Deserializer};
+
+use super::file_name::is_file_name;
+use super::pci_address::PciAddress;
+use crate::start::limits;
+use crate::start::phrase::quote;
+use crate::start::toml_file::{TomlFile, read_value};
+
+pub(crate) const TOPOLOGY_FILE: &str = "/etc/rdma-hook/topology.toml";
+/// Every version up to this one must stay readable.
+pub(crate) const TOPOLOGY_VERSION: u32 = 1;
+
+/// The devices of each GPU that the file names.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Pairs(pub BTreeMap<PciAddress, Vec<Partner>>);
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Partner {
+    /// It stands for the VFs and scalable functions that are carved from it too.
+    Address(PciAddress),
+    Name(String),
+}
+
+impl Partner {
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        match PciAddress::parse(text) {
+            Some(address) => Some(Self::Address(address)),
+            None => (is_file_name(text) && !text.contains([':', ',', ' ']))
+                .then(|| Self::Name(text.to_owned())),
+        }
+    }
+}
+
+impl fmt::Display for Partner {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Address(address) => address.fmt(f),
+            Self::Name(name) => name.fmt(f),
+        }
+    }
+}
+
+impl Pairs {
+    /// Those of this machine's file, which need not exist.
+    pub(crate) fn installed() -> Result<Self> {
+        let path = Path::new(TOPOLOGY_FILE);
+        let Some(bytes) = limits::read_optional_file(path, limits::TOPOLOGY_FILE)? else {
+            return Ok(Self::default());
+        };
+        Self::parse(limits::text(&bytes, path)?, path).map_err(|error| {
+            anyhow!("{error:#}; correct it, or write it anew with `rdma-hook topology --output`")
+        })
+    }
+
+    pub(crate) fn of(&self, gpu: PciAddress) -> &[Partner] {
+        self.0.get(&gpu).map_or(&[], Vec::as_slice)
+    }
+
+    fn parse(text: &str, path: &Path) -> Result<Self> {
+        let file = TomlFile::parse(text, path)?;
+        // A newer version may have keys that this one does not know.
+        check_version(&file).with_context(|| path.display().to_string())?;
+        let Contents { gpus, .. } = file.deserialize()?;
+
+        let mut pairs = Self::default();
+        for (entry, Partners(partners)) in file.entries_in("gpus").zip(gpus.into_values()) {
+            let address = entry.key.trim().parse();
+            let added = address.and_then(|address| pairs.insert(address, partners));
+            added.with_context(|| file.place(&entry))?;
+        }
+        Ok(pairs)
+    }
+
+    pub(crate) fn insert(&mut self, address: PciAddress, partners: Vec<Partner>) -> Result<()> {
+        ensure!(
+            !partners.is_empty(),
+            "name a device for the GPU, or take its line out"
+        );
+        ensure!(
+            partners.len() <= limits::PARTNERS && self.0.len() < limits::GPUS,
+            "the file passes the limit of {} GPUs with {} devices each",
+            limits::GPUS,
+            limits::PARTNERS
+        );
+        ensure!(
+            self.0.insert(address, partners).is_none(),
+            "the GPU {address} appears twice"
+        );
+        Ok(())
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Contents {
+    #[serde(rename = "version")]
+    _version: u32,
+    #[serde(default)]
+    gpus: BTreeMap<String, Partners>,
+}
+
+#[derive(Deserialize)]
+struct Partners(#[serde(deserialize_with = "partners")] Vec<Partner>);
+
+fn partners<'de, D: Deserializer<'de>>(value: D) -> Result<Vec<Partner>, D::Error> {
+    const FORM: &str = "write a GPU's devices as a list, such as [\"0000:18:00.0\"]";
+    read_value(value, |value| {
+        let mut partners = Vec::new();
+        for item in value.as_array().context(FORM)? {
+            let text = item.as_str().context(FORM)?;
+            let neither = || format!("{} is neither a PCI address nor an RDMA name", quote(text));
+            partners.push(Partner::parse(text.trim()).with_context(neither)?);
+        }
+        Ok(partners)
+    })
+}
+
+fn check_version(file: &TomlFile) -> Result<()> {
+    let number = file
+        .entry("version")
+        .and_then(|entry| entry.value.as_integer());
+    match number.and_then(|it| u32::from_str_radix(it.as_str(), it.radix()).ok()) {
+        Some(1..=TOPOLOGY_VERSION) => Ok(()),
+        Some(0) | None => bail!("it must start with version = {TOPOLOGY_VERSION}"),
+        Some(version) => bail!(
+            "it has format version {version}, newer than this rdma-hook reads \
+             ({TOPOLOGY_VERSION}); upgrade rdma-hook"
+        ),
+    }
+}

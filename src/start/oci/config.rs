@@ -1,0 +1,363 @@
+//! The parts of an OCI config that concern the hook. The rest is not parsed, so nothing in it can
+//! fail a start.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use serde::Deserialize;
+
+use super::annotations::Annotations;
+use super::json::{or_default, parse_object};
+use super::process::Process;
+use crate::start::host::{DeviceNumber, NODE_DIR, Network, is_file_name, number_after};
+use crate::start::request::{Container, DeviceRule, GpuNodes, GpuSigns, Limit, Passed, Platform};
+use crate::start::view::NewNode;
+
+/// Lists the nodes and rules that were added. It is kept as the `env` of the `finish` hook, which
+/// needs one anyway: without it, a hook inherits its environment.
+pub(crate) const ADDED: &str = "RDMA_HOOK_ADDED=";
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Config {
+    root: Option<Root>,
+    hostname: Option<String>,
+    #[serde(deserialize_with = "or_default")]
+    process: Process,
+    #[serde(deserialize_with = "or_default")]
+    mounts: Vec<Mount>,
+    #[serde(deserialize_with = "or_default")]
+    annotations: Annotations,
+    #[serde(deserialize_with = "or_default")]
+    hooks: Hooks,
+    #[serde(deserialize_with = "or_default")]
+    linux: Linux,
+}
+
+#[derive(Deserialize)]
+struct Root {
+    path: PathBuf,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Mount {
+    destination: PathBuf,
+    source: Option<PathBuf>,
+    r#type: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Hooks {
+    #[serde(deserialize_with = "or_default")]
+    create_runtime: Vec<Hook>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Hook {
+    path: String,
+    #[serde(deserialize_with = "or_default")]
+    args: Vec<String>,
+    #[serde(deserialize_with = "or_default")]
+    env: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Linux {
+    #[serde(deserialize_with = "or_default")]
+    namespaces: Vec<Namespace>,
+    #[serde(deserialize_with = "or_default")]
+    devices: Vec<Device>,
+    #[serde(deserialize_with = "or_default")]
+    resources: Resources,
+    cgroups_path: Option<String>,
+    mount_label: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Namespace {
+    r#type: String,
+    path: Option<PathBuf>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Resources {
+    #[serde(deserialize_with = "or_default")]
+    devices: Vec<Device>,
+}
+
+/// A node or a cgroup rule. oci-spec's types refuse values that runtimes take, such as an empty
+/// `type`.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Device {
+    path: PathBuf,
+    r#type: Option<String>,
+    major: Option<i64>,
+    minor: Option<i64>,
+    file_mode: Option<u32>,
+    allow: bool,
+    access: Option<String>,
+}
+
+impl Config {
+    pub(crate) fn parse(config: &[u8]) -> Result<Self> {
+        parse_object(config)
+    }
+
+    pub(crate) fn rootfs(&self, bundle: &Path) -> Result<PathBuf> {
+        match &self.root {
+            Some(root) if !root.path.as_os_str().is_empty() => Ok(bundle.join(&root.path)),
+            _ => bail!("the config has no root.path"),
+        }
+    }
+
+    pub(crate) fn cgroups_path(&self) -> Option<&str> {
+        self.linux
+            .cgroups_path
+            .as_deref()
+            .filter(|path| !path.is_empty())
+    }
+
+    /// The SELinux label of the files that are made for the container.
+    pub(crate) fn mount_label(&self) -> Option<&str> {
+        self.linux
+            .mount_label
+            .as_deref()
+            .filter(|it| !it.is_empty())
+    }
+
+    /// `None` if the process is to inherit the runtime's.
+    pub(crate) fn memlock_limit(&self) -> Option<Limit> {
+        self.process.memlock_limit()
+    }
+
+    /// Those of `proc`, `dev` and `sys` that the runtime is told to mount.
+    pub(crate) fn system_mounts(&self) -> Vec<&'static str> {
+        let mut names = vec!["proc", "dev", "sys"];
+        names.retain(|name| self.mount_on(&format!("/{name}")).is_some());
+        names
+    }
+
+    /// The container's network namespace, unless that is the runtime's.
+    pub(crate) fn network(&self) -> Option<Network> {
+        match &self.namespace("network")?.path {
+            Some(path) if !path.as_os_str().is_empty() => Some(Network::Existing(path.clone())),
+            _ => Some(Network::New),
+        }
+    }
+
+    /// Whether its `/sys` is a new sysfs, which shows its own network, and not the host's bound in.
+    pub(crate) fn has_own_sysfs(&self) -> bool {
+        self.mount_on("/sys")
+            .is_some_and(|mount| mount.r#type.as_deref() == Some("sysfs"))
+    }
+
+    pub(crate) fn container(&self, runtime_is_root: bool) -> Container {
+        let is_in_hosts_user_namespace = runtime_is_root && self.namespace("user").is_none();
+        Container {
+            platform: if self.annotations.is_kubernetes() {
+                Platform::Kubernetes
+            } else {
+                Platform::Oci
+            },
+            is_privileged: is_in_hosts_user_namespace && self.process.has_sys_admin(),
+            is_sandbox: self.annotations.is_sandbox(),
+            uses_cdi: self.hooks.create_runtime.iter().any(Hook::is_from_cdi_spec),
+            memlock: self.process.memlock(is_in_hosts_user_namespace),
+            passed: self.passed(),
+            gpus: GpuSigns::Config(self.gpu_nodes()),
+        }
+    }
+
+    /// Kubernetes's names for the container, each with its label.
+    pub(crate) fn pod(&self) -> Vec<(&'static str, String)> {
+        self.annotations.pod()
+    }
+
+    /// podman tells precreate no id, but keeps the container's files in `ID/userdata`.
+    pub(crate) fn likely_id(&self) -> Option<String> {
+        let mount = self.mount_on("/run/.containerenv");
+        let directory = mount.and_then(|mount| mount.source.as_deref()?.ancestors().nth(2));
+        let path = directory.or(self.cgroups_path().map(Path::new));
+        match path.and_then(Path::file_name) {
+            Some(name) => Some(name.to_string_lossy().into_owned()),
+            None => self.hostname.clone(),
+        }
+    }
+
+    pub(crate) fn passed(&self) -> Passed {
+        let directory_mount = self.mount_on(NODE_DIR).or(self.mount_on("/dev"));
+        let mut passed = Passed {
+            whole_directory: directory_mount.is_some_and(Mount::is_from_host),
+            rules: self
+                .linux
+                .resources
+                .devices
+                .iter()
+                .filter_map(Device::as_rule)
+                .collect(),
+            ..Passed::default()
+        };
+        let own_nodes = self.nodes_that_may_be_ours();
+        for device in &self.linux.devices {
+            if let (Some(name), Some(number)) = (node_name(&device.path), device.character_number())
+            {
+                let is_ours = own_nodes.contains(name.as_str())
+                    && device.file_mode.map(|mode| mode & 0o777) == Some(NewNode::MODE);
+                if !is_ours {
+                    passed.made_to_order.insert(name.clone());
+                }
+                passed.named.insert(name, Some(number));
+            }
+        }
+        for mount in self.mounts.iter().filter(|mount| mount.is_from_host()) {
+            if let Some(name) = node_name(&mount.destination) {
+                passed.named.insert(name, None);
+            }
+        }
+        passed
+    }
+
+    /// Whether it gives the container a node directly in `/dev` whose name starts with `prefix`.
+    pub(crate) fn passes_node_like(&self, prefix: &str) -> bool {
+        let start = format!("/dev/{prefix}");
+        let devices = self.linux.devices.iter().map(|device| &device.path);
+        let mut paths = devices.chain(self.mounts.iter().map(|mount| &mount.destination));
+        self.mount_on("/dev").is_some_and(Mount::is_from_host)
+            || paths.any(|path| path.to_string_lossy().starts_with(&start))
+    }
+
+    fn gpu_nodes(&self) -> GpuNodes {
+        let mut nodes = GpuNodes {
+            every_render_node: self.mount_on("/dev/dri").is_some_and(Mount::is_from_host),
+            ..GpuNodes::default()
+        };
+        for number in self
+            .linux
+            .devices
+            .iter()
+            .filter_map(Device::character_number)
+        {
+            match (number.major, number.minor) {
+                // The last two are nvidia-modeset and nvidiactl.
+                (195, minor @ ..254) => nodes.nvidia_minors.insert(minor),
+                (226, minor) => nodes.render_minors.insert(minor),
+                _ => continue,
+            };
+        }
+        // A rootless engine mounts the nodes instead.
+        for source in self
+            .mounts
+            .iter()
+            .filter_map(|it| it.source.as_ref()?.to_str())
+        {
+            nodes
+                .nvidia_minors
+                .extend(number_after("/dev/nvidia", source));
+            nodes
+                .render_minors
+                .extend(number_after("/dev/dri/renderD", source));
+        }
+        nodes
+    }
+
+    /// Those that precreate has added, and those that our CDI spec offers.
+    fn nodes_that_may_be_ours(&self) -> HashSet<&str> {
+        let mut names = HashSet::new();
+        for hook in &self.hooks.create_runtime {
+            if let Some(added) = hook.env.first().and_then(|it| it.strip_prefix(ADDED)) {
+                names.extend(added.split(','));
+            } else if hook.is_from_cdi_spec() {
+                names.extend(hook.args.iter().filter_map(|pin| pin.split('=').next()));
+            }
+        }
+        names
+    }
+
+    /// Whether a call of this program that serves requests is listed after a call of `finish`.
+    pub(crate) fn runs_prestart_after_finish(&self) -> bool {
+        let ours = self
+            .hooks
+            .create_runtime
+            .iter()
+            .filter(|hook| hook.is_ours());
+        ours.skip_while(|hook| !hook.is_finish())
+            .any(|hook| !hook.is_finish())
+    }
+
+    fn namespace(&self, kind: &str) -> Option<&Namespace> {
+        self.linux
+            .namespaces
+            .iter()
+            .find(|namespace| namespace.r#type == kind)
+    }
+
+    fn mount_on(&self, destination: &str) -> Option<&Mount> {
+        self.mounts
+            .iter()
+            .rfind(|mount| mount.destination == Path::new(destination))
+    }
+}
+
+/// `uverbs3`, for `/dev/infiniband/uverbs3`.
+pub(crate) fn node_name(path: &Path) -> Option<String> {
+    let name = path.strip_prefix(NODE_DIR).ok()?.to_str()?;
+    is_file_name(name).then(|| name.to_owned())
+}
+
+impl Mount {
+    fn is_from_host(&self) -> bool {
+        self.source.as_ref() == Some(&self.destination)
+    }
+}
+
+impl Hook {
+    fn is_ours(&self) -> bool {
+        let mut names = std::iter::once(&self.path).chain(self.args.first());
+        names.any(|name| name.ends_with("rdma-hook"))
+    }
+
+    fn is_finish(&self) -> bool {
+        self.has_argument("finish")
+    }
+
+    fn is_from_cdi_spec(&self) -> bool {
+        self.is_ours() && self.is_finish() && !self.has_argument("--only")
+    }
+
+    fn has_argument(&self, word: &str) -> bool {
+        self.args.iter().any(|arg| arg == word)
+    }
+}
+
+impl Device {
+    fn character_number(&self) -> Option<DeviceNumber> {
+        if !matches!(self.r#type.as_deref(), Some("c" | "u")) {
+            return None;
+        }
+        Some(DeviceNumber {
+            major: self.major.unwrap_or(0).try_into().ok()?,
+            minor: self.minor.unwrap_or(0).try_into().ok()?,
+        })
+    }
+
+    /// `None` for a rule that covers no character device.
+    fn as_rule(&self) -> Option<DeviceRule> {
+        if !matches!(self.r#type.as_deref(), None | Some("" | "a" | "c")) {
+            return None;
+        }
+        Some(DeviceRule {
+            allow: self.allow,
+            // Docker writes -1 for any number.
+            major: self.major.filter(|&major| major >= 0),
+            minor: self.minor.filter(|&minor| minor >= 0),
+            access: self.access.as_deref().unwrap_or("rwm").to_owned(),
+        })
+    }
+}

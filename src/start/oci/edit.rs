@@ -1,0 +1,183 @@
+//! Writing edits into an OCI config, and taking them out again. The config is handled as plain
+//! JSON, so every field that we do not know stays.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use oci_spec::runtime::{
+    HookBuilder, LinuxDeviceBuilder, LinuxDeviceCgroupBuilder, LinuxDeviceType,
+};
+use serde_json::{Value, json, to_value};
+
+use super::config::{ADDED, node_name};
+use super::json;
+use super::process::RLIMIT_MEMLOCK;
+use crate::start::host::DeviceNumber;
+use crate::start::request::{GID_INDEX, GIVEN_DEVICES, Limit};
+use crate::start::view::{Edits, FinishCall, NewNode};
+
+const DEVICES: &str = "/linux/devices";
+const RULES: &str = "/linux/resources/devices";
+const ENVIRONMENT: &str = "/process/env";
+const RLIMITS: &str = "/process/rlimits";
+const HOOKS: &str = "/hooks/createRuntime";
+/// Among the things added, this starts the limit that was replaced: `SOFT/HARD`, or nothing.
+const MEMLOCK_WAS: &str = "memlock=";
+
+pub(crate) fn apply_edits(original: &[u8], edits: &Edits) -> Result<Vec<u8>> {
+    let mut config: Value = json::parse_object(original)?;
+    let mut added = Vec::new();
+    for node in &edits.nodes {
+        list_at(&mut config, DEVICES)?.push(device_entry(node)?);
+        added.push(node.name.clone());
+    }
+    for &number in &edits.rules {
+        list_at(&mut config, RULES)?.push(rule_entry(number)?);
+        added.push(number.to_string());
+    }
+    for (name, value) in &edits.variables {
+        let environment = list_at(&mut config, ENVIRONMENT)?;
+        environment.retain(|entry| !sets_variable(entry, name));
+        environment.push(format!("{name}={value}").into());
+    }
+    if let Some(limit) = edits.memlock {
+        let was = replace_memlock(&mut config, Some(limit))?;
+        added.push(format!("{MEMLOCK_WAS}{}", was.unwrap_or_default()));
+    }
+    if let Some(finish) = &edits.finish {
+        list_at(&mut config, HOOKS)?.push(hook_entry(finish, &added)?);
+    }
+    Ok(json::write(&config))
+}
+
+/// The config without what `apply_edits` added, or `None` if it has no such edits.
+pub(crate) fn undo_edits(config: &[u8]) -> Option<Vec<u8>> {
+    if !String::from_utf8_lossy(config).contains(ADDED) {
+        return None;
+    }
+    let mut config: Value = json::parse_object(config).ok()?;
+    let hooks = list_at(&mut config, HOOKS).ok()?;
+    let finish = hooks.remove(hooks.iter().position(|hook| added_by(hook).is_some())?);
+    let added: HashSet<_> = added_by(&finish)?.split(',').map(str::to_owned).collect();
+
+    remove_from(&mut config, DEVICES, |device| {
+        name_of_device(device).is_some_and(|name| added.contains(&name))
+    });
+    remove_from(&mut config, RULES, |rule| {
+        number_of_rule(rule).is_some_and(|number| added.contains(&number))
+    });
+    remove_from(&mut config, ENVIRONMENT, |entry| {
+        sets_variable(entry, GIVEN_DEVICES) || sets_variable(entry, GID_INDEX)
+    });
+    if let Some(was) = added.iter().find_map(|it| it.strip_prefix(MEMLOCK_WAS)) {
+        replace_memlock(&mut config, parse_limit(was)).ok()?;
+    }
+    Some(json::write(&config))
+}
+
+/// Returns the limit that was there, as `SOFT/HARD`.
+fn replace_memlock(config: &mut Value, new: Option<Limit>) -> Result<Option<String>> {
+    let rlimits = list_at(config, RLIMITS)?;
+    let is_memlock = |entry: &Value| entry.get("type").is_some_and(|it| it == RLIMIT_MEMLOCK);
+    let was = rlimits
+        .iter()
+        .rfind(|entry| is_memlock(entry))
+        .map(|entry| {
+            let [soft, hard] = ["soft", "hard"].map(|key| entry.get(key).and_then(Value::as_u64));
+            format!("{}/{}", soft.unwrap_or(0), hard.unwrap_or(0))
+        });
+    rlimits.retain(|entry| !is_memlock(entry));
+    if let Some(Limit { soft, hard }) = new {
+        rlimits.push(json!({ "type": RLIMIT_MEMLOCK, "soft": soft, "hard": hard }));
+    }
+    Ok(was)
+}
+
+fn parse_limit(text: &str) -> Option<Limit> {
+    let (soft, hard) = text.split_once('/')?;
+    Some(Limit {
+        soft: soft.parse().ok()?,
+        hard: hard.parse().ok()?,
+    })
+}
+
+fn device_entry(node: &NewNode) -> Result<Value> {
+    let device = LinuxDeviceBuilder::default()
+        .path(node.path())
+        .typ(LinuxDeviceType::C)
+        .major(node.number.major)
+        .minor(node.number.minor)
+        .file_mode(NewNode::MODE)
+        .build()?;
+    Ok(to_value(device)?)
+}
+
+fn rule_entry(number: DeviceNumber) -> Result<Value> {
+    let rule = LinuxDeviceCgroupBuilder::default()
+        .allow(true)
+        .typ(LinuxDeviceType::C)
+        .major(number.major)
+        .minor(number.minor)
+        .access("rw")
+        .build()?;
+    Ok(to_value(rule)?)
+}
+
+fn hook_entry(finish: &FinishCall, added: &[String]) -> Result<Value> {
+    let hook = HookBuilder::default()
+        .path(&finish.program)
+        .args(finish.args.clone())
+        .env([format!("{ADDED}{}", added.join(","))])
+        .build()?;
+    Ok(to_value(hook)?)
+}
+
+fn added_by(hook: &Value) -> Option<&str> {
+    hook.pointer("/env/0")?.as_str()?.strip_prefix(ADDED)
+}
+
+fn name_of_device(device: &Value) -> Option<String> {
+    node_name(Path::new(device.get("path")?.as_str()?))
+}
+
+/// `231:192`, if the rule is of the kind that `rule_entry` makes.
+fn number_of_rule(rule: &Value) -> Option<String> {
+    let is_our_kind =
+        rule.get("allow")? == true && rule.get("type")? == "c" && rule.get("access")? == "rw";
+    is_our_kind.then_some(format!("{}:{}", rule.get("major")?, rule.get("minor")?))
+}
+
+fn sets_variable(entry: &Value, name: &str) -> bool {
+    let assignment = entry.as_str().and_then(|entry| entry.split_once('='));
+    assignment.is_some_and(|(assigned, _)| assigned == name)
+}
+
+fn remove_from(config: &mut Value, pointer: &str, is_ours: impl Fn(&Value) -> bool) {
+    if let Some(Value::Array(list)) = config.pointer_mut(pointer) {
+        list.retain(|entry| !is_ours(entry));
+    }
+}
+
+/// The list at a JSON pointer, made if it is missing or `null`.
+fn list_at<'a>(config: &'a mut Value, pointer: &str) -> Result<&'a mut Vec<Value>> {
+    let mut value = config;
+    for key in pointer.split('/').skip(1) {
+        if value.is_null() {
+            *value = json!({});
+        }
+        let object = value.as_object_mut().with_context(|| not_a_list(pointer))?;
+        value = object.entry(key).or_insert(Value::Null);
+    }
+    if value.is_null() {
+        *value = json!([]);
+    }
+    value.as_array_mut().with_context(|| not_a_list(pointer))
+}
+
+fn not_a_list(pointer: &str) -> String {
+    format!(
+        "{} is not a list",
+        pointer.trim_start_matches('/').replace('/', ".")
+    )
+}

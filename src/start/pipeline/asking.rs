@@ -1,0 +1,60 @@
+//! What every route does first: finding out whether a container asks for anything, and what.
+
+use std::path::Path;
+
+use anyhow::Result;
+use log::Level;
+
+use super::start::{Start, Task};
+use crate::start::logging::Log;
+use crate::start::policy::{PolicyFault, Reading};
+use crate::start::request::{Container, MIN_DEVICES, Request, Variables};
+
+/// From here on the log is as the policy says, even if another of its keys is wrong.
+pub(crate) fn read_policy(policy_path: Option<&Path>, log: &mut Log) -> Reading {
+    let reading = Reading::of(policy_path);
+    log.file.clone_from(&reading.policy.log_file);
+    log.level = reading.policy.log_level;
+    reading
+}
+
+/// Whether there is surely nothing to do and nothing to log. Most containers end here, before the
+/// rest of their config is parsed.
+pub(crate) fn is_unconcerned(variables: &Variables, reading: &Reading, log: &Log) -> bool {
+    !variables.mention_rdma()
+        && reading.policy.default.is_none()
+        && !matches!(reading.fault, Some(PolicyFault::Unreadable(_)))
+        && !log.takes(Level::Info)
+}
+
+/// `None` if the container is to stay as it is. A broken policy does not stop it then.
+pub(crate) fn start_of(
+    container: Container,
+    variables: &Variables,
+    reading: Reading,
+    log: &Log,
+) -> Result<Option<Start>> {
+    if let Some(request) = Request::of(variables, &reading.policy, &container).transpose() {
+        return Ok(Some(Start {
+            policy: reading.whole()?,
+            task: Task::Choose(request?),
+            container,
+        }));
+    }
+    if let Some(PolicyFault::Unreadable(error)) = &reading.fault {
+        log.warn(&format!(
+            "{error:#}; any default in the policy is not applied"
+        ));
+    }
+    // The hook of a CDI spec counts and logs such a container.
+    if !container.uses_cdi {
+        if variables.has_minimum() {
+            log.warn(&format!(
+                "{MIN_DEVICES} is set, but the container makes no request, so nothing is counted; \
+                 set RDMA_VISIBLE_DEVICES too, or use RDMA_REQUIRE=device"
+            ));
+        }
+        log.info("no request; the container keeps what its runtime gives it");
+    }
+    Ok(None)
+}

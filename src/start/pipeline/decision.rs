@@ -1,0 +1,151 @@
+//! The whole answer for one container.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, bail};
+
+use super::start::{Start, Task};
+use super::vantage::Vantage;
+use crate::start::check::Verdict;
+use crate::start::decide::{Access, FoundNodes, Problem, ProblemKind, Row, choose, verify};
+use crate::start::host::{Device, Host, PciAddress};
+use crate::start::phrase::joined;
+use crate::start::request::{GID_INDEX, GIVEN_DEVICES, Limit, Origin};
+use crate::start::selection::Tie;
+use crate::start::view::{StoredPin, View};
+
+/// `Decision::of` is the only way to one, so none exists that has not been judged.
+#[derive(Debug)]
+pub(crate) struct Decision<'a> {
+    /// One for each device, in index order.
+    pub rows: Vec<Row<'a>>,
+    pub view: View<'a>,
+    problems: Vec<Problem>,
+    /// The best GID index, if `gid` is required and the RoCE devices given agree on it.
+    pub gid_index: Option<u32>,
+    /// The limit to write into the container's config.
+    pub raised_memlock: Option<Limit>,
+    /// For the index of a device that `near=` has chosen, what it is nearest to.
+    pub near: BTreeMap<usize, BTreeMap<PciAddress, Tie>>,
+}
+
+impl<'a> Decision<'a> {
+    /// Decides which devices the container gets, and judges whether they will work. An error means
+    /// that the task makes no sense on this host. A refusal is a decision too.
+    pub(crate) fn of(start: &'a Start, host: &'a Host, vantage: Vantage) -> Result<Self> {
+        let mut decision = Self::unjudged(start, host, &vantage.found_nodes(host, start)?)?;
+        // A refusal says more than "stale" does: a VF that went to a pod may have another number
+        // too.
+        if decision.refusal().is_some() {
+            return Ok(decision);
+        }
+        if let Task::Verify(earlier, pins) = &start.task {
+            StoredPin::check_all(pins, host, &start.container.passed)
+                .context(staleness(earlier.origin))?;
+        }
+
+        let given = decision.given_devices();
+        if !given.is_empty() {
+            decision.raised_memlock = vantage.raised_memlock(&start.policy);
+        }
+        let in_sight = vantage.in_sight(start, decision.raised_memlock)?;
+        let verdict = Verdict::on(&given, start.task.needs(), &in_sight)?;
+        decision.problems.extend(verdict.problems);
+        decision.gid_index = verdict.gid_index;
+        Ok(decision)
+    }
+
+    fn unjudged(start: &'a Start, host: &'a Host, found: &FoundNodes) -> Result<Self> {
+        let (container, policy) = (&start.container, &start.policy);
+        let (mut allotment, access) = match &start.task {
+            Task::Choose(request) => {
+                let access = Access::for_request(container, policy, found);
+                (choose(host, request, policy, &access)?, access)
+            }
+            Task::Verify(earlier, _) => {
+                let access = Access::for_finish(&container.passed, found);
+                (verify(host, earlier, policy, &access)?, access)
+            }
+        };
+        let view = View::of(host, &allotment.rows, &access);
+        let faulty_nodes = view.warning().map(|it| ProblemKind::FaultyNode.saying(it));
+        allotment.problems.extend(faulty_nodes);
+        Ok(Self {
+            rows: allotment.rows,
+            view,
+            problems: allotment.problems,
+            gid_index: None,
+            raised_memlock: None,
+            near: allotment.near,
+        })
+    }
+
+    pub(crate) fn given_devices(&self) -> Vec<&'a Device> {
+        let given = self.rows.iter().filter(|row| row.outcome.is_given());
+        given.map(|row| row.device).collect()
+    }
+
+    /// The names of the devices that the container is given.
+    pub(crate) fn given(&self) -> Vec<String> {
+        let names = self.given_devices().into_iter().filter_map(Device::name);
+        names.map(str::to_owned).collect()
+    }
+
+    /// The variables that tell the container what it has.
+    pub(crate) fn variables(&self) -> Vec<(&'static str, String)> {
+        let mut variables = vec![(GIVEN_DEVICES, self.given().join(","))];
+        variables.extend(self.gid_index.map(|index| (GID_INDEX, index.to_string())));
+        variables
+    }
+
+    /// Why the container must not start. Every requirement that fails is in it, so that they need
+    /// not be found one start at a time.
+    pub(crate) fn refusal(&self) -> Option<Problem> {
+        let mut refusals = self
+            .problems
+            .iter()
+            .filter(|problem| problem.kind.is_refusal());
+        let mut refusal = refusals.next()?.clone();
+        for other in refusals.filter(|problem| problem.kind == ProblemKind::NotReady) {
+            refusal.message += &format!(". Also, {}", other.message);
+        }
+        Some(refusal)
+    }
+
+    /// Turns a refusal into the error with which a hook stops the start.
+    pub(crate) fn ensure_accepted(&self) -> Result<()> {
+        match self.refusal() {
+            None => Ok(()),
+            Some(Problem {
+                kind: ProblemKind::TooFew,
+                message,
+            }) => {
+                bail!("{message}; see `rdma-hook plan` and `rdma-hook doctor`")
+            }
+            Some(refusal) => bail!("{}", refusal.message),
+        }
+    }
+
+    /// All the warnings as one line, so that a start leaves at most one in a log.
+    pub(crate) fn warning(&self) -> Option<String> {
+        let warnings = self
+            .problems
+            .iter()
+            .filter(|problem| !problem.kind.is_refusal());
+        let line = joined(warnings.map(|problem| &problem.message), "; ");
+        (!line.is_empty()).then_some(line)
+    }
+}
+
+fn staleness(origin: Origin) -> &'static str {
+    match origin {
+        Origin::Cdi => {
+            "the CDI spec is stale; regenerate it with `rdma-hook cdi --output \
+             /var/run/cdi/rdma-hook.json`"
+        }
+        Origin::Variable(_) | Origin::SiteDefault => {
+            "the host's RDMA devices have changed since the container's config was written; start \
+             the container again"
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! A decision as lines of a log.
+
+use log::Level;
+
+use super::decision::Decision;
+use super::start::Task;
+use crate::start::decide::Outcome;
+use crate::start::logging::Log;
+use crate::start::phrase::{counted, quote_up_to};
+use crate::start::request::Origin;
+
+const LONGEST_SELECTION: usize = 1024;
+
+impl Decision<'_> {
+    /// At the level `debug`: what became of each device, and why.
+    pub(crate) fn log_rows(&self, log: &Log) {
+        if !log.takes(Level::Debug) {
+            return;
+        }
+        for row in &self.rows {
+            let (label, outcome) = (row.device.label(), row.outcome.name());
+            // `finish` selects nothing, so its rows have no term to quote.
+            if row.term.is_some() || row.outcome == Outcome::NotSelected {
+                log.debug(&format!("{label} is {outcome}: {row}"));
+            } else {
+                log.debug(&format!("{label} is {outcome}"));
+            }
+        }
+    }
+
+    /// At the level `info`: the one line of a start.
+    pub(crate) fn log_start(&self, task: &Task, log: &Log) {
+        if !log.takes(Level::Info) {
+            return;
+        }
+        let (origin, selection) = match task {
+            Task::Choose(request) => (request.origin, Some(&request.selection)),
+            Task::Verify(earlier, _) if earlier.origin == Origin::Cdi => (Origin::Cdi, None),
+            // Precreate and the wrapper have logged their start already.
+            Task::Verify(..) => return,
+        };
+        let mut line = "request".to_owned();
+        if let Some(selection) = selection {
+            line += &format!(
+                " {}",
+                quote_up_to(&selection.to_string(), LONGEST_SELECTION)
+            );
+        }
+        let given = self.given();
+        line += &format!(" from {origin}; given {}", counted(given.len(), "device"));
+        if !given.is_empty() {
+            line += &format!(": {}", given.join(","));
+        }
+        log.info(&line);
+    }
+}

@@ -1,0 +1,58 @@
+//! Scan, decide, judge, apply and log, in this order, for every route.
+
+use std::rc::Rc;
+
+use anyhow::Result;
+
+use super::decision::Decision;
+use super::start::{Start, Task};
+use super::vantage::Vantage;
+use crate::start::apply::{Inside, retry_while_host_changes};
+use crate::start::decide::uses_indices;
+use crate::start::host::{Host, Source};
+use crate::start::logging::Log;
+
+impl Start {
+    /// Makes the decision true by mounts. Returns the variables to tell the container.
+    pub(crate) fn serve_inside(
+        &self,
+        inside: &Inside,
+        log: &Log,
+    ) -> Result<Vec<(&'static str, String)>> {
+        let show = |host: &Host, decision: &Decision| {
+            inside.show(host, &decision.view)?;
+            Ok(decision.variables())
+        };
+        retry_while_host_changes(|| self.serve(inside.source(), Vantage::Inside(inside), log, show))
+    }
+
+    /// Stops with the decision's refusal, or else has `apply` carry it out.
+    pub(crate) fn serve<T>(
+        &self,
+        source: &Rc<Source>,
+        vantage: Vantage,
+        log: &Log,
+        apply: impl FnOnce(&Host, &Decision) -> Result<T>,
+    ) -> Result<T> {
+        let host = self.scan(source)?;
+        let decision = Decision::of(self, &host, vantage)?;
+        decision.log_rows(log);
+        decision.ensure_accepted()?;
+        let applied = apply(&host, &decision)?;
+        if let Some(warning) = decision.warning() {
+            log.warn(&warning);
+        }
+        decision.log_start(&self.task, log);
+        Ok(applied)
+    }
+
+    /// Takes the care that indices need only if the request or the policy has some.
+    fn scan(&self, source: &Rc<Source>) -> Result<Host> {
+        match &self.task {
+            Task::Choose(request) if uses_indices(request, &self.policy) => {
+                Host::scan_for_indices(source)
+            }
+            _ => Host::scan(source),
+        }
+    }
+}

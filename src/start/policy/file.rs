@@ -1,0 +1,78 @@
+//! Finding and reading the policy's file.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::choices::WrappedProgram;
+use super::keys::Policy;
+use crate::start::limits;
+
+pub(crate) const POLICY_FILE: &str = "/etc/rdma-hook/config.toml";
+
+/// The file as a hook takes it, where a fault must stop only the containers that it concerns.
+pub(crate) struct Reading {
+    /// With a fault, no more than could be salvaged.
+    pub policy: Policy,
+    pub fault: Option<PolicyFault>,
+}
+
+pub(crate) enum PolicyFault {
+    Unreadable(anyhow::Error),
+    Invalid(anyhow::Error),
+}
+
+impl Reading {
+    /// Reads `--config`, which must exist, or else the default file, which need not.
+    pub(crate) fn of(path: Option<&Path>) -> Self {
+        let (policy, fault) = match read(path) {
+            Ok(None) => (Policy::default(), None),
+            Ok(Some((path, bytes))) => match Policy::from_bytes(&bytes, path) {
+                Ok(policy) => (policy, None),
+                Err(error) => {
+                    let text = String::from_utf8_lossy(limits::without_bom(&bytes));
+                    (Policy::salvage(&text), Some(PolicyFault::Invalid(error)))
+                }
+            },
+            Err(error) => (unread(path), Some(PolicyFault::Unreadable(error))),
+        };
+        Self { policy, fault }
+    }
+
+    /// The policy, unless the file has a fault.
+    pub(crate) fn whole(self) -> Result<Policy> {
+        match self.fault {
+            None => Ok(self.policy),
+            Some(PolicyFault::Unreadable(error) | PolicyFault::Invalid(error)) => Err(error),
+        }
+    }
+}
+
+impl Policy {
+    pub(crate) fn load(path: Option<&Path>) -> Result<Self> {
+        Reading::of(path).whole()
+    }
+
+    pub(crate) fn from_bytes(bytes: &[u8], path: &Path) -> Result<Self> {
+        Self::parse(limits::text(bytes, path)?, path)
+    }
+}
+
+/// A file that is there and cannot be read might name any runtime.
+fn unread(path: Option<&Path>) -> Policy {
+    let mut policy = Policy::default();
+    let exists = path.unwrap_or(Path::new(POLICY_FILE)).try_exists();
+    if !matches!(exists, Ok(false)) {
+        policy.runtime = WrappedProgram::Unclear;
+    }
+    policy
+}
+
+fn read(path: Option<&Path>) -> Result<Option<(&Path, Vec<u8>)>> {
+    if let Some(path) = path {
+        return Ok(Some((path, limits::read_file(path, limits::POLICY)?)));
+    }
+    let path = Path::new(POLICY_FILE);
+    let bytes = limits::read_optional_file(path, limits::POLICY)?;
+    Ok(bytes.map(|bytes| (path, bytes)))
+}

@@ -1,0 +1,18 @@
+//! The administrator's policy, `/etc/rdma-hook/config.toml`.
+
+mod choices;
+mod file;
+mod keys;
+mod memlock;
+mod parse;
+mod requirement;
+mod salvage;
+mod tables;
+mod values;
+
+pub(crate) use choices::{Grant, Management, OnUnavailable, WrappedProgram};
+pub(crate) use file::{POLICY_FILE, PolicyFault, Reading};
+pub(crate) use keys::Policy;
+pub(crate) use memlock::UNLIMITED;
+pub(crate) use requirement::Requirement;
+pub(crate) use tables::Expectation;

@@ -1,0 +1,58 @@
+//! What a container asks for, or what the site asks for in its name.
+
+use anyhow::Result;
+
+use super::container::Container;
+use super::gpus::{GpuSigns, GpuVariables};
+use super::needs::Needs;
+use super::origin::Origin;
+use super::variables::{REQUIRE, Variables};
+use crate::start::policy::Policy;
+use crate::start::selection::{Scope, Selection};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Request {
+    pub selection: Selection,
+    pub scope: Scope,
+    pub origin: Origin,
+    pub needs: Needs,
+    /// What Kubernetes device plugins allocated: PCI addresses and names of auxiliary devices.
+    pub allocated: Vec<String>,
+    pub gpu_signs: GpuSigns,
+    pub gpu_variables: GpuVariables,
+}
+
+impl Request {
+    /// `None` if the hook is to leave the container as it is.
+    pub(crate) fn of(
+        variables: &Variables,
+        policy: &Policy,
+        container: &Container,
+    ) -> Result<Option<Self>> {
+        let (selection, scope, origin) = if let Some((selection, scope)) = variables.selection()? {
+            (selection, scope, Origin::Variable(scope.variable()))
+        } else if container.uses_cdi {
+            // It has named its devices already, and CDI's `finish` checks what it requires.
+            return Ok(None);
+        } else if let Some(default) = container.site_default(policy) {
+            (default.clone(), Scope::AllVendors, Origin::SiteDefault)
+        } else if !variables.requirements()?.is_empty() {
+            (
+                Selection::all(),
+                Scope::AllVendors,
+                Origin::Variable(REQUIRE),
+            )
+        } else {
+            return Ok(None);
+        };
+        Ok(Some(Self {
+            needs: Needs::of(variables, policy, origin, selection.is_none())?,
+            selection,
+            scope,
+            origin,
+            allocated: variables.allocated(),
+            gpu_signs: container.gpus.clone(),
+            gpu_variables: variables.about_gpus(),
+        }))
+    }
+}

@@ -1,0 +1,20 @@
+//! What a container is, and what it asks for.
+
+mod asked;
+mod container;
+mod gpu_list;
+mod gpus;
+mod memlock;
+mod needs;
+mod origin;
+mod passed;
+mod variables;
+
+pub(crate) use asked::Request;
+pub(crate) use container::{Container, Platform};
+pub(crate) use gpus::{ContainersGpus, GpuNodes, GpuSigns};
+pub(crate) use memlock::{Limit, Memlock};
+pub(crate) use needs::Needs;
+pub(crate) use origin::Origin;
+pub(crate) use passed::{DeviceRule, Passed};
+pub(crate) use variables::{GID_INDEX, GIVEN_DEVICES, MIN_DEVICES, REQUIRE, SearchPath, Variables};

@@ -1,0 +1,110 @@
+//! enroot runs its hooks inside the container's namespaces, before it changes the root. It tells
+//! them the rest through their environment. stdin is the user's own, and is never read.
+//! enroot gives a hook no verb, so any program name that ends in `.sh` leads here too.
+#![expect(
+    clippy::disallowed_methods,
+    reason = "enroot speaks to its hooks through their environment"
+)]
+
+use std::env::var_os;
+use std::fs::OpenOptions;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use crate::start::apply::Inside;
+use crate::start::host::Source;
+use crate::start::logging::Log;
+use crate::start::pipeline::asking;
+use crate::start::request::{Container, GIVEN_DEVICES, GpuSigns, Platform, Variables};
+use crate::start::{limits, process};
+
+pub(crate) fn run(policy_path: Option<&Path>, log: &mut Log) -> Result<()> {
+    let reading = asking::read_policy(policy_path, log);
+    let environment_file = EnvironmentFile::read()?;
+    let mut variables = Variables::from_enroot_file(&environment_file.content);
+    // The hook's own environment beats the file, even with an empty value, as it does for enroot's
+    // script.
+    variables.extend(process::environment());
+    if asking::is_unconcerned(&variables, &reading, log) {
+        return Ok(());
+    }
+
+    let rootfs = path_in("ENROOT_ROOTFS")?;
+    log.names = variables.slurm_job();
+    // enroot has no id for a container, but keeps it in a directory of its name.
+    if let Some(name) = rootfs.as_deref().and_then(Path::file_name) {
+        log.names
+            .push(("container", name.to_string_lossy().into_owned()));
+    }
+    let container = Container {
+        gpus: GpuSigns::Enroot(rootfs.clone()),
+        ..Container::new(Platform::Enroot, is_superuser())
+    };
+    let Some(start) = asking::start_of(container, &variables, reading, log)? else {
+        return Ok(());
+    };
+
+    let rootfs = rootfs.context(
+        "ENROOT_ROOTFS is not set: this command is for enroot to run; `rdma-hook try` runs it by \
+         hand",
+    )?;
+    let inside = Inside::already(&rootfs, Source::in_own_cgroup()?)?;
+    environment_file.add(&start.serve_inside(&inside, log)?)
+}
+
+/// The file from which enroot will set the container's variables.
+#[derive(Default)]
+struct EnvironmentFile {
+    path: Option<PathBuf>,
+    content: Vec<u8>,
+}
+
+impl EnvironmentFile {
+    fn read() -> Result<Self> {
+        let Some(path) = path_in("ENROOT_ENVIRON")? else {
+            return Ok(Self::default());
+        };
+        let content = limits::read_optional_file(&path, limits::ENVIRONMENT_FILE)?;
+        Ok(Self {
+            path: Some(path),
+            content: content.unwrap_or_default(),
+        })
+    }
+
+    fn add(&self, variables: &[(&str, String)]) -> Result<()> {
+        let Some(path) = &self.path else {
+            return Ok(());
+        };
+        let ends_mid_line = self.content.last().is_some_and(|&byte| byte != b'\n');
+        let mut text = if ends_mid_line { "\n" } else { "" }.to_owned();
+        for (name, value) in variables {
+            text += &format!("{name}={value}\n");
+        }
+        append(path, &text)
+            .with_context(|| format!("cannot add {GIVEN_DEVICES} to {}", path.display()))
+    }
+}
+
+fn append(path: &Path, text: &str) -> io::Result<()> {
+    let mut file = OpenOptions::new().append(true).create(true).open(path)?;
+    file.write_all(text.as_bytes())
+}
+
+/// Whether the container runs as the host's root. enroot unsets a variable that is false, so any
+/// value is true.
+fn is_superuser() -> bool {
+    var_os("ENROOT_ALLOW_SUPERUSER").is_some_and(|value| !value.is_empty())
+        && process::is_root_outside_too()
+}
+
+/// The path is made absolute, because the hook changes its working directory.
+fn path_in(variable: &str) -> Result<Option<PathBuf>> {
+    let Some(path) = var_os(variable).filter(|path| !path.is_empty()) else {
+        return Ok(None);
+    };
+    let absolute =
+        std::path::absolute(path).with_context(|| format!("cannot resolve {variable}"))?;
+    Ok(Some(absolute))
+}

@@ -1,0 +1,72 @@
+//! What `prestart` and `finish` share: from the state on stdin into the container's mount
+//! namespace.
+
+use anyhow::{Context, Result};
+
+use crate::start::apply::{Inside, OwnScope, Target};
+use crate::start::logging::Log;
+use crate::start::oci::{Config, State};
+use crate::start::request::Variables;
+use crate::start::{limits, oci};
+
+/// One call of an OCI hook.
+pub(crate) struct Invocation {
+    state: State,
+    config_file: Vec<u8>,
+}
+
+impl Invocation {
+    pub(crate) fn from_stdin(log: &mut Log) -> Result<Self> {
+        let state = State::read(std::io::stdin().lock())?;
+        log.container_id = Some(state.id.clone());
+        let config_file = limits::read_file(&state.bundle.join("config.json"), limits::OCI_CONFIG);
+        if config_file.is_err() {
+            // At a late stage the bundle may be gone, and then the stage is the cause.
+            state.ensure_early()?;
+        }
+        let config_file = config_file.context("cannot read the config in the state's bundle")?;
+        Ok(Self { state, config_file })
+    }
+
+    /// Parses no more than the variables, so that nothing else in the config can stop a container
+    /// that asks for nothing.
+    pub(crate) fn variables(&self) -> Result<Variables> {
+        oci::variables(&self.config_file).with_context(|| self.bad_config())
+    }
+
+    pub(crate) fn config(&self) -> Result<Config> {
+        Config::parse(&self.config_file).with_context(|| self.bad_config())
+    }
+
+    /// Enters the container, and leaves its device cgroup alone.
+    pub(crate) fn enter(&self, config: &Config) -> Result<Inside> {
+        self.enter_with(config, None)
+    }
+
+    /// Enters the container, ready to open its device cgroup for the nodes that are added.
+    pub(crate) fn enter_with_cgroup(&self, config: &Config) -> Result<Inside> {
+        let own_cgroups = OwnScope::new(config.cgroups_path(), &self.state.id);
+        self.enter_with(config, Some(own_cgroups))
+    }
+
+    fn enter_with(&self, config: &Config, own_cgroups: Option<OwnScope>) -> Result<Inside> {
+        let pid = self.state.pid()?;
+        let rootfs = config
+            .rootfs(&self.state.bundle)
+            .with_context(|| self.bad_config())?;
+        Inside::enter(
+            Target::open(pid)?,
+            &rootfs,
+            &config.system_mounts(),
+            config.mount_label(),
+            own_cgroups,
+        )
+    }
+
+    fn bad_config(&self) -> String {
+        format!(
+            "{} is no valid OCI config",
+            self.state.bundle.join("config.json").display()
+        )
+    }
+}

@@ -1,0 +1,95 @@
+//! `precreate`: podman hands over the config before the runtime sees it. Devices that are written
+//! into it last as long as the container does, also across `systemctl daemon-reload`.
+
+use std::path::Path;
+use std::rc::Rc;
+
+use anyhow::{Context, Result};
+
+use crate::start::host::Source;
+use crate::start::logging::Log;
+use crate::start::oci::Config;
+use crate::start::pipeline::{Decision, Start, Vantage, asking};
+use crate::start::policy::Reading;
+use crate::start::process::OwnCall;
+use crate::start::view::{Edits, FinishCall};
+use crate::start::{limits, oci, output, process};
+
+pub(crate) fn run(policy_path: Option<&Path>, log: &mut Log) -> Result<()> {
+    let what = "the OCI config on stdin";
+    let original = limits::read(std::io::stdin().lock(), limits::OCI_CONFIG, what)?;
+    let reading = asking::read_policy(policy_path, log);
+    let edited = edit(&original, what, reading, policy_path, log)?;
+    output::print(edited.unwrap_or(original))
+}
+
+/// The edited OCI config, or `None` if it is to stay as it is. Errors call it `what`.
+pub(crate) fn edit(
+    original: &[u8],
+    what: &str,
+    reading: Reading,
+    policy_path: Option<&Path>,
+    log: &mut Log,
+) -> Result<Option<Vec<u8>>> {
+    let invalid = format!("{what} is not valid");
+    // A bundle can be run again, and what the hook added last time must not count as passed.
+    let restored = oci::undo_edits(original);
+    let original = restored.as_deref().unwrap_or(original);
+
+    let variables = oci::variables(original).context(invalid.clone())?;
+    if asking::is_unconcerned(&variables, &reading, log) {
+        return Ok(restored);
+    }
+
+    let config = Config::parse(original).context(invalid.clone())?;
+    log.names = [variables.slurm_job(), config.pod()].concat();
+    if log.container_id.is_none() {
+        log.container_id = config.likely_id();
+    }
+    let is_root = process::is_real_root();
+    let Some(mut start) = asking::start_of(config.container(is_root), &variables, reading, log)?
+    else {
+        return Ok(restored);
+    };
+    if start.container.uses_cdi {
+        start.task.leave_counting_to_next_run();
+    }
+
+    let source = source_for(&config, log)?;
+    let edited = start.serve(&source, Vantage::Config(&config), log, |_, decision| {
+        let mut edits = edits_for(&start, decision, &OwnCall::new(policy_path)?);
+        if !is_root {
+            // A rootless runtime cannot set cgroup rules, and needs none.
+            edits.rules.clear();
+        }
+        oci::apply_edits(original, &edits).context(invalid)
+    })?;
+    Ok(Some(edited))
+}
+
+fn edits_for(start: &Start, decision: &Decision, own_call: &OwnCall) -> Edits {
+    let finish = FinishCall::showing_only(own_call, &decision.view, start.task.scope());
+    Edits {
+        memlock: decision.raised_memlock,
+        variables: decision.variables(),
+        finish: Some(finish),
+        ..Edits::adding(&decision.view, &start.container.passed)
+    }
+}
+
+/// Shows the host's devices as the container's network namespace will.
+fn source_for(config: &Config, log: &Log) -> Result<Rc<Source>> {
+    let mut source = Source::open()?;
+    let Some(network) = config.network() else {
+        return Ok(Rc::new(source));
+    };
+    if config.has_own_sysfs()
+        && let Err(error) = source.use_future_network(&network)
+    {
+        // The host's own view is then the best there is. `finish` drops the devices that the
+        // container turns out not to have.
+        log.warn(&format!("{error:#}"));
+    }
+    source.set_network(network);
+    Ok(Rc::new(source))
+}

@@ -1,0 +1,44 @@
+//! `prestart`: the OCI hook that does everything while the container is being created. The runtime
+//! has made the container's mounts and cgroup by then, but has not changed its root.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::oci_hook::Invocation;
+use crate::start::logging::Log;
+use crate::start::pipeline::asking;
+use crate::start::policy::Grant;
+use crate::start::process;
+
+pub(crate) fn run(no_grant: bool, policy_path: Option<&Path>, log: &mut Log) -> Result<()> {
+    let mut reading = asking::read_policy(policy_path, log);
+    if no_grant {
+        reading.policy.grant = Grant::Never;
+    }
+    let invocation = Invocation::from_stdin(log)?;
+    let variables = invocation.variables()?;
+    if asking::is_unconcerned(&variables, &reading, log) {
+        return Ok(());
+    }
+
+    let config = invocation.config()?;
+    log.names = [variables.slurm_job(), config.pod()].concat();
+    let is_root = process::is_real_root();
+    let Some(mut start) = asking::start_of(config.container(is_root), &variables, reading, log)?
+    else {
+        return Ok(());
+    };
+    if start.container.uses_cdi && !config.runs_prestart_after_finish() {
+        start.task.leave_counting_to_next_run();
+    }
+
+    // A rootless runtime cannot have set a device filter, and its hook cannot change one.
+    let inside = if is_root && start.container.may_be_granted(&start.policy) {
+        invocation.enter_with_cgroup(&config)?
+    } else {
+        invocation.enter(&config)?
+    };
+    start.serve_inside(&inside, log)?;
+    Ok(())
+}

@@ -1,0 +1,10 @@
+//! The selection language. `syntax` turns text into terms, `eval` finds their devices, and `lint`
+//! tells where a term may not mean what its writer did.
+
+mod eval;
+mod lint;
+mod syntax;
+
+pub(crate) use eval::{Author, Evaluator, Hit, Match, Members, Ruler, Scope, Tie, Viewpoint};
+pub(crate) use lint::{check_exists, doubts_about};
+pub(crate) use syntax::{Groups, Part, Selection, Term, is_quote};

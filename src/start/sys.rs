@@ -1,0 +1,198 @@
+//! The system call that nix does not wrap: `bpf`. All of the crate's `unsafe` is here.
+#![expect(
+    unsafe_code,
+    reason = "no safe wrapper of this call is small enough to audit"
+)]
+
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+
+use nix::errno::Errno;
+use nix::{Result, libc};
+
+const PROG_LOAD: u32 = 5;
+const PROG_ATTACH: u32 = 8;
+const PROG_DETACH: u32 = 9;
+const PROG_GET_FD_BY_ID: u32 = 13;
+const OBJ_GET_INFO_BY_FD: u32 = 15;
+const PROG_QUERY: u32 = 16;
+const PROG_TYPE_CGROUP_DEVICE: u32 = 15;
+const ATTACH_CGROUP_DEVICE: u32 = 6;
+const QUERY_EFFECTIVE: u32 = 1;
+
+/// `struct bpf_insn`.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Instruction {
+    pub code: u8,
+    /// Two bit fields of four bits, so their order follows the machine's.
+    pub registers: u8,
+    pub offset: i16,
+    pub immediate: i32,
+}
+
+/// The start of `union bpf_attr`, then zeros: newer kernels write results to fields that older ones
+/// lack.
+#[repr(C)]
+struct Padded<T>(T, [u64; 16]);
+
+/// # Safety
+/// `attributes` must be laid out as the kernel expects for `command`, and each pointer in it must
+/// be valid for the length that it states.
+unsafe fn bpf<T>(command: u32, attributes: T) -> Result<(libc::c_long, T)> {
+    let mut padded = Padded(attributes, [0; 16]);
+    // SAFETY: the pointer and size describe `padded`; the caller vouches for its contents.
+    let result = unsafe {
+        libc::syscall(
+            libc::SYS_bpf,
+            command,
+            &raw mut padded,
+            size_of::<Padded<T>>(),
+        )
+    };
+    Ok((Errno::result(result)?, padded.0))
+}
+
+/// The device programs on a cgroup.
+pub(crate) struct Attached {
+    pub ids: Vec<u32>,
+    pub flags: u32,
+}
+
+pub(crate) fn attached_device_programs(cgroup: BorrowedFd) -> Result<Attached> {
+    query_device_programs(cgroup, 0)
+}
+
+/// The ids of all programs that apply to a cgroup, its ancestors' too.
+pub(crate) fn effective_device_programs(cgroup: BorrowedFd) -> Result<Vec<u32>> {
+    Ok(query_device_programs(cgroup, QUERY_EFFECTIVE)?.ids)
+}
+
+fn query_device_programs(cgroup: BorrowedFd, query_flags: u32) -> Result<Attached> {
+    #[repr(C)]
+    struct Query {
+        cgroup: RawFd,
+        attach_type: u32,
+        query_flags: u32,
+        attach_flags: u32,
+        ids: u64,
+        count: u32,
+        padding: u32,
+    }
+    let mut ids = vec![0_u32; 1024];
+    let query = Query {
+        cgroup: cgroup.as_raw_fd(),
+        attach_type: ATTACH_CGROUP_DEVICE,
+        query_flags,
+        attach_flags: 0,
+        ids: ids.as_mut_ptr() as u64,
+        count: ids.len() as u32,
+        padding: 0,
+    };
+    // SAFETY: `ids` has room for `count` ids and outlives the call.
+    let (_, answer) = unsafe { bpf(PROG_QUERY, query) }?;
+    ids.truncate(answer.count as usize);
+    Ok(Attached {
+        ids,
+        flags: answer.attach_flags,
+    })
+}
+
+pub(crate) fn program_by_id(id: u32) -> Result<OwnedFd> {
+    // SAFETY: the command takes the id, then zeros, and no pointer.
+    let (fd, _) = unsafe { bpf(PROG_GET_FD_BY_ID, [id, 0]) }?;
+    // SAFETY: the kernel has just opened this descriptor, and nothing else owns it.
+    Ok(unsafe { OwnedFd::from_raw_fd(fd as RawFd) })
+}
+
+/// A program's instructions, or `None` if the kernel withholds them.
+pub(crate) fn instructions(program: BorrowedFd) -> Result<Option<Vec<Instruction>>> {
+    let count = program_info(program, &mut [])?.length as usize / size_of::<Instruction>();
+    let mut buffer = vec![Instruction::default(); count];
+    // For a program that it withholds, the kernel reports success and only zeroes the pointer.
+    let was_filled = count > 0 && program_info(program, &mut buffer)?.instructions != 0;
+    Ok(was_filled.then_some(buffer))
+}
+
+/// The start of `struct bpf_prog_info`.
+#[repr(C)]
+#[derive(Default)]
+struct ProgramInfo {
+    type_id_and_tag: [u32; 4],
+    jited_length: u32,
+    length: u32,
+    jited_instructions: u64,
+    instructions: u64,
+}
+
+/// Also fills `buffer` with as many of the program's instructions as fit.
+fn program_info(program: BorrowedFd, buffer: &mut [Instruction]) -> Result<ProgramInfo> {
+    #[repr(C)]
+    struct Request {
+        program: RawFd,
+        info_length: u32,
+        info: u64,
+    }
+    let mut info = ProgramInfo {
+        length: size_of_val(buffer) as u32,
+        instructions: buffer.as_mut_ptr() as u64,
+        ..ProgramInfo::default()
+    };
+    let request = Request {
+        program: program.as_raw_fd(),
+        info_length: size_of::<ProgramInfo>() as u32,
+        info: &raw mut info as u64,
+    };
+    // SAFETY: `info` and the buffer that it points to have the stated lengths, outlive the call,
+    // and are valid with any bytes in them.
+    unsafe { bpf(OBJ_GET_INFO_BY_FD, request) }?;
+    Ok(info)
+}
+
+pub(crate) fn load_device_program(instructions: &[Instruction]) -> Result<OwnedFd> {
+    #[repr(C)]
+    struct Load {
+        program_type: u32,
+        count: u32,
+        instructions: u64,
+        license: u64,
+        log_and_flags: [u64; 3],
+        name: [u8; 16],
+    }
+    let load = Load {
+        program_type: PROG_TYPE_CGROUP_DEVICE,
+        count: instructions.len().try_into().map_err(|_| Errno::E2BIG)?,
+        instructions: instructions.as_ptr() as u64,
+        license: c"Apache-2.0".as_ptr() as u64,
+        log_and_flags: [0; 3],
+        name: *b"rdma_hook\0\0\0\0\0\0\0",
+    };
+    // SAFETY: `instructions` has `count` entries, the license ends in NUL, and both outlive the
+    // call.
+    let (fd, _) = unsafe { bpf(PROG_LOAD, load) }?;
+    // SAFETY: the kernel has just opened this descriptor, and nothing else owns it.
+    Ok(unsafe { OwnedFd::from_raw_fd(fd as RawFd) })
+}
+
+pub(crate) fn attach(cgroup: BorrowedFd, program: BorrowedFd, flags: u32) -> Result<()> {
+    change_attachment(PROG_ATTACH, cgroup, program, flags)
+}
+
+pub(crate) fn detach(cgroup: BorrowedFd, program: BorrowedFd) -> Result<()> {
+    change_attachment(PROG_DETACH, cgroup, program, 0)
+}
+
+fn change_attachment(
+    command: u32,
+    cgroup: BorrowedFd,
+    program: BorrowedFd,
+    flags: u32,
+) -> Result<()> {
+    let attributes = [
+        cgroup.as_raw_fd() as u32,
+        program.as_raw_fd() as u32,
+        ATTACH_CGROUP_DEVICE,
+        flags,
+    ];
+    // SAFETY: both commands take these four words, and no pointer.
+    unsafe { bpf(command, attributes) }.map(drop)
+}

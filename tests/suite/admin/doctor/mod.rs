@@ -1,0 +1,4 @@
+//! The tests of `src/admin/doctor`.
+
+mod findings;
+mod node_health;

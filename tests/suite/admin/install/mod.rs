@@ -1,0 +1,4 @@
+//! The tests of `src/admin/install`.
+
+mod daemons;
+mod hooks;

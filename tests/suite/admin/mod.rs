@@ -1,0 +1,10 @@
+//! The tests of `src/admin`.
+
+mod cdi;
+mod doctor;
+mod install;
+mod labels;
+mod list_and_plan;
+mod snapshot;
+mod topology;
+mod try_out;

@@ -1,0 +1,3 @@
+//! The tests of `src/start/apply`.
+
+mod hostile_image;

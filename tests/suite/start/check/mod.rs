@@ -1,0 +1,4 @@
+//! The tests of `src/start/check`.
+
+mod library;
+mod requirements;

@@ -1,0 +1,3 @@
+//! The tests of `src/start/host`.
+
+mod machines;

@@ -1,0 +1,11 @@
+//! The tests of `src/start`.
+
+mod apply;
+mod check;
+mod host;
+mod limits;
+mod pipeline;
+mod policy;
+mod request;
+mod routes;
+mod selection;

@@ -1,0 +1,4 @@
+//! The tests of `src/start/pipeline`.
+
+mod log;
+mod plan_agrees;
