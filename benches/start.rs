@@ -1,9 +1,10 @@
 //! Times the hook, the floor and enroot's script in turn, on the host that it finds. `benches/run`
 //! supplies the hosts.
 //!
-//! `start HOOK FLOOR SCRIPT ROUNDS ROUTES SELECTION...`, as root. SCRIPT may be empty, and ROUTES
-//! has commas. The selection `void` is "no request", and `names` names every device. `default` is
-//! `all` from a policy's default, and `ready` is that with `require = ["ready"]`.
+//! `start HOOK FLOOR SCRIPT BASELINE ROUNDS ROUTES SELECTION...`, as root. BASELINE is another
+//! build of the hook. It and SCRIPT may be empty, and ROUTES has commas. The selection `void` is
+//! "no request", and `names` names every device. `default` is `all` from a policy's default, and
+//! `ready` is that with `require = ["ready"]`.
 
 use std::fs::{self, File};
 use std::io::{Read, Write};
@@ -24,17 +25,28 @@ struct Programs<'a> {
     hook: &'a str,
     floor: &'a str,
     script: &'a str,
+    baseline: &'a str,
 }
 
 fn main() -> Result<()> {
     let args: Vec<_> = std::env::args().skip(1).collect();
-    let [hook, floor, script, rounds, routes, selections @ ..] = &args[..] else {
+    let [
+        hook,
+        floor,
+        script,
+        baseline,
+        rounds,
+        routes,
+        selections @ ..,
+    ] = &args[..]
+    else {
         bail!("run this through benches/run");
     };
     let programs = Programs {
         hook,
         floor,
         script,
+        baseline,
     };
     let bundle = tempfile::tempdir()?;
     // The floor stands in for the runtime that the wrapper becomes.
@@ -145,19 +157,26 @@ impl<'a> Case<'a> {
             matches!(self.selection, "void" | "all") || self.selection.parse::<usize>().is_ok();
         let has_script = self.route == "enroot" && script_can_serve && !programs.script.is_empty();
         let (mut hook_times, mut floor_times, mut script_times) = (vec![], vec![], vec![]);
+        let mut baseline_times = vec![];
         for round in 0..rounds {
             hook_times.push(self.time(programs.hook, &self.hook_args)?);
             floor_times.push(self.time(programs.floor, &self.floor_args())?);
+            if !programs.baseline.is_empty() {
+                baseline_times.push(self.time(programs.baseline, &self.hook_args)?);
+            }
             if has_script && round < SCRIPT_ROUNDS {
                 script_times.push(self.time(programs.script, &[])?);
             }
         }
         let hook = median(hook_times).context("no rounds")?;
         let floor = median(floor_times).context("no rounds")?;
-        let script = match median(script_times) {
+        let mut others = match median(script_times) {
             Some(time) => format!("{time:.0} | {:.0} |", time / hook),
             None => "| |".to_owned(),
         };
+        if let Some(time) = median(baseline_times) {
+            others += &format!(" {:.2} |", hook / time);
+        }
         let Self {
             devices,
             selection,
@@ -166,7 +185,7 @@ impl<'a> Case<'a> {
         } = self;
         let ratio = hook / floor;
         Ok(format!(
-            "| {devices} | {selection} | {route} | {hook:.2} | {floor:.2} | {ratio:.2} | {script}"
+            "| {devices} | {selection} | {route} | {hook:.2} | {floor:.2} | {ratio:.2} | {others}"
         ))
     }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::snapshot;
-use crate::cli::Asking;
+use crate::cli::admin::Asking;
 use crate::start::host::Host;
 use crate::start::process;
 use crate::start::request::{Container, GpuSigns, Platform, Variables};

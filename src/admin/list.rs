@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::imagined::host_in;
 use super::table::{Colour, Table};
-use crate::cli::ReportArgs;
+use crate::cli::admin::ReportArgs;
 use crate::start::host::{Device, Fact, Host, Kind, Link, Node, Port, Status};
 use crate::start::output;
 use crate::start::phrase::joined;

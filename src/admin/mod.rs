@@ -18,7 +18,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use crate::cli::AdminCommand;
+use crate::cli::admin::AdminCommand;
 
 pub(crate) fn run(command: AdminCommand, policy_path: Option<&Path>) -> ExitCode {
     dispatch(command, policy_path).unwrap_or_else(|error| {

@@ -10,7 +10,7 @@ use super::imagined::{host_in, imagined_container, imagined_variables};
 use super::snapshot;
 use super::table::{Colour, Table};
 use super::topology::gaps;
-use crate::cli::PlanArgs;
+use crate::cli::admin::PlanArgs;
 use crate::start::decide::{Outcome, Row};
 use crate::start::host::{Host, NODE_DIR, PciAddress, Status};
 use crate::start::logging::Log;

@@ -13,7 +13,7 @@ use super::list::{kind_cell, status_cell};
 use super::snapshot::Files;
 use super::table::{Colour, Table};
 use super::{replay, snapshot};
-use crate::cli::TryArgs;
+use crate::cli::admin::TryArgs;
 use crate::start::apply::Inside;
 use crate::start::host::{Class, Host, NODE_DIR, Source};
 use crate::start::logging::Log;

@@ -1,11 +1,7 @@
 //! The command line, from which the man pages and shell completions are generated too.
 
 #[cfg(feature = "admin")]
-mod admin;
-#[cfg(feature = "admin")]
-mod install;
-#[cfg(feature = "admin")]
-mod nri;
+pub(crate) mod admin;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -13,12 +9,6 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 
 use crate::start::routes::Route;
-#[cfg(feature = "admin")]
-pub(crate) use admin::{
-    AdminCommand, Asking, DoctorArgs, PlanArgs, ReportArgs, TopologyArgs, TryArgs,
-};
-pub(crate) use install::{Engine, InstallArgs, Place, Stage};
-pub(crate) use nri::{NRI_DIRECTORY, NriArgs};
 
 #[derive(Parser)]
 #[command(
@@ -47,7 +37,7 @@ pub struct Cli {
 pub(crate) enum Command {
     #[cfg(feature = "admin")]
     #[command(flatten)]
-    Admin(AdminCommand),
+    Admin(admin::AdminCommand),
     #[command(flatten)]
     Route(Route),
 }

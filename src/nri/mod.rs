@@ -28,7 +28,7 @@ use anyhow::Result;
 use clap::Parser;
 use nix::sys::signal::{SigSet, Signal};
 
-use crate::cli::NriArgs;
+use crate::cli::admin::NriArgs;
 use crate::start::logging;
 use host_directory::HostDirectory;
 use state::Shared;

@@ -9,7 +9,7 @@ use anyhow::Result;
 use super::news::News;
 use crate::admin::doctor::Severity;
 use crate::admin::{doctor, labels};
-use crate::cli::NriArgs;
+use crate::cli::admin::NriArgs;
 use crate::start::host::{Host, Source};
 use crate::start::policy::Policy;
 use crate::start::{limits, output};

@@ -18,7 +18,7 @@ use anyhow::Result;
 
 use super::snapshot;
 use super::table::Colour;
-use crate::cli::DoctorArgs;
+use crate::cli::admin::DoctorArgs;
 use crate::start::host::Host;
 use crate::start::output;
 use crate::start::policy::{Policy, PolicyFault, Reading};

@@ -14,7 +14,7 @@ use super::{daemons, user_files};
 use crate::admin::cdi;
 use crate::admin::cdi::{Offers, Spec};
 use crate::admin::install::{containers_conf, contains, content_of, enroot, files_in, podman};
-use crate::cli::NRI_DIRECTORY;
+use crate::cli::admin::NRI_DIRECTORY;
 use crate::start::check::ENOUGH_MEMLOCK;
 use crate::start::host::{Host, Status, selinux};
 use crate::start::policy::{Grant, Policy};

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::cli::{Engine, InstallArgs, Place, Stage};
+use crate::cli::admin::{Engine, InstallArgs, Place, Stage};
 use crate::start::output;
 use crate::start::policy::Policy;
 use crate::start::process::OwnCall;

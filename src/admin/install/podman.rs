@@ -9,7 +9,7 @@ use super::containers_conf::{DEFAULT_HOOK_DIRECTORIES, HooksDir, config_director
 use super::drop_in::{DropIn, PRECREATE_DIRECTORY, SHARED_DIRECTORY};
 use super::files::{contains, is_same_place, lock};
 use super::slot::Slot;
-use crate::cli::Stage;
+use crate::cli::admin::Stage;
 use crate::start::output;
 use crate::start::process::OwnCall;
 

@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 
 use super::imagined::host_in;
 use super::table::Colour;
-use crate::cli::TopologyArgs;
+use crate::cli::admin::TopologyArgs;
 use crate::start::host::{Device, Gpu, Host, Pairs, Partner, TOPOLOGY_FILE};
 use crate::start::output;
 use crate::start::selection::{Hit, Ruler, Tie};

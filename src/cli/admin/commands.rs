@@ -75,7 +75,7 @@ Examples:
 
 impl AdminCommand {
     /// The conflicts that clap's attributes cannot express.
-    pub(super) fn conflict(&self, has_config: bool) -> Option<&'static str> {
+    pub(crate) fn conflict(&self, has_config: bool) -> Option<&'static str> {
         match self {
             Self::Install(args) => args.conflict(has_config),
             Self::Uninstall(place) => place.conflict(),
