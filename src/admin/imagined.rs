@@ -7,7 +7,6 @@ use anyhow::Result;
 use super::snapshot;
 use crate::cli::admin::Asking;
 use crate::start::host::Host;
-use crate::start::process;
 use crate::start::request::{Container, GpuSigns, Platform, Variables};
 use crate::start::selection::Scope;
 
@@ -27,13 +26,6 @@ pub(crate) fn imagined_container(platform: Platform, asking: &Asking) -> Contain
     container
 }
 
-/// The variables that the person has set in their shell.
-pub(crate) fn own_variables() -> Variables {
-    let mut variables = Variables::default();
-    variables.extend(process::environment());
-    variables
-}
-
 /// The person's variables, with `selection` in the place of their own.
 pub(crate) fn imagined_variables(selection: &str, asking: &Asking) -> Variables {
     let (asked, other) = if asking.mellanox {
@@ -41,7 +33,7 @@ pub(crate) fn imagined_variables(selection: &str, asking: &Asking) -> Variables 
     } else {
         (Scope::AllVendors, Scope::Mellanox)
     };
-    let mut variables = own_variables();
+    let mut variables = Variables::of_this_process();
     variables.set(asked.variable().as_bytes(), selection.as_bytes());
     variables.set(other.variable().as_bytes(), b"");
     variables

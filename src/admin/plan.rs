@@ -163,8 +163,12 @@ impl Plan {
                 .collect(),
             ..Self::default()
         };
-        for requirement in [Requirement::Library, Requirement::Memlock] {
-            if start.task.needs().includes(requirement) {
+        for requirement in [
+            Requirement::Library,
+            Requirement::Memlock,
+            Requirement::Traffic,
+        ] {
+            if start.task.needs().words.includes(requirement) {
                 plan.not_checked.push(requirement.to_string());
             }
         }

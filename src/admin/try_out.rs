@@ -8,7 +8,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use walkdir::WalkDir;
 
-use super::imagined::{imagined_container, imagined_variables, own_variables};
+use super::imagined::{imagined_container, imagined_variables};
 use super::list::{kind_cell, status_cell};
 use super::snapshot::Files;
 use super::table::{Colour, Table};
@@ -73,7 +73,7 @@ pub(crate) fn run(args: &TryArgs, policy_path: Option<&Path>) -> Result<()> {
 }
 
 fn variables_for(args: &TryArgs, policy: &Policy) -> Variables {
-    let own = own_variables();
+    let own = Variables::of_this_process();
     match &args.selection {
         Some(selection) => imagined_variables(selection, &args.asking),
         None if own.has_selection() || policy.default.is_some() => own,

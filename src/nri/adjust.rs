@@ -9,6 +9,7 @@ use crate::start::oci::{Config, RLIMIT_MEMLOCK};
 use crate::start::policy::Policy;
 use crate::start::process;
 use crate::start::request::{Container, Limit, Request, Variables};
+use crate::start::view::{AS_START_HOOK, STEP_PROGRAM, can_run_steps};
 
 /// `None` leaves the container untouched. `policy` must have `grant` off, as the hook will.
 pub(crate) fn adjustment(
@@ -33,9 +34,13 @@ pub(crate) fn adjustment(
     let container = container_of(described)?;
 
     // A request with an error gets the hook too, which then refuses the start and says why.
-    if let Ok(None) = Request::of(&variables, policy, &container) {
-        return Ok(None);
-    }
+    let has_requirements = match Request::of(&variables, policy, &container) {
+        Ok(None) => return Ok(None),
+        Ok(Some(request)) => !request.needs.words.is_empty(),
+        Err(_) => false,
+    };
+    let needs_step =
+        has_requirements && container.passed.has_verbs_node() && container.step_caller.is_none();
     let wanted = policy.memlock.filter(|_| container.passed.has_verbs_node());
     // The runtime refuses a container for which two plugins set one limit, and NRI does not say
     // who has set the one that is there.
@@ -54,9 +59,19 @@ pub(crate) fn adjustment(
     Ok(Some(Adjustment {
         hooks: Hooks {
             create_runtime: vec![hook.clone()],
+            start_container: Vec::from_iter((needs_step && can_run_steps()).then(last_step)),
         },
         rlimits: Vec::from_iter(memlock),
     }))
+}
+
+/// Without an `env`, it has the container's variables.
+fn last_step() -> Hook {
+    Hook {
+        path: STEP_PROGRAM.to_owned(),
+        args: AS_START_HOOK.map(str::to_owned).into(),
+        env: Vec::new(),
+    }
 }
 
 fn container_of(mut described: messages::Container) -> Result<Container> {

@@ -115,6 +115,8 @@ pub struct Mount {
 pub struct Hooks {
     #[prost(message, repeated, tag = 2)]
     pub create_runtime: Vec<Hook>,
+    #[prost(message, repeated, tag = 4)]
+    pub start_container: Vec<Hook>,
 }
 
 #[derive(Clone, Message, Serialize)]

@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::fs::File;
 use std::io::{ErrorKind, Read};
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 
@@ -30,6 +31,15 @@ pub(crate) const LOADER_CACHE: usize = 16 * MIB;
 pub(crate) const SEARCH_PATH: usize = 1024;
 /// Names that are looked at in an image, in all, to find its libraries.
 pub(crate) const LIBRARY_SEARCH_STEPS: usize = 200_000;
+/// Copies of libibverbs that are asked in one container.
+pub(crate) const LIBRARIES: usize = 4;
+/// What one of them may print.
+pub(crate) const LIBRARY_OUTPUT: usize = MIB;
+/// How long it may take to list the devices, and how much longer for each that `traffic` tries.
+pub(crate) const LIBRARY_TIME: Duration = Duration::from_secs(8);
+pub(crate) const TRAFFIC_TIME: Duration = Duration::from_secs(2);
+/// An `nccl.conf`, enroot's `--conf`, or the orders of the last step.
+pub(crate) const JOB_CONFIG: usize = 4 * MIB;
 pub(crate) const GROUP_DEPTH: usize = 16;
 pub(crate) const SELECTION: usize = 64 * KIB;
 pub(crate) const SELECTION_TERMS: usize = 4096;

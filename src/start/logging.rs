@@ -1,11 +1,12 @@
 //! Where a hook's messages go. pyxis and runc drop a hook's stderr on success, and crun always
 //! does, so a hook copies them to other places.
 
-use std::fs::OpenOptions;
+use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::net::UnixDatagram;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use log::{Level, LevelFilter};
@@ -45,7 +46,11 @@ pub(crate) struct Log {
     pub container_id: Option<String>,
     /// What else names the container, such as Slurm's job or Kubernetes's pod. Each is a label, and
     /// a text that the container can set.
-    pub names: Vec<(&'static str, String)>,
+    pub names: Vec<(String, String)>,
+    /// The stderr of a runtime that drops the hook's own.
+    pub callers_stderr: Option<Arc<File>>,
+    /// A pod's file for the reason why its container has ended.
+    pub termination_log: Option<PathBuf>,
 }
 
 /// The file of runc's `--log`, from which Docker and containerd take the error that they show.
@@ -64,6 +69,8 @@ impl Default for Log {
             engine_log: None,
             container_id: None,
             names: Vec::new(),
+            callers_stderr: None,
+            termination_log: None,
         }
     }
 }
@@ -112,7 +119,40 @@ impl Log {
         if let Some(log) = &self.engine_log {
             let _ = append_line(&log.path, log.entry(&time, level, &escaped));
         }
+        let for_people = format!("rdma-hook: {}: {escaped}", severity(level));
+        if let Some(stderr) = &self.callers_stderr {
+            let _ = stderr
+                .as_ref()
+                .write_all(format!("{for_people}\n").as_bytes());
+        }
+        if let Some(path) = self
+            .termination_log
+            .as_ref()
+            .filter(|_| level == Level::Error)
+        {
+            let _ = append_line(path, for_people);
+        }
         log::log!(level, "{message}");
+    }
+
+    /// From now on, warnings and errors also go to the stderr of this process's parent, if that can
+    /// be reached.
+    pub(crate) fn copy_to_caller(&mut self) {
+        let flags = nix::libc::O_NONBLOCK | nix::libc::O_NOCTTY;
+        let path = format!("/proc/{}/fd/2", nix::unistd::getppid());
+        let stderr = OpenOptions::new()
+            .append(true)
+            .custom_flags(flags)
+            .open(path);
+        self.callers_stderr = stderr.ok().map(Arc::new);
+    }
+
+    pub(crate) fn add_names(&mut self, names: impl IntoIterator<Item = (&'static str, String)>) {
+        self.names.extend(
+            names
+                .into_iter()
+                .map(|(label, text)| (label.to_owned(), text)),
+        );
     }
 
     /// `container "4f1c": MESSAGE [job "7" step "0" user "alice"]`.
@@ -168,12 +208,15 @@ fn send_to_syslog(level: Level, line: &str) -> io::Result<()> {
 
 /// It takes one write, so that the lines of hooks that run at once do not mix.
 fn append_line(path: &Path, line: String) -> io::Result<()> {
+    open_for_appending(path)?.write_all((line + "\n").as_bytes())
+}
+
+pub(crate) fn open_for_appending(path: &Path) -> io::Result<File> {
     let flags = nix::libc::O_NOFOLLOW | nix::libc::O_NONBLOCK;
-    let mut file = OpenOptions::new()
+    OpenOptions::new()
         .append(true)
         .create(true)
         .mode(0o644)
         .custom_flags(flags)
-        .open(path)?;
-    file.write_all((line + "\n").as_bytes())
+        .open(path)
 }

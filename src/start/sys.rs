@@ -1,13 +1,108 @@
-//! The system call that nix does not wrap: `bpf`. All of the crate's `unsafe` is here.
+//! What nix does not wrap: Landlock, `bpf`, and the moments before `main` and before `exec`. Apart
+//! from the probe's, all `unsafe` is here.
 #![expect(
     unsafe_code,
-    reason = "no safe wrapper of this call is small enough to audit"
+    reason = "no safe wrapper of these calls is small enough to audit"
 )]
 
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::sync::atomic::{AtomicU8, Ordering};
 
 use nix::errno::Errno;
 use nix::{Result, libc};
+
+/// Bits 0 to 2 say which standard descriptors were closed when the process began.
+static INHERITED: AtomicU8 = AtomicU8::new(0);
+const IGNORED_SIGPIPE: u8 = 1 << 3;
+
+/// Rust's runtime ignores `SIGPIPE` and fills closed standard descriptors, before `main` can look.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static BEFORE_MAIN: extern "C" fn() = note_what_was_inherited;
+
+extern "C" fn note_what_was_inherited() {
+    let mut inherited = 0;
+    for descriptor in 0..3 {
+        // SAFETY: the call takes no pointer, and changes nothing.
+        if unsafe { libc::fcntl(descriptor, libc::F_GETFD) } < 0 {
+            inherited |= 1 << descriptor;
+        }
+    }
+    // SAFETY: a process starts with no handler, so none is lost. The runtime does the same next.
+    if unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) } == libc::SIG_IGN {
+        inherited |= IGNORED_SIGPIPE;
+    }
+    INHERITED.store(inherited, Ordering::Relaxed);
+}
+
+/// Lets the program that this one becomes start as this one did.
+pub(crate) fn hand_on_what_was_inherited() {
+    let inherited = INHERITED.load(Ordering::Relaxed);
+    for descriptor in (0..3).filter(|descriptor| inherited >> descriptor & 1 == 1) {
+        // SAFETY: the call takes no pointer, and the descriptor stays open until `exec`.
+        unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
+    }
+    if inherited & IGNORED_SIGPIPE == 0 {
+        // SAFETY: the default action is no handler.
+        unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
+    }
+}
+
+/// Whether this kernel has Landlock, which it can from Linux 5.13.
+pub(crate) fn has_landlock() -> bool {
+    landlock_ruleset().is_ok()
+}
+
+/// From a Landlock domain, no capability lets a process trace one outside it, or follow its links
+/// in `/proc`. That is the point here; the one right that a domain must withhold is that of making
+/// block devices.
+pub(crate) fn enter_landlock_domain() -> Result<()> {
+    let ruleset = landlock_ruleset()?;
+    nix::sys::prctl::set_no_new_privs()?;
+    // SAFETY: the call takes a descriptor and flags, and no pointer.
+    let result = unsafe { libc::syscall(libc::SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0) };
+    Errno::result(result).map(drop)
+}
+
+fn landlock_ruleset() -> Result<OwnedFd> {
+    const MAKE_BLOCK_DEVICE: u64 = 1 << 11;
+    let rights = MAKE_BLOCK_DEVICE;
+    // SAFETY: the pointer and size describe `rights`, the first field of the kernel's structure.
+    let result = unsafe {
+        libc::syscall(
+            libc::SYS_landlock_create_ruleset,
+            &raw const rights,
+            size_of_val(&rights),
+            0,
+        )
+    };
+    let fd = Errno::result(result)?;
+    // SAFETY: the kernel has just opened this descriptor, and nothing else owns it.
+    Ok(unsafe { OwnedFd::from_raw_fd(fd as RawFd) })
+}
+
+/// Of the descriptors `open`, the child gets only `kept`.
+pub(crate) fn isolate_child(child: &mut Command, open: Vec<RawFd>, kept: RawFd, in_domain: bool) {
+    let before_exec = move || {
+        for &descriptor in &open {
+            let flags = if descriptor == kept {
+                0
+            } else {
+                libc::FD_CLOEXEC
+            };
+            // SAFETY: the call takes no pointer, and fails on a descriptor that has been closed.
+            unsafe { libc::fcntl(descriptor, libc::F_SETFD, flags) };
+        }
+        if in_domain {
+            enter_landlock_domain()?;
+        }
+        Ok(())
+    };
+    // SAFETY: the closure only makes system calls, and neither allocates nor locks.
+    unsafe { child.pre_exec(before_exec) };
+}
 
 const PROG_LOAD: u32 = 5;
 const PROG_ATTACH: u32 = 8;

@@ -9,13 +9,14 @@ checkout=$(readlink -f "${BASH_SOURCE[0]%/*}/../..")
 export LC_ALL=C
 
 # Whatever the machine has set up is not part of the test.
-rm -rf /etc/{rdma-hook,enroot,cdi,docker,containerd} /opt/rdma-hook /etc/containers/oci /etc/containers/containers.conf*
+rm -rf /.dockerenv /etc/{rdma-hook,enroot,cdi,docker,containerd} /opt/rdma-hook /etc/containers/oci /etc/containers/containers.conf*
 install -m755 "$HOOK" "$checkout"/tests/bin/* /usr/bin/
 ln -sf rdma-hook /usr/bin/rdma-hook-runtime
 mkdir -p /etc/rdma-hook /etc/enroot/hooks.d /run/enroot /run/work
 chmod 1777 /run/work
 cd /run/work || exit
 make-rootfs /run/image
+echo 'exec "$@"' >/run/image/etc/rc
 # A container's programs are Debian 12's, whatever the engines run on.
 if [ -d /old-usr ]; then TOOLS=/old-usr; else TOOLS=/usr; fi
 

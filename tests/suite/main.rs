@@ -10,6 +10,7 @@ mod admin;
 mod as_root;
 mod chart;
 mod docs;
+mod images;
 mod imports;
 mod nri;
 mod start;

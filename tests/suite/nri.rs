@@ -288,3 +288,23 @@ fn it_serves_health_and_metrics_and_keeps_the_labels_current() {
     drop(runtime);
     shows("\nrdma_hook_nri_connected 0");
 }
+
+#[test]
+fn a_container_with_requirements_and_a_device_gets_the_last_step_too() {
+    let host = Host::named("sriov-node");
+    let plugin = Plugin::start(&host, "", "");
+    let mut runtime = plugin.connect();
+    let args = ["rdma-hook", "step", "--start-hook"].map(|arg| field(2, arg));
+    let step = [
+        field(1, "/dev/infiniband/.rdma-hook/rdma-hook"),
+        args.concat(),
+    ]
+    .concat();
+    let gets_both = field(2, field(1, field(5, [hooks(), field(4, step)].concat())));
+    let requires = variable("RDMA_REQUIRE=ready");
+    assert_eq!(
+        runtime.create(&[requires.clone(), with_device()]),
+        gets_both
+    );
+    assert_eq!(runtime.create(&[requires]), gets_hook());
+}

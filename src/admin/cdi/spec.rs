@@ -13,7 +13,9 @@ use crate::start::oci::node_name;
 use crate::start::phrase::quote;
 use crate::start::process::OwnCall;
 use crate::start::request::{GIVEN_DEVICES, Passed};
-use crate::start::view::{Edits, FinishCall, NewNode, StoredPin};
+use crate::start::view::{
+    AS_START_HOOK, Edits, FinishCall, NewNode, STEP_PROGRAM, StoredPin, can_run_steps,
+};
 
 pub(crate) const KIND: &str = "rdma-hook.io/hca";
 
@@ -61,6 +63,7 @@ struct Hook {
     hook_name: String,
     path: String,
     args: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     env: Vec<String>,
 }
 
@@ -86,11 +89,15 @@ impl Spec {
             finish: Some(FinishCall::checking(own, &offers.everything)),
             ..Edits::default()
         };
+        let mut container_edits = ContainerEdits::of(&for_every_device);
+        if can_run_steps() && !offers.everything.pins.is_empty() {
+            container_edits.hooks.push(Hook::last_step());
+        }
         let spec = Self {
             cdi_version: lowest_version_for(&devices).to_owned(),
             kind: KIND.to_owned(),
             devices,
-            container_edits: ContainerEdits::of(&for_every_device),
+            container_edits,
         };
         (spec, warnings)
     }
@@ -172,6 +179,16 @@ impl DeviceNode {
 }
 
 impl Hook {
+    /// Without an `env`, it has the container's variables.
+    fn last_step() -> Self {
+        Self {
+            hook_name: "startContainer".to_owned(),
+            path: STEP_PROGRAM.to_owned(),
+            args: AS_START_HOOK.map(str::to_owned).into(),
+            env: Vec::new(),
+        }
+    }
+
     fn of(finish: &FinishCall) -> Self {
         Self {
             hook_name: "createRuntime".to_owned(),

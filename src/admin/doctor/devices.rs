@@ -199,8 +199,8 @@ fn device_faults(device: &Device, on_unavailable: OnUnavailable) -> Vec<Finding>
         // With more than two ports it is in switchdev mode, and most are representors that are
         // down. The first need not be the uplink.
         [first, _, _, ..] if first.is_in("down") && device.has_active_port() => {}
-        [first, _, _, ..] => findings.extend(port_fault(first)),
-        ports => findings.extend(ports.iter().filter_map(port_fault)),
+        [first, _, _, ..] => findings.extend(port_fault(device, first)),
+        ports => findings.extend(ports.iter().filter_map(|port| port_fault(device, port))),
     }
     findings
 }
@@ -265,7 +265,7 @@ fn unset_guid(device: &Device) -> Option<Finding> {
     ))
 }
 
-fn port_fault(port: &Port) -> Option<Finding> {
+fn port_fault(device: &Device, port: &Port) -> Option<Finding> {
     let number = port.number;
     if port.state().is_unreadable() {
         let message = format!("the state of port {number} cannot be read");
@@ -283,14 +283,15 @@ fn port_fault(port: &Port) -> Option<Finding> {
                 "start opensm or the switch's subnet manager",
             ))
         }
-        Link::Ethernet => gid_fault(port),
+        Link::Ethernet => gid_fault(device, port),
         _ => None,
     }
 }
 
-fn gid_fault(port: &Port) -> Option<Finding> {
+fn gid_fault(device: &Device, port: &Port) -> Option<Finding> {
     let number = port.number;
     match port.gid().known()?.reach {
+        Reach::None if device.is_in_another_network() => None,
         Reach::None => Some(Warning.finding(
             "roce-gid",
             format!("RoCE port {number} has no usable GID"),

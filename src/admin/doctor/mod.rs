@@ -1,5 +1,6 @@
 //! `doctor`: what would go wrong on a host.
 
+mod container;
 mod daemons;
 mod devices;
 mod driverless;
@@ -54,6 +55,11 @@ pub(crate) fn run(args: &DoctorArgs, policy_path: Option<&Path>) -> Result<ExitC
     if is_live {
         findings.extend(devices::denied(&Host::within_this_job()?));
         findings.extend(setup::check(&host, &policy)?);
+        if let Some(note) = container::note_if_inside(&host) {
+            findings.retain(|finding| !container::HOST_CHECKS.contains(&finding.check));
+            findings.push(note);
+            not_run.extend(container::HOST_CHECKS);
+        }
     } else {
         not_run.extend(setup::CHECKS);
     }

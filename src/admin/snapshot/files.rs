@@ -93,6 +93,11 @@ impl Files {
             "class",
             function.class().map(|class| pci_id(class) + "00"),
         );
+        // libibverbs finds a device's provider by this.
+        if let (Fact::Known(vendor), Fact::Known(model)) = (function.vendor(), function.model()) {
+            let alias = format!("pci:v{vendor:08X}d{model:08X}sv00000000sd00000000bc00sc00i00");
+            self.attribute(&directory, "modalias", alias);
+        }
         self.fact(&directory, "sriov_totalvfs", function.total_vfs());
         match function.chip_id() {
             Fact::Known(id) => {

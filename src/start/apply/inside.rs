@@ -5,19 +5,20 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::path::Path;
 use std::rc::Rc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::cgroup::{DeviceCgroup, OwnScope, PreparedGrant};
 use super::host_changed::HostChanged;
 use super::mirror::Mirror;
 use super::mounts::{CoverStyle, Mounter};
 use super::rootfs::Rootfs;
+use super::step_directory::{furnish_step, orders_in, uncover_rc};
 use super::target::Target;
 use crate::start::decide::FoundNodes;
-use crate::start::host::{Host, Node, Source, selinux};
+use crate::start::host::{Host, NODE_DIR, Node, Source, selinux};
 use crate::start::phrase::quote;
 use crate::start::selection::Scope;
-use crate::start::view::{Layout, View};
+use crate::start::view::{Layout, Orders, STEP_DIRECTORY, StepFiles, View};
 
 pub(crate) struct Inside {
     source: Rc<Source>,
@@ -105,19 +106,52 @@ impl Inside {
         self.target.as_deref()
     }
 
+    /// Those that an earlier run of the hook has left for the last step.
+    pub(crate) fn earlier_orders(&self) -> Result<Option<Orders>> {
+        match self.rootfs.node_directory()? {
+            Some(destination) if destination.is_cover()? => orders_in(&destination.directory),
+            _ => Ok(None),
+        }
+    }
+
+    pub(crate) fn has_plain_rc(&self) -> Result<bool> {
+        Ok(uncover_rc(&self.rootfs)?.is_some())
+    }
+
     /// Makes the view true. After a failure the container has no device.
-    pub(crate) fn show(&self, host: &Host, view: &View) -> Result<()> {
+    pub(crate) fn show(&self, host: &Host, view: &View, step: Option<&StepFiles>) -> Result<()> {
         let grant = match &self.cgroup {
             Some(cgroup) => cgroup.prepare(&view.numbers_to_grant())?,
             None => PreparedGrant::default(),
         };
-        self.show_and_grant(host, view, grant)
+        self.show_and_grant(host, view, step, grant)
             .inspect_err(|_| self.mounter.retract(&self.rootfs))
     }
 
-    fn show_and_grant(&self, host: &Host, view: &View, grant: PreparedGrant) -> Result<()> {
+    fn show_and_grant(
+        &self,
+        host: &Host,
+        view: &View,
+        step: Option<&StepFiles>,
+        grant: PreparedGrant,
+    ) -> Result<()> {
+        if step.is_some() && self.rootfs.node_directory()?.is_none() {
+            self.rootfs.make_node_directory()?;
+        }
         let covers = self.mounter.show(&Layout::of(host, view), &self.rootfs)?;
         self.confirm_owners(view)?;
+        if let Some(files) = step {
+            let cover = covers.iter().find(|(path, _)| path == NODE_DIR);
+            let (_, cover) =
+                cover.context("the host has no /dev/infiniband to run the last step from")?;
+            furnish_step(
+                files,
+                cover,
+                &self.rootfs,
+                self.mounter.style.label.as_deref(),
+            )
+            .with_context(|| format!("cannot put the last step into {STEP_DIRECTORY}"))?;
+        }
         if let Some(mirror) = &self.mirror {
             mirror.show(&covers)?;
         }

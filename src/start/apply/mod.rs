@@ -6,9 +6,11 @@ mod inside;
 mod mirror;
 mod mounts;
 mod rootfs;
+mod step_directory;
 mod target;
 
 pub(crate) use cgroup::OwnScope;
 pub(crate) use host_changed::retry_while_host_changes;
 pub(crate) use inside::Inside;
+pub(crate) use rootfs::COVER_INODES;
 pub(crate) use target::Target;

@@ -19,7 +19,7 @@ use crate::start::host::{Class, DeviceNumber, NODE_DIR, UdevLink};
 use crate::start::view::{ClassCover, Layout, Pin};
 
 const NONE: Option<&str> = None;
-const NEW_FILE: OFlag = OFlag::O_WRONLY
+pub(crate) const NEW_FILE: OFlag = OFlag::O_WRONLY
     .union(OFlag::O_CREAT)
     .union(OFlag::O_EXCL)
     .union(OFlag::O_CLOEXEC);
@@ -28,7 +28,7 @@ const NEW_FILE: OFlag = OFlag::O_WRONLY
 /// number is one.
 pub(crate) struct Mounter {
     own_descriptors: OwnedFd,
-    style: CoverStyle,
+    pub style: CoverStyle,
 }
 
 /// What a cover is mounted with.
@@ -216,14 +216,18 @@ fn restrict_nodes(binds: &[Pin]) -> nix::Result<()> {
     // A bind of a shared mount is its peer, so a later mount on one of these nodes would appear on
     // the host.
     change_mount(".", MsFlags::MS_REC | MsFlags::MS_PRIVATE)?;
-    let restrictions = MsFlags::MS_RDONLY | MsFlags::MS_NOSUID | MsFlags::MS_NOEXEC;
     for pin in binds {
-        change_mount(
-            &pin.name,
-            MsFlags::MS_REMOUNT | MsFlags::MS_BIND | restrictions,
-        )?;
+        make_read_only(&pin.name, MsFlags::MS_NOEXEC)?;
     }
     Ok(())
+}
+
+pub(crate) fn make_read_only(path: &str, also: MsFlags) -> nix::Result<()> {
+    let remount = MsFlags::MS_REMOUNT | MsFlags::MS_BIND;
+    change_mount(
+        path,
+        remount | MsFlags::MS_RDONLY | MsFlags::MS_NOSUID | also,
+    )
 }
 
 fn make_udev_links(cover: &OwnedFd, links: &[&UdevLink]) -> nix::Result<()> {
@@ -310,7 +314,7 @@ impl Coverer {
 }
 
 /// Only a mount's root takes the change, so this goes up until it finds that.
-fn make_holding_mount_a_slave(directory: BorrowedFd) -> nix::Result<()> {
+pub(crate) fn make_holding_mount_a_slave(directory: BorrowedFd) -> nix::Result<()> {
     const DEEPEST: usize = 256;
     let mut ancestor: Option<OwnedFd> = None;
     for _ in 0..DEEPEST {
@@ -325,13 +329,9 @@ fn make_holding_mount_a_slave(directory: BorrowedFd) -> nix::Result<()> {
 
 pub(crate) fn mount_tmpfs(path: &str, style: &CoverStyle) -> nix::Result<()> {
     let flags = MsFlags::MS_NOSUID | MsFlags::MS_NODEV | MsFlags::MS_NOEXEC;
-    let mut options = format!("mode=755,nr_inodes={COVER_INODES}");
+    let mut options = tmpfs_options(COVER_INODES, style.label.as_deref());
     if let Some(blocks) = style.blocks {
         options += &format!(",nr_blocks={blocks}");
-    }
-    if let Some(label) = &style.label {
-        // The quotes are for the comma between its categories.
-        options += &format!(",context=\"{label}\"");
     }
     mount(
         Some("rdma-hook"),
@@ -340,6 +340,15 @@ pub(crate) fn mount_tmpfs(path: &str, style: &CoverStyle) -> nix::Result<()> {
         flags,
         Some(options.as_str()),
     )
+}
+
+pub(crate) fn tmpfs_options(inodes: u64, label: Option<&str>) -> String {
+    let mut options = format!("mode=755,nr_inodes={inodes}");
+    if let Some(label) = label {
+        // The quotes are for the comma between its categories.
+        options += &format!(",context=\"{label}\"");
+    }
+    options
 }
 
 pub(crate) fn change_mount(path: &str, flags: MsFlags) -> nix::Result<()> {

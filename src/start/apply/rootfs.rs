@@ -187,7 +187,7 @@ impl<'a> Destination<'a> {
     }
 }
 
-fn last_component(path: &str) -> &str {
+pub(crate) fn last_component(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or_default()
 }
 

@@ -1,16 +1,23 @@
 //! `memlock`: the container may lock enough memory to register its buffers.
 
+use crate::start::request::{SLURM_JOB, Variables};
+
 /// What `memlock` requires, in bytes.
 pub(crate) const ENOUGH_MEMLOCK: u64 = 1 << 30;
 
-pub(crate) fn low_memlock(limit: u64) -> Option<String> {
-    (limit < ENOUGH_MEMLOCK).then(|| {
-        format!(
-            "the container's process can lock only {} KiB, less than 1 GiB; set memlock = \
-             \"unlimited\" in the policy (for precreate, the wrapper and NRI, unless the engine \
-             may not raise limits, as when rootless), start it with --ulimit memlock=-1, or set \
-             LimitMEMLOCK=infinity for its engine",
-            limit / 1024
-        )
-    })
+const FOR_A_JOB: &str = "set LimitMEMLOCK=infinity for slurmd and PropagateResourceLimitsExcept=MEMLOCK \
+    in slurm.conf, or run `ulimit -l unlimited` before srun";
+const FOR_OTHERS: &str = "under enroot or Apptainer, run `ulimit -l unlimited` first; under podman \
+    or Docker, add --ulimit memlock=-1; or set memlock = \"unlimited\" in the policy, which works \
+    for precreate, the wrapper and NRI unless the engine is rootless";
+
+pub(crate) fn low_memlock(limit: u64, variables: &Variables) -> Option<String> {
+    let remedy = if variables.value(SLURM_JOB).is_empty() {
+        FOR_OTHERS
+    } else {
+        FOR_A_JOB
+    };
+    let kib = limit / 1024;
+    (limit < ENOUGH_MEMLOCK)
+        .then(|| format!("the job can lock only {kib} KiB, less than 1 GiB; {remedy}"))
 }

@@ -8,7 +8,6 @@ use anyhow::Result;
 use super::image_files::ImageFiles;
 use super::in_sight::InSight;
 use super::wording::DEVICES_SHOWN;
-use crate::start::decide::{Problem, ProblemKind};
 use crate::start::host::{Device, Fact};
 use crate::start::phrase::first_few;
 
@@ -20,7 +19,7 @@ pub(crate) const OMNI_PATH_NODE: &str = "hfi1_";
 pub(crate) fn missing_omni_path_node(
     given: &[&Device],
     in_sight: &InSight,
-) -> Result<Option<Problem>> {
+) -> Result<Option<String>> {
     let mut cards = Vec::new();
     for device in given {
         if device.function.driver() == Fact::Known("hfi1") {
@@ -35,11 +34,11 @@ pub(crate) fn missing_omni_path_node(
     {
         return Ok(None);
     }
-    Ok(Some(ProblemKind::ForeignNode.saying(format!(
+    Ok(Some(format!(
         "the Omni-Path card {} also needs its /dev/{OMNI_PATH_NODE}N for PSM2 and OPX, which the \
          hook does not give; pass that with --device, or mount it",
         first_few(cards, DEVICES_SHOWN)
-    ))))
+    )))
 }
 
 fn has_node(root: BorrowedFd) -> Result<bool> {

@@ -1,64 +1,206 @@
 //! Judging each word that is required. Nothing is read for a word that is not.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use anyhow::Result;
 
 use super::active::inactive_devices;
 use super::gid::{common_gid_index, missing_gids, weak_gids};
-use super::in_sight::InSight;
-use super::library::missing_libraries;
+use super::in_sight::{InSight, NetworkSight, Stage};
+use super::library::{Asked, missing_files};
 use super::memlock::low_memlock;
+use super::nodes::closed_nodes;
 use super::omni_path::missing_omni_path_node;
+use super::probe::{Answer, Probe};
+use super::settings::Settings;
+use super::traffic::{failed_trials, proof_of, trial_of};
 use crate::start::decide::{Problem, ProblemKind};
 use crate::start::host::Device;
+use crate::start::phrase::quote_up_to;
 use crate::start::policy::Requirement;
-use crate::start::request::Needs;
+use crate::start::request::{Variables, Words};
 
 #[derive(Default)]
 pub(crate) struct Verdict {
-    pub problems: Vec<Problem>,
-    /// The best GID index, if `gid` is required and the RoCE devices agree on it.
+    /// For each word that does not hold, the cause and the remedy.
+    pub failures: BTreeMap<Requirement, String>,
+    pub warnings: Vec<String>,
+    /// For a device's index, what it has been seen to do.
+    pub proofs: BTreeMap<usize, Vec<String>>,
+    /// The best GID index, if `gid` is required and the RoCE ports agree on it.
     pub gid_index: Option<u32>,
 }
 
+/// What is to be judged.
+pub(crate) struct Case<'a> {
+    pub given: &'a [&'a Device],
+    pub words: BTreeSet<Requirement>,
+    pub variables: &'a Variables,
+    pub in_sight: InSight<'a>,
+}
+
 impl Verdict {
-    pub(crate) fn on(given: &[&Device], needs: &Needs, in_sight: &InSight) -> Result<Self> {
+    pub(crate) fn on(case: &Case) -> Result<Self> {
+        let Case {
+            given, in_sight, ..
+        } = case;
         let mut verdict = Self::default();
-        for requirement in needs.words() {
-            if let Some(asker) = needs.who_asks_for(requirement, given.len())
-                && let Some(fault) = verdict.judge(requirement, given, needs, in_sight)?
-            {
-                let message = format!("{asker}, but {fault}");
-                verdict.problems.push(ProblemKind::NotReady.saying(message));
-            }
+        let library = verdict.ask_library(case);
+        for &word in &case.words {
+            let fault = match word {
+                // The caller counts the devices, since it knows why there are too few.
+                Requirement::Device => closed_nodes(given, in_sight.opener),
+                Requirement::Active => inactive_devices(given),
+                Requirement::Gid => verdict.judge_gids(case),
+                Requirement::Library => verdict.judge_library(case, library.as_ref())?,
+                Requirement::Memlock => in_sight
+                    .memlock
+                    .and_then(|it| low_memlock(it, case.variables)),
+                Requirement::Settings => verdict.judge_settings(case)?,
+                Requirement::Traffic => verdict.judge_traffic(case, library.as_ref()),
+            };
+            verdict.failures.extend(fault.map(|fault| (word, fault)));
         }
-        let foreign_node = missing_omni_path_node(given, in_sight)?;
-        verdict.problems.extend(foreign_node);
+
+        // Whoever asks for all that `ready` is about wants to hear of settings that defeat it.
+        let about_ports = [Requirement::Device, Requirement::Active, Requirement::Gid];
+        if about_ports.iter().all(|word| case.words.contains(word))
+            && !case.words.contains(&Requirement::Settings)
+        {
+            let fault = verdict.judge_settings(case)?;
+            verdict.warnings.extend(fault);
+        }
+        verdict
+            .warnings
+            .extend(missing_omni_path_node(given, in_sight)?);
         Ok(verdict)
     }
 
-    /// Returns why the word does not hold, and notes what else it finds.
-    fn judge(
-        &mut self,
-        requirement: Requirement,
-        given: &[&Device],
-        needs: &Needs,
-        in_sight: &InSight,
-    ) -> Result<Option<String>> {
-        Ok(match requirement {
-            // `decide` counts the devices, since it knows why there are too few.
-            Requirement::Device => None,
-            Requirement::Active => inactive_devices(given),
-            Requirement::Gid if !in_sight.has_network => None,
-            Requirement::Gid => {
-                self.problems.extend(weak_gids(given));
-                self.gid_index = common_gid_index(given);
-                missing_gids(given)
+    /// As refusals and warnings of a start.
+    pub(crate) fn into_problems(self, words: &Words) -> Vec<Problem> {
+        let mut problems = Vec::new();
+        for (word, fault) in self.failures {
+            let asker = words.who_asks_for(word);
+            problems.push(ProblemKind::NotReady.saying(format!("{asker}, but {fault}")));
+        }
+        problems.extend(
+            self.warnings
+                .into_iter()
+                .map(|it| ProblemKind::Advice.saying(it)),
+        );
+        problems
+    }
+
+    /// One run of the probe serves both `library` and `traffic`. `None` where it cannot run.
+    fn ask_library(&mut self, case: &Case) -> Option<Result<Answer, String>> {
+        let stage = case.in_sight.stage;
+        let wants_traffic = case.words.contains(&Requirement::Traffic);
+        let wants_answer = wants_traffic || case.words.contains(&Requirement::Library);
+        if !wants_answer || !matches!(stage, Stage::Inside | Stage::BesideRuntime) {
+            return None;
+        }
+        let tried = case.given.iter().filter(|_| wants_traffic);
+        let probe = Probe {
+            trials: &Vec::from_iter(tried.map(|device| trial_of(device))),
+            variables: case.variables,
+            is_confined: stage == Stage::BesideRuntime,
+        };
+        match Asked::about(case.given, case.in_sight.root?, &probe) {
+            Ok(asked) => {
+                self.warnings.extend(asked.warnings);
+                Some(asked.working)
             }
-            Requirement::Library => match in_sight.root {
-                Some(root) => missing_libraries(given, root, &needs.search_path)?,
-                None => None,
-            },
-            Requirement::Memlock => in_sight.memlock.and_then(low_memlock),
-        })
+            Err(error) => {
+                self.warnings.push(format!(
+                    "libibverbs cannot be asked, so only its files are looked for: {error:#}"
+                ));
+                None
+            }
+        }
+    }
+
+    fn judge_library(
+        &mut self,
+        case: &Case,
+        asked: Option<&Result<Answer, String>>,
+    ) -> Result<Option<String>> {
+        match (asked, case.in_sight.root) {
+            (Some(Ok(answer)), _) => {
+                for device in case.given {
+                    self.prove(
+                        device,
+                        format!("listed by {}", quote_up_to(&answer.library, 240)),
+                    );
+                }
+                Ok(None)
+            }
+            (Some(Err(fault)), _) => Ok(Some(fault.clone())),
+            (None, Some(root)) if case.in_sight.stage != Stage::Early => {
+                missing_files(case.given, root, case.variables)
+            }
+            (None, _) => Ok(None),
+        }
+    }
+
+    fn judge_traffic(
+        &mut self,
+        case: &Case,
+        asked: Option<&Result<Answer, String>>,
+    ) -> Option<String> {
+        let answer = match asked {
+            Some(Ok(answer)) => answer,
+            Some(Err(_)) if case.words.contains(&Requirement::Library) => {
+                return Some("none can be sent without a libibverbs that works".to_owned());
+            }
+            Some(Err(fault)) => return Some(fault.clone()),
+            None => {
+                let is_last_look =
+                    !matches!(case.in_sight.stage, Stage::Early | Stage::BeforeUnheardStep);
+                if is_last_look && case.in_sight.root.is_some() && !case.given.is_empty() {
+                    let warning = "\"traffic\" is not judged, since the container's libibverbs cannot \
+                                   be run here; start the job with `rdma-hook check traffic --`";
+                    self.warnings.push(warning.to_owned());
+                }
+                return None;
+            }
+        };
+        for device in case.given {
+            let trial = trial_of(device);
+            if answer.trials.get(trial.name) == Some(&Ok(())) {
+                self.prove(device, proof_of(&trial).to_owned());
+            }
+        }
+        failed_trials(case.given, answer)
+    }
+
+    fn judge_gids(&mut self, case: &Case) -> Option<String> {
+        let InSight { network, stage, .. } = case.in_sight;
+        if network == NetworkSight::Missing {
+            return None;
+        }
+        self.warnings.extend(weak_gids(case.given));
+        self.gid_index = common_gid_index(case.given);
+        let fault = missing_gids(case.given)?;
+        if network == NetworkSight::Settled {
+            return Some(fault);
+        }
+        if stage == Stage::Outside {
+            let doubt = "\"gid\" cannot be judged before the container's network is connected";
+            self.warnings.push(format!("{doubt}: so far {fault}"));
+        }
+        None
+    }
+
+    fn judge_settings(&mut self, case: &Case) -> Result<Option<String>> {
+        if case.in_sight.stage == Stage::Early {
+            return Ok(None);
+        }
+        let settings = Settings::judge(case.given, case.variables, &case.in_sight)?;
+        self.warnings.extend(settings.warnings);
+        Ok(settings.fault)
+    }
+
+    fn prove(&mut self, device: &Device, proof: String) {
+        self.proofs.entry(device.index).or_default().push(proof);
     }
 }

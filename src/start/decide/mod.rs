@@ -12,7 +12,7 @@ pub(crate) mod verify;
 
 pub(crate) use access::{Access, FoundNodes};
 pub(crate) use choose::{choose, is_candidate, uses_indices};
-pub(crate) use problem::{Problem, ProblemKind};
+pub(crate) use problem::{Problem, ProblemKind, refusal_among, warning_among};
 pub(crate) use row::{Outcome, Row};
 pub(crate) use shortfall::skipped_among;
 pub(crate) use verify::{EarlierChoice, verify};

@@ -1,5 +1,7 @@
 //! Refusals and warnings, as data: the hook acts on them, and `plan` prints them.
 
+use crate::start::phrase::joined;
+
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Problem {
     pub kind: ProblemKind,
@@ -21,12 +23,10 @@ pub(crate) enum ProblemKind {
     Shortfall,
     /// A node that a device can do without is missing on the host.
     FaultyNode,
-    /// A GID that carries only some kinds of traffic.
-    WeakGid,
+    /// RDMA will work for some programs or some traffic, and only the job knows which it has.
+    Advice,
     /// The request may not select what its writer meant.
     Doubt,
-    /// A device needs a node outside `/dev/infiniband`, which the container lacks.
-    ForeignNode,
 }
 
 impl ProblemKind {
@@ -44,4 +44,22 @@ impl ProblemKind {
             message,
         }
     }
+}
+
+/// Why the container must not start. Every requirement that fails is in it, so that they need not
+/// be found one start at a time.
+pub(crate) fn refusal_among(problems: &[Problem]) -> Option<Problem> {
+    let mut refusals = problems.iter().filter(|problem| problem.kind.is_refusal());
+    let mut refusal = refusals.next()?.clone();
+    for other in refusals.filter(|problem| problem.kind == ProblemKind::NotReady) {
+        refusal.message += &format!(". Also, {}", other.message);
+    }
+    Some(refusal)
+}
+
+/// All the warnings as one line, so that a start leaves at most one in a log.
+pub(crate) fn warning_among(problems: &[Problem]) -> Option<String> {
+    let warnings = problems.iter().filter(|problem| !problem.kind.is_refusal());
+    let line = joined(warnings.map(|problem| &problem.message), "; ");
+    (!line.is_empty()).then_some(line)
 }

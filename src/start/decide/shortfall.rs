@@ -84,8 +84,8 @@ impl Tally<'_> {
                 counted(given, "usable device")
             )));
         }
-        let required = self.needs.who_asks_for(Requirement::Device, given)?;
-        (given == 0).then(|| {
+        (given == 0 && self.needs.wants_a_device).then(|| {
+            let required = self.needs.words.who_asks_for(Requirement::Device);
             let cause = self.cause_of_no_device();
             ProblemKind::TooFew.saying(format!(
                 "{required}, but the container would get no RDMA device: {cause}"

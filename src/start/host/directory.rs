@@ -81,6 +81,12 @@ impl Directory {
         Ok(bytes)
     }
 
+    /// Opens a device for reading and writing, and closes it again.
+    pub(crate) fn try_to_open(&self, path: &str) -> Result<()> {
+        self.open_file(path, OFlag::O_RDWR | OFlag::O_NONBLOCK | OFlag::O_NOCTTY)
+            .map(drop)
+    }
+
     pub(crate) fn read_link(&self, path: &str) -> Result<String> {
         let target = readlinkat(self.descriptor()?, path)?;
         target.into_string().map_err(|_| Errno::EILSEQ)

@@ -22,6 +22,7 @@ pub(crate) use device::{
     Class, ClassDirectory, Device, DeviceNumber, Fault, Guid, Identity, Listing, NODE_DIR, Node,
     NodeFile, Port, RDMA_CM, Status, UdevLink,
 };
+pub(crate) use directory::Directory;
 pub(crate) use fact::Fact;
 pub(crate) use file_name::{is_file_name, natural_order, number_after};
 pub(crate) use gpu::{Gpu, Gpus, Information, Maker, NVIDIA_DIRECTORY, RenderNode};

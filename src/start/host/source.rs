@@ -1,6 +1,5 @@
 //! Where facts are read from: the host's `/sys` and `/dev`, and the sysfs that a container has.
 
-use std::net::Ipv6Addr;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 
@@ -12,7 +11,7 @@ use nix::sys::statfs::{SYSFS_MAGIC, fstatfs};
 use nix::unistd::{AccessFlags, access};
 
 use super::directory::Directory;
-use super::net::{Addresses, Holder, Network, namespace};
+use super::net::{Addresses, Holders, Network, namespace};
 use super::topology_file::Pairs;
 
 /// The directories are held open, so they stay the host's after the hook enters a container.
@@ -23,8 +22,10 @@ pub(crate) struct Source {
     pub(crate) dev: Directory,
     /// The container's sysfs, where that shows another network namespace than the hook's.
     pub(crate) container_sys: Option<Directory>,
-    addresses: Addresses,
+    pub(crate) addresses: Addresses,
     heeds_own_cgroup: bool,
+    /// Whether this process may be in a container, whose network is not the host's.
+    is_inside: bool,
     pub(crate) pairs: Option<Pairs>,
 }
 
@@ -51,6 +52,14 @@ impl Source {
         })
     }
 
+    /// For a process that judges its own surroundings, whichever network it has.
+    pub(crate) fn from_inside() -> Result<Self> {
+        Ok(Self {
+            is_inside: true,
+            ..Self::in_own_cgroup()?
+        })
+    }
+
     /// Names the container's network namespace, whose addresses say which GIDs are its own.
     pub(crate) fn set_network(&mut self, network: Network) {
         self.addresses.network = Some(network);
@@ -69,7 +78,7 @@ impl Source {
     pub(crate) fn use_future_network(&mut self, network: &Network) -> Result<()> {
         // In shared mode a new namespace shows every device, and making one is slow.
         let shows_every_device = *network == Network::New && !self.is_exclusive();
-        if shows_every_device || !is_sysfs(self.sys.descriptor()?)? {
+        if shows_every_device || !self.is_the_kernels() {
             return Ok(());
         }
         self.use_container_sysfs(&namespace::mount_sysfs(network)?)
@@ -100,8 +109,15 @@ impl Source {
         self.heeds_own_cgroup && access(path, read_and_write) == Err(Errno::EPERM)
     }
 
-    pub(crate) fn holder_of(&self, gid: Ipv6Addr) -> Holder {
-        self.addresses.holder_of(gid, self.container_sys.is_some())
+    pub(crate) fn holders(&self) -> Holders<'_> {
+        let is_in_any_network = self.is_inside && self.is_the_kernels();
+        self.addresses
+            .holders(is_in_any_network || self.container_sys.is_some())
+    }
+
+    /// Whether `/sys` is a sysfs. The addresses and interfaces of a replay exist in no network.
+    pub(crate) fn is_the_kernels(&self) -> bool {
+        self.sys.descriptor().and_then(is_sysfs) == Ok(true)
     }
 
     pub(crate) fn is_exclusive(&self) -> bool {

@@ -1,18 +1,21 @@
 //! The parts of an OCI config that concern the hook. The rest is not parsed, so nothing in it can
 //! fail a start.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::annotations::Annotations;
 use super::json::{or_default, parse_object};
 use super::process::Process;
 use crate::start::host::{DeviceNumber, NODE_DIR, Network, is_file_name, number_after};
-use crate::start::request::{Container, DeviceRule, GpuNodes, GpuSigns, Limit, Passed, Platform};
-use crate::start::view::NewNode;
+use crate::start::request::{
+    Container, DeviceRule, GpuNodes, GpuSigns, Limit, Passed, Platform, StepCaller,
+};
+use crate::start::view::{BEFORE_COMMAND, NewNode, STEP_PROGRAM};
 
 /// Lists the nodes and rules that were added. It is kept as the `env` of the `finish` hook, which
 /// needs one anyway: without it, a hook inherits its environment.
@@ -46,6 +49,8 @@ struct Mount {
     destination: PathBuf,
     source: Option<PathBuf>,
     r#type: Option<String>,
+    #[serde(deserialize_with = "or_default")]
+    options: Vec<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -53,6 +58,8 @@ struct Mount {
 struct Hooks {
     #[serde(deserialize_with = "or_default")]
     create_runtime: Vec<Hook>,
+    #[serde(deserialize_with = "or_default")]
+    start_container: Vec<Hook>,
 }
 
 #[derive(Default, Deserialize)]
@@ -74,6 +81,8 @@ struct Linux {
     devices: Vec<Device>,
     #[serde(deserialize_with = "or_default")]
     resources: Resources,
+    #[serde(deserialize_with = "or_default")]
+    net_devices: BTreeMap<String, IgnoredAny>,
     cgroups_path: Option<String>,
     mount_label: Option<String>,
 }
@@ -152,6 +161,11 @@ impl Config {
         }
     }
 
+    /// Whether its network exists already, with the interfaces that the runtime is to move there.
+    pub(crate) fn has_its_network(&self) -> bool {
+        self.network() != Some(Network::New) && self.linux.net_devices.is_empty()
+    }
+
     /// Whether its `/sys` is a new sysfs, which shows its own network, and not the host's bound in.
     pub(crate) fn has_own_sysfs(&self) -> bool {
         self.mount_on("/sys")
@@ -172,7 +186,49 @@ impl Config {
             memlock: self.process.memlock(is_in_hosts_user_namespace),
             passed: self.passed(),
             gpus: GpuSigns::Config(self.gpu_nodes()),
+            user: self.process.user().filter(|_| is_in_hosts_user_namespace),
+            step_caller: self.step_caller(),
+            termination_log: self.termination_log(),
         }
+    }
+
+    pub(crate) fn has_command(&self) -> bool {
+        !self.process.args.is_empty()
+    }
+
+    fn step_caller(&self) -> Option<StepCaller> {
+        let mut start_hooks = self.hooks.start_container.iter();
+        if self
+            .process
+            .args
+            .iter()
+            .take(BEFORE_COMMAND.len())
+            .eq(BEFORE_COMMAND)
+        {
+            Some(StepCaller::Command)
+        } else if start_hooks.any(|hook| hook.path == STEP_PROGRAM) {
+            Some(StepCaller::StartHook { is_heard: true })
+        } else {
+            None
+        }
+    }
+
+    /// The kubelet keeps it at `pods/UID/containers/NAME/ID`, wherever the pod has it mounted.
+    fn termination_log(&self) -> Option<PathBuf> {
+        let is_named = |path: &Path, levels_up, name| {
+            path.ancestors()
+                .nth(levels_up)
+                .is_some_and(|it| it.ends_with(name))
+        };
+        // A read-only volume of such a name must not become writable.
+        let writable = self
+            .mounts
+            .iter()
+            .filter(|mount| !mount.options.iter().any(|it| it == "ro" || it == "rro"));
+        let mut sources = writable.filter_map(|mount| mount.source.as_deref());
+        let source =
+            sources.rfind(|path| is_named(path, 2, "containers") && is_named(path, 4, "pods"))?;
+        self.annotations.is_kubernetes().then(|| source.to_owned())
     }
 
     /// Kubernetes's names for the container, each with its label.

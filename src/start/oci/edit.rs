@@ -15,11 +15,12 @@ use super::json;
 use super::process::RLIMIT_MEMLOCK;
 use crate::start::host::DeviceNumber;
 use crate::start::request::{GID_INDEX, GIVEN_DEVICES, Limit};
-use crate::start::view::{Edits, FinishCall, NewNode};
+use crate::start::view::{BEFORE_COMMAND, Edits, FinishCall, NewNode};
 
 const DEVICES: &str = "/linux/devices";
 const RULES: &str = "/linux/resources/devices";
 const ENVIRONMENT: &str = "/process/env";
+const COMMAND: &str = "/process/args";
 const RLIMITS: &str = "/process/rlimits";
 const HOOKS: &str = "/hooks/createRuntime";
 /// Among the things added, this starts the limit that was replaced: `SOFT/HARD`, or nothing.
@@ -44,6 +45,9 @@ pub(crate) fn apply_edits(original: &[u8], edits: &Edits) -> Result<Vec<u8>> {
     if let Some(limit) = edits.memlock {
         let was = replace_memlock(&mut config, Some(limit))?;
         added.push(format!("{MEMLOCK_WAS}{}", was.unwrap_or_default()));
+    }
+    if edits.step_before_command {
+        list_at(&mut config, COMMAND)?.splice(..0, BEFORE_COMMAND.map(Value::from));
     }
     if let Some(finish) = &edits.finish {
         list_at(&mut config, HOOKS)?.push(hook_entry(finish, &added)?);
@@ -70,6 +74,11 @@ pub(crate) fn undo_edits(config: &[u8]) -> Option<Vec<u8>> {
     remove_from(&mut config, ENVIRONMENT, |entry| {
         sets_variable(entry, GIVEN_DEVICES) || sets_variable(entry, GID_INDEX)
     });
+    if let Some(Value::Array(command)) = config.pointer_mut(COMMAND)
+        && command.starts_with(&BEFORE_COMMAND.map(Value::from))
+    {
+        command.drain(..BEFORE_COMMAND.len());
+    }
     if let Some(was) = added.iter().find_map(|it| it.strip_prefix(MEMLOCK_WAS)) {
         replace_memlock(&mut config, parse_limit(was)).ok()?;
     }

@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::json::{or_default, parse_object};
 use crate::start::policy::UNLIMITED;
-use crate::start::request::{Limit, Memlock, Variables};
+use crate::start::request::{Limit, Memlock, User, Variables};
 
 pub(crate) const RLIMIT_MEMLOCK: &str = "RLIMIT_MEMLOCK";
 
@@ -35,7 +35,9 @@ pub(crate) fn variables(config: &[u8]) -> Result<Variables> {
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Process {
     #[serde(deserialize_with = "or_default")]
-    user: User,
+    pub args: Vec<String>,
+    #[serde(deserialize_with = "or_default")]
+    user: Ids,
     #[serde(deserialize_with = "or_default")]
     capabilities: Capabilities,
     #[serde(deserialize_with = "or_default")]
@@ -45,8 +47,12 @@ pub(crate) struct Process {
 }
 
 #[derive(Default, Deserialize)]
-struct User {
+#[serde(default, rename_all = "camelCase")]
+struct Ids {
     uid: Option<u32>,
+    gid: Option<u32>,
+    #[serde(deserialize_with = "or_default")]
+    additional_gids: Vec<u32>,
 }
 
 #[derive(Default, Deserialize)]
@@ -58,6 +64,8 @@ struct Capabilities {
     effective: Vec<String>,
     #[serde(deserialize_with = "or_default")]
     permitted: Vec<String>,
+    #[serde(deserialize_with = "or_default")]
+    inheritable: Vec<String>,
     #[serde(deserialize_with = "or_default")]
     ambient: Vec<String>,
 }
@@ -102,7 +110,25 @@ impl Process {
         let sets = &self.capabilities;
         let root_gains_it = includes(&sets.bounding, capability)
             && (!self.no_new_privileges || includes(&sets.permitted, capability));
-        includes(&sets.ambient, capability) || (self.is_root() && root_gains_it)
+        // The kernel refuses to make one ambient that is not also permitted and inheritable.
+        let is_ambient = [&sets.ambient, &sets.permitted, &sets.inheritable]
+            .iter()
+            .all(|set| includes(set, capability));
+        is_ambient || (self.is_root() && root_gains_it)
+    }
+
+    /// `None` if file modes do not stop it.
+    pub(crate) fn user(&self) -> Option<User> {
+        let uid = self
+            .user
+            .uid
+            .filter(|_| !self.is_root() && !self.keeps_after_exec("DAC_OVERRIDE"))?;
+        let groups = [
+            &[self.user.gid.unwrap_or(0)],
+            &self.user.additional_gids[..],
+        ]
+        .concat();
+        Some(User { uid, groups })
     }
 
     fn is_root(&self) -> bool {

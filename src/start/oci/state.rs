@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::json::{or_default, parse_object};
 use crate::start::limits;
@@ -21,6 +22,8 @@ pub(crate) struct State {
     #[serde(deserialize_with = "or_default")]
     pub bundle: PathBuf,
     pid: Option<i32>,
+    /// Only crun sends this.
+    root: Option<IgnoredAny>,
     #[serde(deserialize_with = "or_default")]
     status: String,
 }
@@ -38,6 +41,10 @@ impl State {
         state.bundle = std::path::absolute(PathBuf::from(".").join(&state.bundle))
             .context("cannot find the bundle")?;
         Ok(state)
+    }
+
+    pub(crate) fn is_from_crun(&self) -> bool {
+        self.root.is_some()
     }
 
     /// The container's first process, if this is a stage at which mounts can still be made for it.

@@ -6,10 +6,11 @@ use anyhow::{Context, Result, bail};
 
 use super::start::{Start, Task};
 use super::vantage::Vantage;
-use crate::start::check::Verdict;
-use crate::start::decide::{Access, FoundNodes, Problem, ProblemKind, Row, choose, verify};
+use crate::start::check::{Case, Verdict};
+use crate::start::decide::{
+    Access, FoundNodes, Problem, ProblemKind, Row, choose, refusal_among, verify, warning_among,
+};
 use crate::start::host::{Device, Host, PciAddress};
-use crate::start::phrase::joined;
 use crate::start::request::{GID_INDEX, GIVEN_DEVICES, Limit, Origin};
 use crate::start::selection::Tie;
 use crate::start::view::{StoredPin, View};
@@ -23,6 +24,8 @@ pub(crate) struct Decision<'a> {
     problems: Vec<Problem>,
     /// The best GID index, if `gid` is required and the RoCE devices given agree on it.
     pub gid_index: Option<u32>,
+    /// Whether the container is to judge itself, in the last step of its start.
+    pub has_step: bool,
     /// The limit to write into the container's config.
     pub raised_memlock: Option<Limit>,
     /// For the index of a device that `near=` has chosen, what it is nearest to.
@@ -48,10 +51,18 @@ impl<'a> Decision<'a> {
         if !given.is_empty() {
             decision.raised_memlock = vantage.raised_memlock(&start.policy);
         }
-        let in_sight = vantage.in_sight(start, decision.raised_memlock)?;
-        let verdict = Verdict::on(&given, start.task.needs(), &in_sight)?;
-        decision.problems.extend(verdict.problems);
+        let needs = start.task.needs();
+        decision.has_step = !given.is_empty() && start.can_have_step();
+        let verdict = Verdict::on(&Case {
+            given: &given,
+            words: needs.words.for_count(given.len()),
+            variables: &needs.variables,
+            in_sight: vantage.in_sight(start, host, decision.has_step, decision.raised_memlock)?,
+        })?;
         decision.gid_index = verdict.gid_index;
+        decision
+            .problems
+            .extend(verdict.into_problems(&needs.words));
         Ok(decision)
     }
 
@@ -75,6 +86,7 @@ impl<'a> Decision<'a> {
             view,
             problems: allotment.problems,
             gid_index: None,
+            has_step: false,
             raised_memlock: None,
             near: allotment.near,
         })
@@ -98,18 +110,8 @@ impl<'a> Decision<'a> {
         variables
     }
 
-    /// Why the container must not start. Every requirement that fails is in it, so that they need
-    /// not be found one start at a time.
     pub(crate) fn refusal(&self) -> Option<Problem> {
-        let mut refusals = self
-            .problems
-            .iter()
-            .filter(|problem| problem.kind.is_refusal());
-        let mut refusal = refusals.next()?.clone();
-        for other in refusals.filter(|problem| problem.kind == ProblemKind::NotReady) {
-            refusal.message += &format!(". Also, {}", other.message);
-        }
-        Some(refusal)
+        refusal_among(&self.problems)
     }
 
     /// Turns a refusal into the error with which a hook stops the start.
@@ -126,14 +128,8 @@ impl<'a> Decision<'a> {
         }
     }
 
-    /// All the warnings as one line, so that a start leaves at most one in a log.
     pub(crate) fn warning(&self) -> Option<String> {
-        let warnings = self
-            .problems
-            .iter()
-            .filter(|problem| !problem.kind.is_refusal());
-        let line = joined(warnings.map(|problem| &problem.message), "; ");
-        (!line.is_empty()).then_some(line)
+        warning_among(&self.problems)
     }
 }
 

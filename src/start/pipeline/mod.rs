@@ -3,6 +3,7 @@
 
 pub(crate) mod asking;
 mod decision;
+mod last_step;
 mod log_lines;
 mod serve;
 mod start;

@@ -19,8 +19,13 @@ impl Start {
         inside: &Inside,
         log: &Log,
     ) -> Result<Vec<(&'static str, String)>> {
+        let earlier = match self.container.step_caller {
+            Some(_) => inside.earlier_orders()?.map(|orders| orders.words),
+            None => None,
+        };
         let show = |host: &Host, decision: &Decision| {
-            inside.show(host, &decision.view)?;
+            let step = self.step_files(decision, earlier.as_ref(), log);
+            inside.show(host, &decision.view, step.as_ref())?;
             Ok(decision.variables())
         };
         retry_while_host_changes(|| self.serve(inside.source(), Vantage::Inside(inside), log, show))

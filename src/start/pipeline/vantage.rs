@@ -4,13 +4,13 @@ use anyhow::Result;
 
 use super::start::Start;
 use crate::start::apply::{Inside, Target};
-use crate::start::check::{InSight, OMNI_PATH_NODE};
+use crate::start::check::{InSight, NetworkSight, OMNI_PATH_NODE, Opener, Stage};
 use crate::start::decide::FoundNodes;
-use crate::start::host::{Host, Network};
+use crate::start::host::Host;
 use crate::start::oci::Config;
 use crate::start::policy::{Policy, Requirement};
 use crate::start::process;
-use crate::start::request::{Limit, Memlock, Platform};
+use crate::start::request::{Container, Limit, Memlock, Platform, StepCaller};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Vantage<'a> {
@@ -42,26 +42,54 @@ impl<'a> Vantage<'a> {
         Limit::for_container(config.memlock_limit(), wanted, process::may_raise_limits())
     }
 
-    pub(super) fn in_sight(self, start: &Start, raised: Option<Limit>) -> Result<InSight<'a>> {
-        let mut in_sight = InSight {
-            has_network: true,
-            root: None,
-            has_omni_path_node: false,
-            memlock: self.memlock(start, raised)?,
+    pub(super) fn in_sight(
+        self,
+        start: &'a Start,
+        host: &Host,
+        has_step: bool,
+        raised: Option<Limit>,
+    ) -> Result<InSight<'a>> {
+        let stage = match (self, start.container.step_caller) {
+            (Self::Config(_), _) => Stage::Early,
+            _ if !has_step => Stage::Outside,
+            (_, Some(StepCaller::StartHook { is_heard: false })) => Stage::BeforeUnheardStep,
+            _ => Stage::Early,
         };
+        Ok(InSight {
+            stage,
+            network: self.network(start, host, stage),
+            root: match self {
+                Self::Inside(inside) => Some(inside.root()),
+                Self::Config(_) | Self::Imagined => None,
+            },
+            has_omni_path_node: matches!(self, Self::Config(config) if config.passes_node_like(OMNI_PATH_NODE)),
+            memlock: self.memlock(start, raised)?,
+            opener: self.opener(&start.container, stage),
+        })
+    }
+
+    fn network(self, start: &Start, host: &Host, stage: Stage) -> NetworkSight {
+        let (words, addresses) = (&start.task.needs().words, &host.source.addresses);
+        let matters = words.includes(Requirement::Gid) || words.includes(Requirement::Settings);
         match self {
-            Self::Inside(inside) => in_sight.root = Some(inside.root()),
-            Self::Config(config) => {
-                in_sight.has_network = config.network() != Some(Network::New);
-                in_sight.has_omni_path_node = config.passes_node_like(OMNI_PATH_NODE);
-            }
-            Self::Imagined => {}
+            Self::Config(config) if !config.has_its_network() => NetworkSight::Missing,
+            _ if !matters || addresses.is_hooks_own() => NetworkSight::Settled,
+            _ if stage == Stage::Early || addresses.is_unconnected() => NetworkSight::MayChange,
+            _ => NetworkSight::Settled,
         }
-        Ok(in_sight)
+    }
+
+    fn opener(self, container: &'a Container, stage: Stage) -> Opener<'a> {
+        match (self, &container.user) {
+            (Self::Inside(_), _) if stage == Stage::Early => Opener::Nobody,
+            (Self::Inside(_), _) if container.platform == Platform::Enroot => Opener::ThisProcess,
+            (Self::Inside(_), Some(user)) => Opener::ByMode(user, &container.passed),
+            _ => Opener::Nobody,
+        }
     }
 
     fn memlock(self, start: &Start, raised: Option<Limit>) -> Result<Option<u64>> {
-        let is_required = start.task.needs().includes(Requirement::Memlock);
+        let is_required = start.task.needs().words.includes(Requirement::Memlock);
         match (start.container.memlock, self) {
             (Memlock::Bytes(bytes), _) => Ok(Some(raised.map_or(bytes, |it| it.soft.max(bytes)))),
             (Memlock::Inherited, Self::Inside(inside)) if is_required => {

@@ -21,11 +21,13 @@ pub(crate) enum Requirement {
     Gid,
     Library,
     Memlock,
+    Settings,
+    Traffic,
 }
 
 impl Requirement {
     /// What `ready` stands for. This is a promise: a word that is added later stays out of it.
-    const READY: [Self; 5] = [
+    pub(crate) const READY: [Self; 5] = [
         Self::Device,
         Self::Active,
         Self::Gid,

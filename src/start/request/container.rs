@@ -1,5 +1,7 @@
 //! What a container is, whichever engine starts it.
 
+use std::path::PathBuf;
+
 use super::gpus::{GpuNodes, GpuSigns};
 use super::memlock::Memlock;
 use super::passed::Passed;
@@ -19,6 +21,28 @@ pub(crate) struct Container {
     pub memlock: Memlock,
     pub passed: Passed,
     pub gpus: GpuSigns,
+    /// Who its process will be to the host's files. `None` for root, and where that is not known.
+    pub user: Option<User>,
+    pub step_caller: Option<StepCaller>,
+    /// The file on the host whose content `kubectl describe pod` shows once the container has ended.
+    pub termination_log: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct User {
+    pub uid: u32,
+    pub groups: Vec<u32>,
+}
+
+/// What will run the last step, in which the container judges itself.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum StepCaller {
+    /// The step stands in front of the container's command.
+    Command,
+    /// A `startContainer` hook. crun drops what that says, unless an annotation tells it not to.
+    StartHook { is_heard: bool },
+    /// A script that is bound over the image's `/etc/rc`, under enroot.
+    Rc,
 }
 
 impl Container {
@@ -31,6 +55,9 @@ impl Container {
             uses_cdi: false,
             memlock: Memlock::Unknown,
             passed: Passed::default(),
+            user: None,
+            step_caller: None,
+            termination_log: None,
             gpus: match platform {
                 Platform::Enroot => GpuSigns::Enroot(None),
                 Platform::Oci | Platform::Kubernetes => GpuSigns::Config(GpuNodes::default()),

@@ -2,14 +2,45 @@
 
 use nix::sys::resource::{Resource, getrlimit};
 
+use super::variables::{SLURM_MEMLOCK, Variables};
+use crate::start::policy::UNLIMITED;
+use crate::start::process;
+
 /// How much memory a container's process will be able to lock.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Memlock {
     Bytes(u64),
     /// As much as the runtime's process can.
     Inherited,
-    /// Slurm sets a task's limit after enroot's hooks have run.
+    /// There is no container yet, as for `plan`.
     Unknown,
+}
+
+impl Memlock {
+    /// For an enroot hook, whose limit the container inherits. Slurm sets a task's limit after the
+    /// hooks have run, and announces that in a variable.
+    pub(crate) fn of_this_job(variables: &Variables) -> Self {
+        // A leading U marks a limit that the user has asked for with --propagate.
+        let announced = variables.value(SLURM_MEMLOCK).trim_start_matches('U');
+        let bytes = match (
+            announced.parse::<u64>(),
+            getrlimit(Resource::RLIMIT_MEMLOCK),
+        ) {
+            (Ok(bytes), Ok((_, hard))) => Some(bytes.min(hard)),
+            _ => Self::of_this_process(),
+        };
+        bytes.map_or(Self::Unknown, Self::Bytes)
+    }
+
+    /// In bytes.
+    pub(crate) fn of_this_process() -> Option<u64> {
+        let (soft, _) = getrlimit(Resource::RLIMIT_MEMLOCK).ok()?;
+        Some(if soft == UNLIMITED || process::may_lock_any_amount() {
+            UNLIMITED
+        } else {
+            soft
+        })
+    }
 }
 
 /// `RLIMIT_MEMLOCK`, in bytes.

@@ -11,10 +11,10 @@ mod passed;
 mod variables;
 
 pub(crate) use asked::Request;
-pub(crate) use container::{Container, Platform};
+pub(crate) use container::{Container, Platform, StepCaller, User};
 pub(crate) use gpus::{ContainersGpus, GpuNodes, GpuSigns};
 pub(crate) use memlock::{Limit, Memlock};
-pub(crate) use needs::Needs;
+pub(crate) use needs::{Needs, Words};
 pub(crate) use origin::Origin;
 pub(crate) use passed::{DeviceRule, Passed};
-pub(crate) use variables::{GID_INDEX, GIVEN_DEVICES, MIN_DEVICES, REQUIRE, SearchPath, Variables};
+pub(crate) use variables::{GID_INDEX, GIVEN_DEVICES, MIN_DEVICES, REQUIRE, SLURM_JOB, Variables};

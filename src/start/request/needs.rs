@@ -3,19 +3,67 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 
 use super::origin::Origin;
-use super::variables::{REQUIRE, SearchPath, Variables};
+use super::variables::{REQUIRE, Variables};
 use crate::start::policy::{Policy, Requirement};
+
+const BY_POLICY: &str = "the policy's \"require\"";
+
+/// The requirements, by who has asked for them.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+pub(crate) struct Words {
+    pub own: BTreeSet<Requirement>,
+    pub of_policy: BTreeSet<Requirement>,
+}
+
+impl Words {
+    pub(crate) fn includes(&self, word: Requirement) -> bool {
+        self.own.contains(&word) || self.of_policy.contains(&word)
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.own.is_empty() && self.of_policy.is_empty()
+    }
+
+    /// Those that a container with this many devices must meet. To the policy, the libraries and
+    /// limits of a container without a device do not matter.
+    pub(crate) fn for_count(&self, count: usize) -> BTreeSet<Requirement> {
+        let of_policy = self.of_policy.iter().filter(|_| count > 0);
+        self.own.iter().chain(of_policy).copied().collect()
+    }
+
+    /// How a refusal starts.
+    pub(crate) fn who_asks_for(&self, word: Requirement) -> String {
+        let asker = if self.own.contains(&word) {
+            REQUIRE
+        } else {
+            BY_POLICY
+        };
+        format!("{asker} asks for \"{word}\"")
+    }
+
+    pub(crate) fn add(&mut self, other: &Self) {
+        self.own.extend(&other.own);
+        self.of_policy.extend(&other.of_policy);
+    }
+
+    pub(crate) fn remove(&mut self, word: Requirement) {
+        self.own.remove(&word);
+        self.of_policy.remove(&word);
+    }
+}
 
 /// What one container must get, or else not start.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Needs {
+    pub words: Words,
     pub min_devices: usize,
-    own: BTreeSet<Requirement>,
-    of_policy: BTreeSet<Requirement>,
-    /// Where `library` is to look.
-    pub search_path: SearchPath,
+    /// Whether a start without any device fails the word `device`.
+    pub wants_a_device: bool,
+    /// `library` and `settings` depend on these.
+    pub variables: Variables,
 }
 
 impl Needs {
@@ -25,45 +73,25 @@ impl Needs {
         origin: Origin,
         asks_for_none: bool,
     ) -> Result<Self> {
-        let mut of_policy = policy.require.clone();
+        let words = Words {
+            own: variables.requirements()?,
+            of_policy: policy.require.clone(),
+        };
         // A site that requires a device does not mean to stop the containers that want none.
-        if asks_for_none || origin == Origin::SiteDefault {
-            of_policy.remove(&Requirement::Device);
-        }
+        let is_excused = asks_for_none || origin == Origin::SiteDefault;
+        let wants_a_device = words.own.contains(&Requirement::Device)
+            || (words.of_policy.contains(&Requirement::Device) && !is_excused);
         Ok(Self {
             min_devices: variables.min_devices()?,
-            own: variables.requirements()?,
-            of_policy,
-            search_path: variables.search_path(),
+            wants_a_device,
+            words,
+            variables: variables.clone(),
         })
     }
 
     /// From now on any number of devices will do.
     pub(crate) fn stop_counting(&mut self) {
         self.min_devices = 0;
-        self.own.remove(&Requirement::Device);
-        self.of_policy.remove(&Requirement::Device);
-    }
-
-    pub(crate) fn words(&self) -> impl Iterator<Item = Requirement> {
-        self.own.union(&self.of_policy).copied()
-    }
-
-    pub(crate) fn includes(&self, requirement: Requirement) -> bool {
-        self.own.contains(&requirement) || self.of_policy.contains(&requirement)
-    }
-
-    /// How a refusal starts, if a container that is given `count` devices must meet `requirement`.
-    pub(crate) fn who_asks_for(&self, requirement: Requirement, count: usize) -> Option<String> {
-        // To the policy, the libraries and limits of a container without a device do not matter.
-        let policy_cares = count > 0 || requirement == Requirement::Device;
-        let author = if self.own.contains(&requirement) {
-            REQUIRE
-        } else if self.of_policy.contains(&requirement) && policy_cares {
-            "the policy's \"require\""
-        } else {
-            return None;
-        };
-        Some(format!("{author} asks for \"{requirement}\""))
+        self.wants_a_device = false;
     }
 }

@@ -1,16 +1,15 @@
 //! The few variables of an environment that concern the hook.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::OsString;
 
 use anyhow::{Context, Result};
 
 use super::gpus::{GpuVariables, SLURM_GPUS, VISIBLE_GPUS};
-use crate::start::limits;
 use crate::start::phrase::quote;
 use crate::start::policy::Requirement;
 use crate::start::selection::{Scope, Selection, is_quote};
 use crate::start::vocabulary::is_among;
+use crate::start::{limits, process};
 
 /// Tells the container the names of the devices that it was given.
 pub(crate) const GIVEN_DEVICES: &str = "RDMA_HOOK_DEVICES";
@@ -24,24 +23,37 @@ const OUR_NAMES: [&str; 4] = [
     MIN_DEVICES,
     REQUIRE,
 ];
-const SEARCH_PATH_NAMES: [&str; 3] = ["LD_LIBRARY_PATH", "CONDA_PREFIX", "PATH"];
+/// What says where a job's libraries are, and which devices they use.
+const JOB_NAMES: [&str; 16] = [
+    "CONDA_PREFIX",
+    "FI_PROVIDER",
+    "HOME",
+    "IBV_DRIVERS",
+    "LD_LIBRARY_PATH",
+    "NCCL_CONF_FILE",
+    "NCCL_IBVERBS_LIB",
+    "NCCL_IB_DISABLE",
+    "NCCL_IB_GID_INDEX",
+    "NCCL_IB_HCA",
+    "NCCL_NET",
+    "PATH",
+    "RDMAV_DRIVERS",
+    "UCX_IB_GID_INDEX",
+    "UCX_NET_DEVICES",
+    "UCX_TLS",
+];
+pub(crate) const SLURM_JOB: &str = "SLURM_JOB_ID";
+/// The limit that `srun` passes on to its tasks.
+pub(crate) const SLURM_MEMLOCK: &str = "SLURM_RLIMIT_MEMLOCK";
 /// Each with its label in a log.
 const SLURM_NAMES: [(&str, &str); 3] = [
-    ("SLURM_JOB_ID", "job"),
+    (SLURM_JOB, "job"),
     ("SLURM_STEP_ID", "step"),
     ("SLURM_JOB_USER", "user"),
 ];
 const DEVICE_PLUGIN_PREFIX: &str = "PCIDEVICE_";
 
-/// The container's variables that say where its libraries are.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct SearchPath {
-    pub ld_library_path: String,
-    pub conda_prefix: String,
-    pub path: String,
-}
-
-#[derive(Debug, Default)]
 pub(crate) struct Variables(BTreeMap<String, String>);
 
 impl Variables {
@@ -58,24 +70,38 @@ impl Variables {
     /// A later value replaces an earlier one. Bytes that are not UTF-8 become U+FFFD, which matches
     /// no device.
     pub(crate) fn set(&mut self, name: &[u8], value: &[u8]) {
-        let is_of_use = is_among(name, &OUR_NAMES)
-            || is_among(name, &[VISIBLE_GPUS, SLURM_GPUS])
-            || is_among(name, &SEARCH_PATH_NAMES)
-            || is_among(name, &SLURM_NAMES.map(|(name, _)| name))
-            || name.starts_with(DEVICE_PLUGIN_PREFIX.as_bytes());
-        if is_of_use {
+        if is_of_use(name) {
             let name = String::from_utf8_lossy(name).into_owned();
             self.0
                 .insert(name, String::from_utf8_lossy(value).into_owned());
         }
     }
 
-    /// Sets the variables of a process on the host, whose paths say nothing about the container's.
-    pub(crate) fn extend(&mut self, environment: impl Iterator<Item = (OsString, OsString)>) {
-        for (name, value) in environment {
-            if !is_among(name.as_encoded_bytes(), &SEARCH_PATH_NAMES) {
-                self.set(name.as_encoded_bytes(), value.as_encoded_bytes());
+    pub(crate) fn of_this_process() -> Self {
+        let mut variables = Self::default();
+        for (name, value) in process::environment() {
+            variables.set(name.as_encoded_bytes(), value.as_encoded_bytes());
+        }
+        variables
+    }
+
+    /// Takes what a process on the host asks for. Its paths and its settings do not reach the
+    /// container.
+    pub(crate) fn take_request_of(&mut self, other: &Self) {
+        for (name, value) in &other.0 {
+            if !is_among(name.as_bytes(), &JOB_NAMES) {
+                self.0.insert(name.clone(), value.clone());
             }
+        }
+    }
+
+    /// Sets those that are not set yet.
+    pub(crate) fn fill_in<'a>(
+        &mut self,
+        defaults: impl IntoIterator<Item = (&'a String, &'a String)>,
+    ) {
+        for (name, value) in defaults {
+            self.0.entry(name.clone()).or_insert_with(|| value.clone());
         }
     }
 
@@ -116,22 +142,23 @@ impl Variables {
         Requirement::parse_list(self.get(REQUIRE)).context(REQUIRE)
     }
 
-    pub(crate) fn search_path(&self) -> SearchPath {
-        let [ld_library_path, conda_prefix, path] =
-            SEARCH_PATH_NAMES.map(|name| self.get(name).trim_matches(is_padding).to_owned());
-        SearchPath {
-            ld_library_path,
-            conda_prefix,
-            path,
-        }
+    /// Without the blanks and quotes around it. Empty if it is not set.
+    pub(crate) fn value(&self, name: &str) -> &str {
+        debug_assert!(is_of_use(name.as_bytes()), "{name} is never kept");
+        self.get(name).trim_matches(is_padding)
+    }
+
+    /// Those that a job's programs read, with their values.
+    pub(crate) fn of_the_job(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.0
+            .iter()
+            .filter(|(name, _)| is_among(name.as_bytes(), &JOB_NAMES))
     }
 
     pub(crate) fn about_gpus(&self) -> GpuVariables {
-        let [visible, slurm_count] = [VISIBLE_GPUS, SLURM_GPUS]
-            .map(|name| self.get(name).trim_matches(is_padding).to_owned());
         GpuVariables {
-            visible,
-            slurm_count,
+            visible: self.value(VISIBLE_GPUS).to_owned(),
+            slurm_count: self.value(SLURM_GPUS).to_owned(),
         }
     }
 
@@ -177,6 +204,14 @@ impl Variables {
             .map(str::to_ascii_lowercase)
             .collect()
     }
+}
+
+fn is_of_use(name: &[u8]) -> bool {
+    is_among(name, &OUR_NAMES)
+        || is_among(name, &[VISIBLE_GPUS, SLURM_GPUS, SLURM_MEMLOCK])
+        || is_among(name, &JOB_NAMES)
+        || is_among(name, &SLURM_NAMES.map(|(name, _)| name))
+        || name.starts_with(DEVICE_PLUGIN_PREFIX.as_bytes())
 }
 
 fn is_padding(c: char) -> bool {

@@ -35,6 +35,18 @@ impl Call {
                 (Route::Prestart { no_grant }, only_config(args)?)
             }
             "finish" => finish(args)?,
+            "step" => {
+                let (start_hook, args) = leading_flag("--start-hook", args);
+                let (has_command, command) = leading_flag("--", args);
+                let command = (has_command || command.is_empty()).then(|| command.to_vec())?;
+                (
+                    Route::Step {
+                        start_hook,
+                        command,
+                    },
+                    None,
+                )
+            }
             // The real runtime must get its arguments untouched, `--help` and `--` too.
             "runtime" => {
                 let (config, args) = leading_config(args);

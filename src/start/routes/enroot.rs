@@ -13,11 +13,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
+use super::enroot_rc::will_run_images_rc;
 use crate::start::apply::Inside;
 use crate::start::host::Source;
 use crate::start::logging::Log;
 use crate::start::pipeline::asking;
-use crate::start::request::{Container, GIVEN_DEVICES, GpuSigns, Platform, Variables};
+use crate::start::request::{
+    Container, GIVEN_DEVICES, GpuSigns, Memlock, Platform, StepCaller, Variables,
+};
 use crate::start::{limits, process};
 
 pub(crate) fn run(policy_path: Option<&Path>, log: &mut Log) -> Result<()> {
@@ -26,23 +29,31 @@ pub(crate) fn run(policy_path: Option<&Path>, log: &mut Log) -> Result<()> {
     let mut variables = Variables::from_enroot_file(&environment_file.content);
     // The hook's own environment beats the file, even with an empty value, as it does for enroot's
     // script.
-    variables.extend(process::environment());
+    let own_variables = Variables::of_this_process();
+    variables.take_request_of(&own_variables);
     if asking::is_unconcerned(&variables, &reading, log) {
         return Ok(());
     }
 
     let rootfs = path_in("ENROOT_ROOTFS")?;
-    log.names = variables.slurm_job();
+    // pyxis gives the hook the job's variables, and gives its tasks those that the image does not set.
+    if var_os("PYXIS_VERSION").is_some() {
+        variables.fill_in(
+            own_variables
+                .of_the_job()
+                .filter(|(name, _)| *name != "PATH"),
+        );
+    }
+    log.add_names(variables.slurm_job());
     // enroot has no id for a container, but keeps it in a directory of its name.
     if let Some(name) = rootfs.as_deref().and_then(Path::file_name) {
-        log.names
-            .push(("container", name.to_string_lossy().into_owned()));
+        log.add_names([("container", name.to_string_lossy().into_owned())]);
     }
     let container = Container {
         gpus: GpuSigns::Enroot(rootfs.clone()),
         ..Container::new(Platform::Enroot, is_superuser())
     };
-    let Some(start) = asking::start_of(container, &variables, reading, log)? else {
+    let Some(mut start) = asking::start_of(container, &variables, reading, log)? else {
         return Ok(());
     };
 
@@ -51,6 +62,15 @@ pub(crate) fn run(policy_path: Option<&Path>, log: &mut Log) -> Result<()> {
          hand",
     )?;
     let inside = Inside::already(&rootfs, Source::in_own_cgroup()?)?;
+    if !start.task.needs().words.is_empty() {
+        start.container.memlock = Memlock::of_this_job(&variables);
+        let pid = var_os("ENROOT_PID").unwrap_or_default();
+        if will_run_images_rc(&pid.to_string_lossy(), path_in("ENROOT_MOUNTS")?.as_deref())
+            && inside.has_plain_rc()?
+        {
+            start.container.step_caller = Some(StepCaller::Rc);
+        }
+    }
     environment_file.add(&start.serve_inside(&inside, log)?)
 }
 

@@ -12,7 +12,6 @@ use crate::start::decide::EarlierChoice;
 use crate::start::logging::Log;
 use crate::start::pipeline::{Start, Task, asking};
 use crate::start::policy::Policy;
-use crate::start::process;
 use crate::start::request::{Needs, Origin, REQUIRE, Variables};
 use crate::start::selection::Scope;
 use crate::start::view::StoredPin;
@@ -37,10 +36,10 @@ pub(crate) fn run(args: &FinishArgs, policy_path: Option<&Path>, log: &mut Log) 
     let invocation = Invocation::from_stdin(log)?;
     let variables = invocation.variables()?;
     let config = invocation.config()?;
-    log.names = [variables.slurm_job(), config.pod()].concat();
+    log.add_names([variables.slurm_job(), config.pod()].concat());
     let policy = reading.whole()?;
 
-    let mut container = config.container(process::is_real_root());
+    let mut container = invocation.container(&config);
     if args.only {
         let names = pins.iter().map(|pin| pin.node.as_str());
         container.passed = container.passed.only(names);

@@ -2,11 +2,14 @@
 
 mod arguments;
 mod call;
+mod check;
 mod enroot;
+mod enroot_rc;
 mod finish;
 mod oci_hook;
 mod precreate;
 mod prestart;
+mod step;
 mod wrapper;
 
 pub(crate) use arguments::with_implied_verb;

@@ -6,26 +6,36 @@ use anyhow::{Context, Result};
 use crate::start::apply::{Inside, OwnScope, Target};
 use crate::start::logging::Log;
 use crate::start::oci::{Config, State};
-use crate::start::request::Variables;
-use crate::start::{limits, oci};
+use crate::start::request::{Container, StepCaller, Variables};
+use crate::start::{limits, oci, process};
 
 /// One call of an OCI hook.
 pub(crate) struct Invocation {
     state: State,
     config_file: Vec<u8>,
+    /// Whether the runtime drops what its hooks say, even when they fail.
+    is_unheard: bool,
 }
 
 impl Invocation {
     pub(crate) fn from_stdin(log: &mut Log) -> Result<Self> {
         let state = State::read(std::io::stdin().lock())?;
         log.container_id = Some(state.id.clone());
+        let is_unheard = state.is_from_crun() && process::stderr_is_null();
+        if is_unheard {
+            log.copy_to_caller();
+        }
         let config_file = limits::read_file(&state.bundle.join("config.json"), limits::OCI_CONFIG);
         if config_file.is_err() {
             // At a late stage the bundle may be gone, and then the stage is the cause.
             state.ensure_early()?;
         }
         let config_file = config_file.context("cannot read the config in the state's bundle")?;
-        Ok(Self { state, config_file })
+        Ok(Self {
+            state,
+            config_file,
+            is_unheard,
+        })
     }
 
     /// Parses no more than the variables, so that nothing else in the config can stop a container
@@ -36,6 +46,14 @@ impl Invocation {
 
     pub(crate) fn config(&self) -> Result<Config> {
         Config::parse(&self.config_file).with_context(|| self.bad_config())
+    }
+
+    pub(crate) fn container(&self, config: &Config) -> Container {
+        let mut container = config.container(process::is_real_root());
+        if let Some(StepCaller::StartHook { is_heard }) = &mut container.step_caller {
+            *is_heard = !self.is_unheard || container.termination_log.is_some();
+        }
+        container
     }
 
     /// Enters the container, and leaves its device cgroup alone.

@@ -12,6 +12,7 @@ use crate::start::oci::Config;
 use crate::start::pipeline::{Decision, Start, Vantage, asking};
 use crate::start::policy::Reading;
 use crate::start::process::OwnCall;
+use crate::start::request::StepCaller;
 use crate::start::view::{Edits, FinishCall};
 use crate::start::{limits, oci, output, process};
 
@@ -42,7 +43,7 @@ pub(crate) fn edit(
     }
 
     let config = Config::parse(original).context(invalid.clone())?;
-    log.names = [variables.slurm_job(), config.pod()].concat();
+    log.add_names([variables.slurm_job(), config.pod()].concat());
     if log.container_id.is_none() {
         log.container_id = config.likely_id();
     }
@@ -53,6 +54,10 @@ pub(crate) fn edit(
     };
     if start.container.uses_cdi {
         start.task.leave_counting_to_next_run();
+    }
+
+    if config.has_command() {
+        start.container.step_caller = Some(StepCaller::Command);
     }
 
     let source = source_for(&config, log)?;
@@ -73,6 +78,7 @@ fn edits_for(start: &Start, decision: &Decision, own_call: &OwnCall) -> Edits {
         memlock: decision.raised_memlock,
         variables: decision.variables(),
         finish: Some(finish),
+        step_before_command: decision.has_step,
         ..Edits::adding(&decision.view, &start.container.passed)
     }
 }

@@ -23,9 +23,9 @@ pub(crate) fn run(no_grant: bool, policy_path: Option<&Path>, log: &mut Log) -> 
     }
 
     let config = invocation.config()?;
-    log.names = [variables.slurm_job(), config.pod()].concat();
-    let is_root = process::is_real_root();
-    let Some(mut start) = asking::start_of(config.container(is_root), &variables, reading, log)?
+    log.add_names([variables.slurm_job(), config.pod()].concat());
+    let Some(mut start) =
+        asking::start_of(invocation.container(&config), &variables, reading, log)?
     else {
         return Ok(());
     };
@@ -34,7 +34,7 @@ pub(crate) fn run(no_grant: bool, policy_path: Option<&Path>, log: &mut Log) -> 
     }
 
     // A rootless runtime cannot have set a device filter, and its hook cannot change one.
-    let inside = if is_root && start.container.may_be_granted(&start.policy) {
+    let inside = if process::is_real_root() && start.container.may_be_granted(&start.policy) {
         invocation.enter_with_cgroup(&config)?
     } else {
         invocation.enter(&config)?

@@ -20,6 +20,7 @@ pub(crate) struct Edits {
     pub variables: Vec<(&'static str, String)>,
     pub memlock: Option<Limit>,
     pub finish: Option<FinishCall>,
+    pub step_before_command: bool,
 }
 
 impl Edits {

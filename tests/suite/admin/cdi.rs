@@ -15,8 +15,8 @@ fn nodes(spec: &Value, name: &str) -> String {
 }
 
 fn finish_command(spec: &Value) -> String {
-    let [hook] = &spec["containerEdits"]["hooks"].as_array().unwrap()[..] else {
-        panic!("not one hook: {spec}")
+    let [hook, _last_step] = &spec["containerEdits"]["hooks"].as_array().unwrap()[..] else {
+        panic!("not two hooks: {spec}")
     };
     words(&hook["args"], "")
 }

@@ -75,7 +75,10 @@ fn an_edited_config_starts_and_can_be_edited_again() {
     bundle.config = RELEASE.json("config.json");
     let nodes = words(&bundle.config["linux"]["devices"], "path").replace("/dev/infiniband/", "");
     let mut stage = bundle.stage();
-    stage.run_hooks().quietly().succeeds();
+    stage
+        .run_hooks()
+        .warns(&["InfiniBand (mlx5_1) and RoCE (mlx5_4)"])
+        .succeeds();
     let shown = format!("by-ibdev by-path {nodes}");
     assert_eq!(stage.view(), View::of("mlx5_1 mlx5_4 smi1", &shown));
 

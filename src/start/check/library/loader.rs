@@ -8,9 +8,9 @@ use anyhow::{Result, ensure};
 use super::ld_cache;
 use crate::start::check::image_files::ImageFiles;
 use crate::start::limits;
-use crate::start::request::SearchPath;
+use crate::start::request::Variables;
 
-const LIBIBVERBS: &str = "libibverbs.so.1";
+pub(crate) const LIBIBVERBS: &str = "libibverbs.so.1";
 /// Beside the library, in Debian's layout as in RHEL's and conda's.
 const PROVIDER_DIRECTORY: &str = "libibverbs";
 /// A provider is called `libmlx5-rdmav34.so`, where the number is its ABI.
@@ -27,12 +27,12 @@ pub(crate) struct Loader<'a> {
 }
 
 impl<'a> Loader<'a> {
-    pub(crate) fn of(root: BorrowedFd<'a>, search_path: &SearchPath) -> Result<Self> {
+    pub(crate) fn of(root: BorrowedFd<'a>, variables: &Variables) -> Result<Self> {
         let root = ImageFiles::below(root);
         let cache = root.read(Path::new("/etc/ld.so.cache"), limits::LOADER_CACHE)?;
         let cache = cache.unwrap_or_default();
 
-        let mut directories = directories_in("LD_LIBRARY_PATH", &search_path.ld_library_path)?;
+        let mut directories = directories_in("LD_LIBRARY_PATH", variables)?;
         for library in ld_cache::paths_of(&cache, LIBIBVERBS)
             .iter()
             .take(limits::SEARCH_PATH)
@@ -48,11 +48,12 @@ impl<'a> Loader<'a> {
                 break;
             }
         }
-        for directory in conda_directories(search_path)? {
-            if root.has_file(&directory.join(LIBIBVERBS))? {
-                homes.push(directory);
-            }
-        }
+        let others = other_copies(&root, variables)?;
+        homes.extend(
+            others
+                .iter()
+                .filter_map(|path| Some(path.parent()?.to_owned())),
+        );
         Ok(Self {
             root,
             cache,
@@ -64,6 +65,21 @@ impl<'a> Loader<'a> {
     /// The path of the libibverbs that programs load.
     pub(crate) fn libibverbs(&self) -> Option<PathBuf> {
         Some(self.homes.first()?.join(LIBIBVERBS))
+    }
+
+    /// Whether the loader, or a program that looks in `also_in`, finds a library of this name.
+    pub(crate) fn has_library(&self, name: &str, also_in: &[&str]) -> Result<bool> {
+        let directories = self
+            .directories
+            .iter()
+            .chain(&self.homes)
+            .map(PathBuf::as_path);
+        for directory in directories.chain(also_in.iter().map(Path::new)) {
+            if self.root.has_file(&directory.join(name))? {
+                return Ok(true);
+            }
+        }
+        Ok(!ld_cache::paths_of(&self.cache, name).is_empty())
     }
 
     /// Whether libibverbs finds the provider called `name`, or with `None` any provider. It looks
@@ -92,6 +108,23 @@ impl<'a> Loader<'a> {
     }
 }
 
+/// The copies of libibverbs that some programs load in the place of the loader's choice.
+pub(crate) fn other_copies(root: &ImageFiles, variables: &Variables) -> Result<Vec<PathBuf>> {
+    let mut paths = vec![PathBuf::from(variables.value("NCCL_IBVERBS_LIB"))];
+    paths.extend(
+        conda_directories(variables)?
+            .iter()
+            .map(|it| it.join(LIBIBVERBS)),
+    );
+    let mut found = Vec::new();
+    for path in paths {
+        if path.is_absolute() && !found.contains(&path) && root.has_file(&path)? {
+            found.push(path);
+        }
+    }
+    Ok(found)
+}
+
 fn usual_directories() -> Vec<PathBuf> {
     let multiarch = format!("lib/{}-linux-gnu", std::env::consts::ARCH);
     let mut directories = Vec::new();
@@ -104,9 +137,9 @@ fn usual_directories() -> Vec<PathBuf> {
 }
 
 /// conda's programs need no variable: each looks in the `lib` beside its own `bin`.
-fn conda_directories(search_path: &SearchPath) -> Result<Vec<PathBuf>> {
-    let mut prefixes = directories_in("CONDA_PREFIX", &search_path.conda_prefix)?;
-    for bin in directories_in("PATH", &search_path.path)? {
+fn conda_directories(variables: &Variables) -> Result<Vec<PathBuf>> {
+    let mut prefixes = directories_in("CONDA_PREFIX", variables)?;
+    for bin in directories_in("PATH", variables)? {
         prefixes.extend(bin.parent().map(Path::to_owned));
     }
     prefixes.retain(|prefix| !USUAL_PREFIXES.map(Path::new).contains(&prefix.as_path()));
@@ -114,8 +147,8 @@ fn conda_directories(search_path: &SearchPath) -> Result<Vec<PathBuf>> {
 }
 
 /// A relative entry depends on a program's working directory, and is passed over.
-fn directories_in(variable: &str, list: &str) -> Result<Vec<PathBuf>> {
-    let entries = list.split([':', ';']);
+fn directories_in(variable: &str, variables: &Variables) -> Result<Vec<PathBuf>> {
+    let entries = variables.value(variable).split([':', ';']);
     let absolute = entries.filter(|entry| entry.starts_with('/'));
     let directories: Vec<_> = absolute
         .take(limits::SEARCH_PATH + 1)

@@ -1,8 +1,11 @@
 //! `library`: whether the container has libibverbs, and a provider for each device.
 
+mod by_asking;
+mod by_files;
 mod ld_cache;
 mod loader;
-mod missing;
 mod provider;
 
-pub(crate) use missing::missing_libraries;
+pub(crate) use by_asking::Asked;
+pub(crate) use by_files::missing_files;
+pub(crate) use loader::Loader;

@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 
 use nix::errno::Errno;
+use nix::net::if_::if_nametoindex;
 
 use super::class::Class;
 use super::guid::Guid;
@@ -13,7 +14,7 @@ use super::status::{Identity, Listing, Status};
 use crate::start::host::directory::Directory;
 use crate::start::host::fact::{Fact, Lazy};
 use crate::start::host::file_name::is_file_name;
-use crate::start::host::net::{Gid, Link, Reach, uppers};
+use crate::start::host::net::{Link, uppers};
 use crate::start::host::pci::{Family, Function, MELLANOX};
 use crate::start::host::source::Source;
 use crate::start::host::topology_file::Partner;
@@ -82,6 +83,10 @@ impl Device {
                 .name()
                 .is_some_and(|own| own.eq_ignore_ascii_case(name)),
         }
+    }
+
+    pub(crate) fn is_efa(&self) -> bool {
+        self.function.driver() == Fact::Known("efa")
     }
 
     pub(crate) fn is_mellanox(&self) -> bool {
@@ -180,28 +185,24 @@ impl Device {
             .is_true()
     }
 
-    /// The best GID of its RoCE ports, or of the first that has a routable one. Absent if it has no
-    /// such port.
-    pub(crate) fn best_roce_gid(&self) -> Fact<Gid> {
-        let ports = match self.ports() {
-            Fact::Known(ports) => ports,
-            not_known => return not_known.filter_map(|_| None),
-        };
-        let mut best = Fact::Absent;
-        for port in ports {
-            let gid = match port.link() {
-                Fact::Unreadable => Fact::Unreadable,
-                _ if !port.is_roce() => continue,
-                _ if port.gid() == Fact::Absent => Fact::Known(Gid::recorded(Reach::None, None)),
-                _ => port.gid(),
-            };
-            match gid {
-                Fact::Known(found) if found.reach == Reach::Routable => return gid,
-                _ if best.known().is_some_and(Gid::is_usable) => {}
-                _ => best = gid,
-            }
+    /// The ports that a job would use: the active ones, or all while none is.
+    pub(crate) fn ports_in_use(&self) -> Vec<&Port> {
+        let mut ports = Vec::from_iter(self.ports().or_empty());
+        // Reading a state costs a firmware command, which a single port can do without.
+        if ports.len() > 1 && self.has_active_port() {
+            ports.retain(|port| port.is_in("active"));
         }
-        best
+        ports
+    }
+
+    /// Whether this process's network namespace has none of the device's interfaces. NVIDIA's OFED
+    /// then hides all of its GIDs.
+    pub(crate) fn is_in_another_network(&self) -> bool {
+        let is_here = |name: &String| if_nametoindex(name.as_str()).is_ok();
+        match self.interfaces().or_empty() {
+            [] => true,
+            names => self.source().is_the_kernels() && !names.iter().any(is_here),
+        }
     }
 
     /// Whether `test` holds for some port. It stops at the first, since each can cost a firmware

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use crate::start::host::directory::Directory;
 use crate::start::host::fact::{Fact, Lazy};
 use crate::start::host::net::{Gid, Link, gid};
 use crate::start::host::source::Source;
@@ -89,6 +90,15 @@ impl Port {
         self.gid().known()?.index
     }
 
+    /// Whether the container finds a GID at this index. `None` if that cannot be told.
+    pub(crate) fn has_gid_at(&self, index: u32) -> Option<bool> {
+        let directory = self.directory().ok()?;
+        let addresses = &self.source.addresses;
+        addresses
+            .as_the_container_sees(|| gid::is_in_use(&directory, index))?
+            .ok()
+    }
+
     fn read_link_layer(&self) -> Fact<Link> {
         self.read("link_layer").map(|text| Link::from_sysfs(&text))
     }
@@ -105,13 +115,23 @@ impl Port {
     }
 
     fn read_best_gid(&self) -> nix::Result<Gid> {
-        let path = format!("{}/ports/{}", self.device, self.number);
-        let directory = self.source.namespaced_sys().below(&path)?;
-        if self.is_roce() {
-            gid::best_for_roce(&directory, |address| self.source.holder_of(address))
-        } else {
-            gid::best_reach(&directory)
+        let directory = self.directory()?;
+        if !self.is_roce() {
+            return gid::best_reach(&directory);
         }
+        let holders = self.source.holders();
+        let read = || gid::best_for_roce(&directory, |address| holders.of(address));
+        let in_doubt = |gid| Gid {
+            is_in_doubt: true,
+            ..gid
+        };
+        let seen = self.source.addresses.as_the_container_sees(read);
+        seen.unwrap_or_else(|| read().map(in_doubt))
+    }
+
+    fn directory(&self) -> nix::Result<Directory> {
+        let path = format!("{}/ports/{}", self.device, self.number);
+        self.source.namespaced_sys().below(&path)
     }
 
     fn read(&self, name: &str) -> Fact<String> {

@@ -58,6 +58,9 @@ pub(crate) struct Gid {
     pub holder: Holder,
     /// Only for RoCE.
     pub index: Option<u32>,
+    pub is_ipv4: bool,
+    /// Another entry is as good, or the table was not read from the container's network.
+    pub is_in_doubt: bool,
 }
 
 impl Gid {
@@ -71,6 +74,8 @@ impl Gid {
             reach,
             holder,
             index,
+            is_ipv4: reach == Reach::Routable,
+            is_in_doubt: false,
         }
     }
 
@@ -97,6 +102,10 @@ const BEST_POSSIBLE: Rank = Rank {
     is_ipv4: true,
 };
 
+/// A table has hundreds of entries, and the kernel fills it from the start. So this many unused ones
+/// after the best possible end the search for its equal.
+const LONGEST_GAP: usize = 16;
+
 /// `port` is the port's directory.
 pub(crate) fn best_for_roce(
     port: &Directory,
@@ -105,20 +114,27 @@ pub(crate) fn best_for_roce(
     let table = port.below("gids")?;
     let mut best = Gid::recorded(Reach::None, None);
     let mut best_rank = None;
+    let mut gap = 0;
     for index in table.list(".")? {
         let address = address_at(&table, &index);
         let reach = Reach::of(address);
         if reach == Reach::None {
+            gap += 1;
+            if gap >= LONGEST_GAP && best_rank == Some(BEST_POSSIBLE) {
+                break;
+            }
             continue;
         }
+        gap = 0;
         let version = port.read(&format!("gid_attrs/types/{index}")).ok();
         let holder = holder_of(address);
+        let is_ipv4 = address.to_ipv4_mapped().is_some();
         let rank = Some(Rank {
             is_held: holder != Holder::Nobody,
             is_v2: version.as_deref() == Some("RoCE v2"),
             reach,
             holder,
-            is_ipv4: address.to_ipv4_mapped().is_some(),
+            is_ipv4,
         });
         if rank > best_rank {
             // An index is no advice to give unless the entry's RoCE version is known.
@@ -127,11 +143,12 @@ pub(crate) fn best_for_roce(
                 reach,
                 holder,
                 index,
+                is_ipv4,
+                is_in_doubt: false,
             };
             best_rank = rank;
-        }
-        if rank == Some(BEST_POSSIBLE) {
-            break;
+        } else if rank == best_rank {
+            best.is_in_doubt = true;
         }
     }
     Ok(best)
@@ -145,6 +162,10 @@ pub(crate) fn best_reach(port: &Directory) -> nix::Result<Gid> {
         best = best.max(Reach::of(address_at(&table, &index)));
     }
     Ok(Gid::recorded(best, None))
+}
+
+pub(crate) fn is_in_use(port: &Directory, index: u32) -> nix::Result<bool> {
+    Ok(Reach::of(address_at(&port.below("gids")?, &index.to_string())) != Reach::None)
 }
 
 /// Some kernels refuse to read an entry that is unused.

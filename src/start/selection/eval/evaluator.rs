@@ -9,7 +9,7 @@ use super::matches::{Hit, Match, Members};
 use super::names::{Author, Names};
 use super::near::NearTrail;
 use super::viewpoint::Viewpoint;
-use crate::start::host::{Device, Function, Host};
+use crate::start::host::{Device, Fact, Function, Host, Port};
 use crate::start::selection::syntax::{Groups, Part, Selection, Term};
 
 /// Finds the devices of one host that terms match.
@@ -70,6 +70,15 @@ impl<'host, 'a> Evaluator<'host, 'a> {
         };
         for part in &term.parts {
             self.narrow(&mut hits, part, author)?;
+        }
+        if term
+            .parts
+            .iter()
+            .filter(|part| part.is_about_a_port())
+            .count()
+            > 1
+        {
+            hits.retain(|hit| self.may_hold_on_one_port(hit.device, term));
         }
         // `near=` comes last, so that it chooses among what the other parts leave.
         for part in &term.parts {
@@ -161,6 +170,19 @@ impl<'host, 'a> Evaluator<'host, 'a> {
         Ok(members)
     }
 
+    /// A card with an InfiniBand port that is down and an active Ethernet port does not match
+    /// `link=ib+state=active`.
+    fn may_hold_on_one_port(&self, device: &Device, term: &Term) -> bool {
+        let ports = device.ports().or_empty();
+        let may_hold = |port: &Port, part: &Part| {
+            (self.viewpoint.is_in_doubt)(part) || port_has(port, part) != Fact::Known(false)
+        };
+        ports.len() < 2
+            || ports
+                .iter()
+                .any(|port| term.parts.iter().all(|part| may_hold(port, part)))
+    }
+
     fn has_property(&self, device: &Device, part: &Part) -> Match {
         let function = &device.function;
         match part {
@@ -170,12 +192,9 @@ impl<'host, 'a> Evaluator<'host, 'a> {
             Part::Driver(name) => function.driver().map(|own| is_driver(own, name)).into(),
             Part::Vendor(vendor) => function.vendor().map(|own| own == *vendor).into(),
             Part::Numa(node) => function.numa().map(|own| own == *node).into(),
-            Part::State(state) => device
-                .any_port(|port| port.state().map(|own| own == state.to_string()))
-                .into(),
-            Part::MinRate(rate) => device
-                .any_port(|port| port.gigabits().map(|own| own >= *rate))
-                .into(),
+            Part::State(_) | Part::MinRate(_) => {
+                device.any_port(|port| port_has(port, part)).into()
+            }
             Part::Allocated => (self.viewpoint.is_allocated)(device).into(),
             Part::All => Match::Yes,
             // These depend on the other devices too, so the callers deal with them.
@@ -189,6 +208,16 @@ impl<'host, 'a> Evaluator<'host, 'a> {
             | Part::NearGpus
             | Part::Group(_) => Match::Yes,
         }
+    }
+}
+
+/// A part that is not about a port holds for each.
+fn port_has(port: &Port, part: &Part) -> Fact<bool> {
+    match part {
+        Part::Link(link) => port.link().map(|own| own == *link),
+        Part::State(state) => port.state().map(|own| own == state.to_string()),
+        Part::MinRate(rate) => port.gigabits().map(|own| own >= *rate),
+        _ => Fact::Known(true),
     }
 }
 

@@ -72,6 +72,10 @@ impl Part {
             Self::Indices(_) | Self::Name(_) | Self::Pci(_) | Self::Guid(_)
         )
     }
+
+    pub(crate) fn is_about_a_port(&self) -> bool {
+        matches!(self, Self::Link(_) | Self::State(_) | Self::MinRate(_))
+    }
 }
 
 impl Term {

@@ -1,4 +1,5 @@
-//! `RDMA_REQUIRE=library`, on images that are laid out as real ones are.
+//! `RDMA_REQUIRE=library` where the hook can only look for the files. `images` has the real
+//! libraries.
 
 use crate::support::{Bundle, Host, Ran};
 
@@ -166,8 +167,9 @@ fn under_enroot_the_containers_search_path_counts_and_not_the_hooks() {
 }
 
 #[test]
-fn after_precreate_it_is_finish_that_looks() {
-    let host = Host::named("dgx-h100");
-    let edited = Bundle::new(&host, &["RDMA_REQUIRE=library"]).edited();
-    edited.stage().run_hooks().refuses(&NO_LIBRARY);
+fn where_no_step_can_run_the_library_that_nccl_is_told_of_counts() {
+    let variable = "NCCL_IBVERBS_LIB=/opt/x/libibverbs.so.1";
+    start(&Host::named("dgx-h100"), variable, "verbs opt/x mlx5")
+        .quietly()
+        .succeeds();
 }

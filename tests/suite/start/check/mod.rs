@@ -1,4 +1,7 @@
 //! The tests of `src/start/check`.
 
+mod command;
+mod last_step;
 mod library;
 mod requirements;
+mod settings;

@@ -236,6 +236,13 @@ fn the_index_is_set_if_gid_is_required_and_the_devices_agree() {
     assert_eq!(index("active"), "");
     set_gids(&host, "mlx5_5", &[LINK_LOCAL, IPV6, IPV4]);
     assert_eq!(index("gid"), "");
+    // Either of two addresses could be the one that reaches the job's peers.
+    set_gids(
+        &host,
+        "mlx5_5",
+        &[LINK_LOCAL, IPV4, &IPV4.replace("0207", "0208")],
+    );
+    assert_eq!(index("gid"), "");
 }
 
 #[test]
@@ -247,6 +254,19 @@ fn a_network_that_does_not_exist_yet_gets_no_index() {
         .edited()
         .config;
     assert!(!config.to_string().contains("GID_INDEX"));
+}
+
+#[test]
+fn an_interface_that_the_runtime_has_yet_to_move_in_is_waited_for() {
+    let host = Host::named("sriov-node");
+    set_gids(&host, "mlx5_1", &[UNUSED]);
+    let bundle = Bundle::new(&host, &["RDMA_REQUIRE=gid", "RDMA_VISIBLE_DEVICES=3"]);
+    bundle.precreate().refuses(&["has no GID"]);
+    bundle
+        .with("linux/netDevices", json!({ "eth1": {} }))
+        .precreate()
+        .quietly()
+        .succeeds();
 }
 
 #[test]
@@ -284,7 +304,73 @@ fn without_one_it_takes_the_limit_that_the_container_inherits() {
         .run_hooks()
         .refuses(&["only 32 KiB"]);
     host.sh("ulimit -l 32; RDMA_REQUIRE=memlock enroot-start true")
-        .quietly()
+        .refuses(&["only 32 KiB", "ulimit -l unlimited"]);
+}
+
+#[test]
+fn under_slurm_memlock_is_the_limit_that_the_tasks_will_get() {
+    let host = Host::named("dgx-h100");
+    for announced in ["16384", "U16384"] {
+        host.enroot(&format!(
+            "RDMA_REQUIRE=memlock SLURM_JOB_ID=7 SLURM_RLIMIT_MEMLOCK={announced}"
+        ))
+        .refuses(&["only 16 KiB", "PropagateResourceLimitsExcept=MEMLOCK"]);
+    }
+}
+
+/// Port 1 is down and has a GID. Port 2 is active, slower, and has none.
+fn two_ports() -> String {
+    "rdma-hook snapshot 2
+    class infiniband
+    class infiniband_verbs abi=6
+    function pci0000:00/0000:01:00.0 driver=mlx4_core net=eth0
+    device mlx4_0
+    port 1 link=Ethernet state=down rate='40 Gb/sec' gid=routable gid-index=3
+    port 2 link=Ethernet state=active rate='10 Gb/sec' gid=none
+    node uverbs0 231:192"
+        .to_owned()
+}
+
+#[test]
+fn a_port_is_judged_and_not_a_card() {
+    let variables = [("RDMA_REQUIRE", "active,gid")];
+    let plan = |snapshot: &str| on_snapshot(snapshot, "", &["plan", "--json", "all"], &variables);
+    plan(&two_ports()).refuses(&["port 2 of the RoCE device", "has no GID"]);
+    let with_gid = two_ports().replace("gid=none", "gid=routable gid-index=5");
+    assert_eq!(plan(&with_gid).json()["gid_index"], 5);
+    // With both ports up, either index could be meant.
+    assert_eq!(
+        plan(&with_gid.replace("down", "active")).json()["gid_index"],
+        Value::Null
+    );
+}
+
+#[test]
+fn a_terms_properties_must_hold_for_one_port() {
+    let snapshot = two_ports().replacen("Ethernet", "InfiniBand", 1);
+    for (selection, count) in [
+        ("link=ib+state=active", 0),
+        ("state=active+min-rate=40", 0),
+        ("link=ethernet+state=active", 1),
+        ("link=ib+min-rate=40", 1),
+        ("all,^link=ethernet+state=down", 1),
+    ] {
+        let plan = on_snapshot(&snapshot, "", &["plan", "--json", selection], &[]).json();
+        assert_eq!(
+            plan["given"].as_array().unwrap().len(),
+            count,
+            "{selection}"
+        );
+    }
+}
+
+#[test]
+fn traffic_is_never_skipped_in_silence() {
+    let host = Host::named("dgx-h100");
+    let ran = Bundle::new(&host, &["RDMA_REQUIRE=traffic"])
+        .stage()
+        .prestart();
+    ran.warns(&["\"traffic\" is not judged", "rdma-hook check traffic"])
         .succeeds();
 }
 

@@ -1,4 +1,4 @@
-//! What the container lacks of libibverbs and its providers.
+//! `library` where no code of the image may run: whether the files are there.
 
 use std::collections::BTreeMap;
 use std::os::fd::BorrowedFd;
@@ -10,23 +10,16 @@ use super::provider::provider_of;
 use crate::start::check::wording::{DEVICES_SHOWN, with_remedy};
 use crate::start::host::Device;
 use crate::start::phrase::first_few;
-use crate::start::request::SearchPath;
+use crate::start::request::Variables;
 
-pub(crate) fn missing_libraries(
+pub(crate) fn missing_files(
     given: &[&Device],
     root: BorrowedFd,
-    search_path: &SearchPath,
+    variables: &Variables,
 ) -> Result<Option<String>> {
-    const REMEDY: &str = "install rdma-core in the image (Debian: ibverbs-providers; RHEL: \
-                          libibverbs; conda: rdma-core)";
-    let loader = Loader::of(root, search_path)?;
+    let loader = Loader::of(root, variables)?;
     let Some(libibverbs) = loader.libibverbs() else {
-        let labels = first_few(given.iter().map(|device| device.label()), DEVICES_SHOWN);
-        let purpose = if given.is_empty() { "" } else { " for " };
-        return Ok(Some(format!(
-            "the container has no libibverbs.so.1{purpose}{labels}; {REMEDY}, or add its \
-             directory to LD_LIBRARY_PATH"
-        )));
+        return Ok(Some(no_library(given)));
     };
     let mut by_provider: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for device in given {
@@ -44,5 +37,17 @@ pub(crate) fn missing_libraries(
             ));
         }
     }
-    Ok(with_remedy(&faults, REMEDY))
+    Ok(with_remedy(&faults, INSTALL_RDMA_CORE))
+}
+
+pub(crate) const INSTALL_RDMA_CORE: &str = "install rdma-core in the image (Debian: ibverbs-providers; \
+    RHEL: libibverbs; conda: rdma-core)";
+
+pub(crate) fn no_library(given: &[&Device]) -> String {
+    let labels = first_few(given.iter().map(|device| device.label()), DEVICES_SHOWN);
+    let purpose = if given.is_empty() { "" } else { " for " };
+    format!(
+        "the container has no libibverbs.so.1{purpose}{labels}; {INSTALL_RDMA_CORE}, or add its \
+         directory to LD_LIBRARY_PATH"
+    )
 }

@@ -1,0 +1,39 @@
+//! `doctor` in a container, which is meant to lack much of what a host has.
+
+use std::path::Path;
+
+use nix::sys::statfs::{TMPFS_MAGIC, statfs};
+
+use super::finding::Finding;
+use super::finding::Severity::Note;
+use crate::start::apply::COVER_INODES;
+use crate::start::host::{Host, NODE_DIR};
+use crate::start::process;
+
+/// Each would report as missing what the container was not given.
+pub(crate) const HOST_CHECKS: [&str; 7] = [
+    "broken",
+    "exclusive-mode",
+    "ib_umad",
+    "no-verbs",
+    "node-missing",
+    "not-installed",
+    "rdma_ucm",
+];
+/// Docker's, podman's and Apptainer's.
+const MARKS: [&str; 3] = ["/.dockerenv", "/run/.containerenv", "/.singularity.d"];
+
+pub(crate) fn note_if_inside(host: &Host) -> Option<Finding> {
+    let is_served = statfs(NODE_DIR)
+        .is_ok_and(|it| it.filesystem_type() == TMPFS_MAGIC && it.files() == COVER_INODES);
+    let is_marked = MARKS.iter().any(|path| Path::new(path).exists())
+        || process::environment().any(|(name, _)| name == "KUBERNETES_SERVICE_HOST");
+    // A replay stands for a host, wherever it runs.
+    (is_served || (is_marked && host.source.is_the_kernels())).then(|| {
+        Note.finding(
+            "in-container",
+            "this is a container, so the checks of the host's nodes, modules and hooks are left out",
+            "run `rdma-hook check` to learn whether RDMA works here, and `doctor` on the host",
+        )
+    })
+}

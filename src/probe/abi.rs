@@ -1,0 +1,150 @@
+//! The structures and numbers of libibverbs's ABI 1.1, as far as the probe needs them. Fields that
+//! it does not touch are padding, and `Default` makes them zero.
+
+use core::ffi::{c_int, c_void};
+
+pub const LOCAL_AND_REMOTE_WRITE: c_int = 1 | 2;
+pub const RELIABLE_CONNECTION: u32 = 2;
+pub const LINK_ETHERNET: u8 = 2;
+pub const NEEDS_GLOBAL_ROUTE: u8 = 1;
+
+/// A queue pair's states on the way to sending, each with the attributes that the change takes.
+pub const STATES: [(u32, c_int); 3] = [
+    (1, STATE | ACCESS | PKEY_INDEX | PORT),
+    (
+        2,
+        STATE | ADDRESS | MTU | RECEIVE_PSN | RNR_TIMER | INCOMING_READS | PEER,
+    ),
+    (
+        3,
+        STATE | TIMEOUT | RETRIES | RNR_RETRIES | OUTGOING_READS | SEND_PSN,
+    ),
+];
+const STATE: c_int = 1;
+const ACCESS: c_int = 1 << 3;
+const PKEY_INDEX: c_int = 1 << 4;
+const PORT: c_int = 1 << 5;
+const ADDRESS: c_int = 1 << 7;
+const MTU: c_int = 1 << 8;
+const TIMEOUT: c_int = 1 << 9;
+const RETRIES: c_int = 1 << 10;
+const RNR_RETRIES: c_int = 1 << 11;
+const RECEIVE_PSN: c_int = 1 << 12;
+const OUTGOING_READS: c_int = 1 << 13;
+const RNR_TIMER: c_int = 1 << 15;
+const SEND_PSN: c_int = 1 << 16;
+const INCOMING_READS: c_int = 1 << 17;
+const PEER: c_int = 1 << 20;
+
+/// An object that only the library looks into.
+pub type Handle = *mut c_void;
+
+/// Posting and polling are inline functions in C, which call through this table.
+#[repr(C)]
+pub struct Context {
+    _before_poll: [usize; 12],
+    pub poll_cq: unsafe extern "C" fn(Handle, c_int, *mut Completion) -> c_int,
+    _before_post: [usize; 13],
+    pub post_send: unsafe extern "C" fn(*mut QueuePair, *const WriteRequest, *mut usize) -> c_int,
+}
+
+#[repr(C)]
+pub struct MemoryRegion {
+    _before: [u32; 9],
+    pub local_key: u32,
+    pub remote_key: u32,
+}
+
+#[repr(C)]
+pub struct QueuePair {
+    _before: [u32; 13],
+    pub number: u32,
+}
+
+#[repr(C)]
+#[derive(Default)]
+pub struct QueuePairRequest {
+    pub _context: usize,
+    pub send_queue: Handle,
+    pub receive_queue: Handle,
+    pub _shared_queue: usize,
+    /// Requests and segments, for sending and receiving.
+    pub capacities: [u32; 4],
+    pub _inline_bytes: u32,
+    pub transport: u32,
+    pub signals_all: c_int,
+}
+
+#[repr(C)]
+#[derive(Default)]
+pub struct PortAttributes {
+    pub _before_mtu: [u32; 2],
+    pub active_mtu: u32,
+    pub _before_lid: [u16; 11],
+    pub lid: u16,
+    pub _before_link: [u8; 10],
+    pub link_layer: u8,
+    pub flags: u8,
+    pub _rest: [u64; 8],
+}
+
+#[repr(C)]
+#[derive(Default)]
+pub struct Address {
+    pub gid: [u64; 2],
+    pub _flow_label: u32,
+    pub source_gid_index: u8,
+    pub hop_limit: u8,
+    pub _traffic_class: [u8; 2],
+    pub lid: u16,
+    pub _service: [u8; 3],
+    pub is_global: u8,
+    pub port: u8,
+}
+
+#[repr(C)]
+#[derive(Default)]
+pub struct QueuePairAttributes {
+    pub state: u32,
+    pub _current_state: u32,
+    pub mtu: u32,
+    pub _before_peer: [u32; 4],
+    pub peer: u32,
+    pub access: c_int,
+    pub _capacities: [u32; 5],
+    pub address: Address,
+    pub _alternative: Address,
+    pub _before_port: [u8; 9],
+    pub port: u8,
+    pub timeout: u8,
+    pub retries: u8,
+    pub _rest: [u32; 8],
+}
+
+#[repr(C)]
+pub struct Segment {
+    pub address: u64,
+    pub length: u32,
+    pub local_key: u32,
+}
+
+#[repr(C)]
+#[derive(Default)]
+pub struct WriteRequest {
+    pub _id_and_next: [usize; 2],
+    pub segments: *const Segment,
+    pub segment_count: c_int,
+    /// The first is the operation, and 0 is an RDMA write.
+    pub _operation_and_flags: [u32; 3],
+    pub remote_address: u64,
+    pub remote_key: u32,
+    pub _rest: [u64; 9],
+}
+
+#[repr(C)]
+#[derive(Default)]
+pub struct Completion {
+    pub _id: u64,
+    pub status: u32,
+    pub _rest: [u32; 9],
+}

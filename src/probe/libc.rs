@@ -1,0 +1,70 @@
+//! The few functions of the C library that the probe uses. glibc 2.17 and musl both have them.
+
+use core::ffi::{CStr, c_char, c_int, c_uint, c_void};
+
+pub type Main = extern "C" fn(c_int, *const *const c_char) -> c_int;
+
+pub const RTLD_NOW: c_int = 2;
+
+#[repr(C)]
+pub struct DlInfo {
+    pub file_name: *const c_char,
+    pub rest: [usize; 3],
+}
+
+unsafe extern "C" {
+    pub fn __libc_start_main(
+        main: Main,
+        count: c_int,
+        arguments: *const *const c_char,
+        init: usize,
+        fini: usize,
+        loader_fini: usize,
+        stack_end: *const usize,
+    ) -> !;
+    pub fn dlopen(name: *const c_char, flags: c_int) -> *mut c_void;
+    pub fn dlsym(library: *mut c_void, name: *const c_char) -> *mut c_void;
+    pub fn dladdr(address: *const c_void, info: *mut DlInfo) -> c_int;
+    pub safe fn dlerror() -> *const c_char;
+    pub safe fn usleep(microseconds: c_uint) -> c_int;
+    #[link_name = "_exit"]
+    pub safe fn exit(status: c_int) -> !;
+    safe fn __errno_location() -> *const c_int;
+    safe fn strerror(number: c_int) -> *const c_char;
+    fn write(descriptor: c_int, bytes: *const u8, count: usize) -> isize;
+}
+
+/// One line for the caller, with a tab before each field.
+pub fn answer(fields: &[&CStr]) {
+    print(c"\n@probe");
+    for field in fields {
+        print(c"\t");
+        print(field);
+    }
+    print(c"\n");
+}
+
+fn print(text: &CStr) {
+    // SAFETY: the pointer and the length describe `text`.
+    unsafe { write(1, text.as_ptr().cast(), text.count_bytes()) };
+}
+
+pub fn errno() -> c_int {
+    // SAFETY: the C library returns this thread's own variable.
+    unsafe { *__errno_location() }
+}
+
+pub fn error_text(number: c_int) -> &'static CStr {
+    // SAFETY: `strerror` returns a string for any number.
+    unsafe { text(strerror(number)) }
+}
+
+/// # Safety
+/// `pointer` must be null, or a string that ends in NUL and outlives its use.
+pub unsafe fn text(pointer: *const c_char) -> &'static CStr {
+    if pointer.is_null() {
+        return c"";
+    }
+    // SAFETY: the caller vouches for it.
+    unsafe { CStr::from_ptr(pointer) }
+}
