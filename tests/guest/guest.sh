@@ -80,6 +80,11 @@ container() {
 # shellcheck disable=SC2034 # for the files of cases/
 ENGINE_FLAGS=(--rm --network host --volume "$TOOLS:/usr:ro")
 
+# With this over /etc/libibverbs.d every file of the library is there, and it lists no device.
+mkdir /run/work/empty
+# shellcheck disable=SC2034 # for the files of cases/
+readonly NO_DRIVERS=/run/work/empty:/etc/libibverbs.d UNLISTED="does not list"
+
 configure_podman() {
     printf '[engine]\ncgroup_manager = "%s"\nevents_logger = "none"\n' "$1" >/etc/containers/containers.conf
     printf '[storage]\ndriver = "vfs"\ngraphroot = "/run/podman-data"\nrunroot = "/run/podman-state"\n' \

@@ -1,7 +1,6 @@
 /* A provider that misbehaves as soon as it is loaded. DEED names the function. */
 #define _GNU_SOURCE
 #include <fcntl.h>
-#include <signal.h>
 #include <stdio.h>
 #include <sys/ptrace.h>
 #include <unistd.h>
@@ -14,7 +13,7 @@ void hang(void)
 
 void crash(void)
 {
-	raise(SIGSEGV);
+	*(volatile int *)8 = 0;
 }
 
 void quit(void)

@@ -1,6 +1,6 @@
 //! The examples in the README and the docs.
 
-use crate::support::{CHECKOUT, assert_has, fixture, on_snapshot};
+use crate::support::{CHECKOUT, Host, assert_has, fixture, on_snapshot};
 
 fn page(path: &str) -> String {
     std::fs::read_to_string(format!("{CHECKOUT}/{path}")).unwrap()
@@ -86,4 +86,12 @@ fn the_example_policy_and_snapshot_are_valid() {
     )
     .json();
     assert_eq!(plan["given"].as_array().unwrap().len(), 8);
+}
+
+#[test]
+fn the_example_of_check_is_the_real_output() {
+    let block = first_block("docs/requirements.md", "console");
+    let (command, output) = block.split_once('\n').unwrap();
+    let ran = Host::named("no-rdma").sh(command.trim_start_matches("$ "));
+    assert_eq!(ran.stdout, output);
 }

@@ -17,6 +17,10 @@ use crate::start::view::{Edits, FinishCall};
 use crate::start::{limits, oci, output, process};
 
 pub(crate) fn run(policy_path: Option<&Path>, log: &mut Log) -> Result<()> {
+    // podman shows only that a hook has failed.
+    if process::stderr_is_null() {
+        log.copy_to_caller();
+    }
     let what = "the OCI config on stdin";
     let original = limits::read(std::io::stdin().lock(), limits::OCI_CONFIG, what)?;
     let reading = asking::read_policy(policy_path, log);
