@@ -217,17 +217,14 @@ fn restrict_nodes(binds: &[Pin]) -> nix::Result<()> {
     // the host.
     change_mount(".", MsFlags::MS_REC | MsFlags::MS_PRIVATE)?;
     for pin in binds {
-        make_read_only(&pin.name, MsFlags::MS_NOEXEC)?;
+        make_read_only(&pin.name, MsFlags::MS_NOSUID | MsFlags::MS_NOEXEC)?;
     }
     Ok(())
 }
 
 pub(crate) fn make_read_only(path: &str, also: MsFlags) -> nix::Result<()> {
     let remount = MsFlags::MS_REMOUNT | MsFlags::MS_BIND;
-    change_mount(
-        path,
-        remount | MsFlags::MS_RDONLY | MsFlags::MS_NOSUID | also,
-    )
+    change_mount(path, remount | MsFlags::MS_RDONLY | also)
 }
 
 fn make_udev_links(cover: &OwnedFd, links: &[&UdevLink]) -> nix::Result<()> {

@@ -127,10 +127,8 @@ fn mount_directory(cover: &OwnedFd, label: Option<&str>) -> Result<OwnedFd> {
     let name = last_component(STEP_DIRECTORY);
     mkdirat(cover, name, Mode::from_bits_truncate(0o755))?;
     let options = tmpfs_options(STEP_INODES, label);
-    let (path, flags) = (
-        format!("{}/{name}", name_of(cover)),
-        MsFlags::MS_NOSUID | MsFlags::MS_NODEV,
-    );
+    // From a nosuid mount, SELinux lets no program enter the container's domain.
+    let (path, flags) = (format!("{}/{name}", name_of(cover)), MsFlags::MS_NODEV);
     mount(
         Some("rdma-hook"),
         path.as_str(),

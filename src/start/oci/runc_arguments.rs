@@ -4,6 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
+use crate::start::logging::EngineLog;
 use crate::start::vocabulary::is_among;
 
 /// Flags whose value can be the next word, which is then neither a verb nor a flag.
@@ -70,6 +71,13 @@ pub(crate) struct RuncArguments {
 }
 
 impl RuncArguments {
+    pub(crate) fn engine_log(&self) -> Option<EngineLog> {
+        Some(EngineLog {
+            path: self.log.clone()?,
+            is_json: self.log_is_json,
+        })
+    }
+
     pub(crate) fn parse(args: &[OsString]) -> Self {
         let mut parsed = Self::default();
         let mut words = args.iter().map(|arg| arg.as_bytes());

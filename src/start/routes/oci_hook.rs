@@ -1,11 +1,15 @@
 //! What `prestart` and `finish` share: from the state on stdin into the container's mount
 //! namespace.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
 use anyhow::{Context, Result};
 
 use crate::start::apply::{Inside, OwnScope, Target};
-use crate::start::logging::Log;
-use crate::start::oci::{Config, State};
+use crate::start::logging::{EngineLog, Log};
+use crate::start::oci::{Config, RuncArguments, State};
 use crate::start::request::{Container, StepCaller, Variables};
 use crate::start::{limits, oci, process};
 
@@ -24,6 +28,7 @@ impl Invocation {
         let is_unheard = state.is_from_crun() && process::stderr_is_null();
         if is_unheard {
             log.copy_to_caller();
+            log.engine_log = callers_log();
         }
         let config_file = limits::read_file(&state.bundle.join("config.json"), limits::OCI_CONFIG);
         if config_file.is_err() {
@@ -87,4 +92,16 @@ impl Invocation {
             self.state.bundle.join("config.json").display()
         )
     }
+}
+
+/// The file of the runtime's `--log`. While that holds one message, podman shows that alone, and not
+/// the runtime's stderr.
+fn callers_log() -> Option<EngineLog> {
+    let path = format!("/proc/{}/cmdline", nix::unistd::getppid());
+    let command_line = limits::read_file(Path::new(&path), limits::PROC_FILE).ok()?;
+    let words = command_line.split(|&byte| byte == 0).skip(1);
+    let words: Vec<_> = words
+        .map(|word| OsStr::from_bytes(word).to_owned())
+        .collect();
+    RuncArguments::parse(&words).engine_log()
 }

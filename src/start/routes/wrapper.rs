@@ -12,7 +12,7 @@ use std::process::Command;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::precreate;
-use crate::start::logging::{EngineLog, Log};
+use crate::start::logging::Log;
 use crate::start::oci::RuncArguments;
 use crate::start::pipeline::asking;
 use crate::start::policy::WrappedProgram;
@@ -36,11 +36,8 @@ pub(crate) fn run(args: &[OsString], policy_path: Option<&Path>, log: &mut Log) 
         _ => (None, args),
     };
     let parsed = RuncArguments::parse(args);
+    log.engine_log = parsed.engine_log();
     log.container_id = parsed.id.map(|id| id.to_string_lossy().into_owned());
-    log.engine_log = parsed.log.map(|path| EngineLog {
-        path,
-        is_json: parsed.log_is_json,
-    });
     let reading = asking::read_policy(policy_path, log);
     ensure_first_entry()?;
     let runtime = match (chosen, &reading.policy.runtime) {

@@ -34,7 +34,7 @@ fn the_program_is_a_read_only_copy() {
     stage.run_hooks().quietly().succeeds();
     assert_has(
         &stage.mounts(),
-        &["ROOTFS/dev/infiniband/.rdma-hook ro,nosuid,nodev"],
+        &["ROOTFS/dev/infiniband/.rdma-hook ro,nodev"],
     );
     let copy = format!(
         "/proc/{}/root{}/rootfs{STEP}",
