@@ -18,7 +18,7 @@ use crate::start::limits;
 use crate::start::oci::RuncArguments;
 use crate::start::phrase::printable;
 use crate::start::pipeline::{Decision, Start, Task, Vantage};
-use crate::start::policy::Policy;
+use crate::start::policy::{HasDefault, Policy, has_default};
 use crate::start::request::{Container, Platform, Request, Variables};
 use crate::start::selection::{Match, Selection};
 
@@ -74,16 +74,19 @@ pub fn environment(data: &[u8]) {
     serve_on_usual_host(&Variables::from_enroot_file(data));
 }
 
-/// An error names its line. A policy without one gives nothing outside its `allow`, and keeps its
-/// default when an error is added.
+/// An error names its line. A policy without one gives nothing outside its `allow`, and the
+/// reading for a broken file agrees on whether it has a default.
 pub fn policy(data: &[u8]) {
     let text = String::from_utf8_lossy(data);
-    let salvaged = Policy::salvage(&format!("{text}\n]"));
+    Policy::salvage(&text);
     let policy = match Policy::parse(&text, Path::new("FILE")) {
         Ok(policy) => policy,
         Err(error) => return assert!(error.to_string().starts_with("FILE, line "), "{error:#}"),
     };
-    assert!(policy.default.is_none() || salvaged.default.is_some() || text.contains('\\'));
+    assert_eq!(
+        has_default(&text) == HasDefault::Yes,
+        policy.default.is_some()
+    );
     HOST.with(|host| {
         let given = given(host, &policy, &asking(b"all")).unwrap_or_default();
         let allowed = policy.allowed(host).unwrap();

@@ -200,7 +200,9 @@ proptest! {
     ) {
         let host = host(&cards, held);
         if let Some((_, without)) = serve(&host, &selection, "all") {
-            let (_, with) = serve(&host, &format!("{selection},^{exclusion}"), "all").unwrap();
+            // A request that misses all that the device plugin gave is refused.
+            let with = serve(&host, &format!("{selection},^{exclusion}"), "all");
+            let (_, with) = with.unwrap_or_default();
             prop_assert!(with.is_subset(&without));
         }
     }

@@ -7,6 +7,7 @@ use anyhow::{Result, bail};
 use serde::Serialize;
 
 use super::imagined::{host_in, imagined_container, imagined_variables};
+use super::install::enroot;
 use super::snapshot;
 use super::table::{Colour, Table};
 use super::topology::gaps;
@@ -19,7 +20,7 @@ use crate::start::phrase::{counted, first_few, printable};
 use crate::start::pipeline::{Decision, Start, Task, Vantage, asking};
 use crate::start::policy::{POLICY_FILE, Policy, Reading, Requirement};
 use crate::start::request::{Origin, Platform};
-use crate::start::selection::Tie;
+use crate::start::selection::{Scope, Tie};
 use crate::start::view::Layout;
 use crate::start::{oci, output};
 
@@ -31,7 +32,20 @@ pub(crate) fn run(args: &PlanArgs, policy_path: Option<&Path>) -> Result<()> {
         Platform::Oci
     };
     let container = imagined_container(platform, &args.asking);
-    let variables = imagined_variables(&args.selection, &args.asking);
+    let mut variables = imagined_variables(&args.selection, &args.asking);
+    // This machine's enroot says nothing about the host that a snapshot came from.
+    if args.enroot
+        && args.report.snapshot.is_none()
+        && !variables.has_selection()
+        && (!args.asking.mellanox || args.selection.is_empty())
+        && let Some(request) = enroot::site_request()
+    {
+        log::warn!("{request}, so that is the request");
+        variables.set(
+            Scope::Mellanox.variable().as_bytes(),
+            request.value.as_bytes(),
+        );
+    }
     let reading = Reading::of(policy_path);
     let plan = match asking::start_of(container, &variables, reading, &Log::default())? {
         Some(start) => Plan::of(&host, &start)?,

@@ -6,7 +6,7 @@ use std::io::{ErrorKind, Read};
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
 const KIB: usize = 1024;
 const MIB: usize = 1024 * KIB;
@@ -43,6 +43,8 @@ pub(crate) const JOB_CONFIG: usize = 4 * MIB;
 pub(crate) const GROUP_DEPTH: usize = 16;
 pub(crate) const SELECTION: usize = 64 * KIB;
 pub(crate) const SELECTION_TERMS: usize = 4096;
+/// What the ranges and braces of all of a policy's groups and expectations stand for.
+pub(crate) const POLICY_TERMS: usize = 65_536;
 pub(crate) const TERM: usize = 256;
 pub(crate) const TOPOLOGY_FILE: usize = MIB;
 /// In a topology file or a snapshot.
@@ -83,7 +85,21 @@ pub(crate) fn read_file(path: &Path, limit: usize) -> Result<Vec<u8>> {
 pub(crate) fn read_optional_file(path: &Path, limit: usize) -> Result<Option<Vec<u8>>> {
     match File::open(path) {
         Ok(file) => read(file, limit, path.display()).map(Some),
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            // The file, or its directory, may lie on a share that is not mounted.
+            if let Some(link) = path
+                .ancestors()
+                .take(2)
+                .find(|it| it.is_symlink() && !it.exists())
+            {
+                bail!(
+                    "{}: {} is a link to nothing",
+                    cannot_open(path),
+                    link.display()
+                );
+            }
+            Ok(None)
+        }
         Err(error) => Err(error).context(cannot_open(path)),
     }
 }

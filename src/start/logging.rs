@@ -47,6 +47,8 @@ pub(crate) struct Log {
     /// What else names the container, such as Slurm's job or Kubernetes's pod. Each is a label, and
     /// a text that the container can set.
     pub names: Vec<(String, String)>,
+    /// Where the request came from, if its author may not know of it. Each error ends with this.
+    pub source_of_request: Option<String>,
     /// The stderr of a runtime that drops the hook's own.
     pub callers_stderr: Option<Arc<File>>,
     /// A pod's file for the reason why its container has ended.
@@ -69,6 +71,7 @@ impl Default for Log {
             engine_log: None,
             container_id: None,
             names: Vec::new(),
+            source_of_request: None,
             callers_stderr: None,
             termination_log: None,
         }
@@ -93,7 +96,10 @@ impl Log {
     }
 
     pub(crate) fn error(&self, error: &anyhow::Error) {
-        self.write(Level::Error, &format!("{error:#}"));
+        match &self.source_of_request {
+            Some(source) => self.write(Level::Error, &format!("{error:#} ({source})")),
+            None => self.write(Level::Error, &format!("{error:#}")),
+        }
     }
 
     /// Failures are ignored: a log that is missing, full or slow never holds up a container.

@@ -27,6 +27,12 @@ pub(crate) fn print_or_write(path: Option<&Path>, text: &str) -> Result<()> {
         "{} is not a regular file; name one, or leave out --output for stdout",
         path.display()
     );
+    if path.is_symlink() {
+        let target = path
+            .canonicalize()
+            .with_context(|| format!("{} is a link to nothing", path.display()))?;
+        return replace(&target, text.as_bytes(), None);
+    }
     make_directory(directory_of(path))?;
     replace(path, text.as_bytes(), None)
 }

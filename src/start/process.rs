@@ -115,3 +115,11 @@ pub(crate) fn become_command(command: &[OsString]) -> ExitCode {
 pub(crate) fn stderr_is_null() -> bool {
     fstat(std::io::stderr()).is_ok_and(|file| file.st_rdev == nix::libc::makedev(1, 3))
 }
+
+pub(crate) fn is_in_slurms_cgroup() -> bool {
+    let cgroups = limits::read_file(Path::new("/proc/self/cgroup"), limits::PROC_FILE);
+    let cgroups = String::from_utf8_lossy(cgroups.as_deref().unwrap_or_default());
+    cgroups
+        .lines()
+        .any(|path| path.contains("slurm") && path.contains("/step_"))
+}

@@ -47,7 +47,7 @@ fn the_schema_has_the_keys_of_the_policy() {
 #[test]
 fn the_schema_has_the_words_of_the_policy() {
     let schema = schema_of_keys();
-    for key in ["management", "on_unavailable", "log_level"] {
+    for key in ["enforce", "management", "on_unavailable", "log_level"] {
         let words = listed_by_the_program(&format!("{key} = 'unknown'"), "must be one of ");
         assert_eq!(words_of(&schema[key]), words, "{key}");
     }

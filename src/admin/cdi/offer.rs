@@ -143,7 +143,7 @@ fn left_out(host: &Host, rows: &[Row], view: &View) -> Option<String> {
     let shortfall = if view.pins.is_empty() && host.has_rdma_hardware() {
         Some("the spec offers no device; `rdma-hook plan all` tells why".to_owned())
     } else {
-        skipped_among(rows)
+        skipped_among(rows, &[])
     };
     let line = joined(shortfall.into_iter().chain(view.warning()), "; ");
     (!line.is_empty()).then_some(line)

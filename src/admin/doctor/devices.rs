@@ -207,7 +207,7 @@ fn device_faults(device: &Device, on_unavailable: OnUnavailable) -> Vec<Finding>
 
 fn unavailable(device: &Device, on_unavailable: OnUnavailable) -> Option<Finding> {
     let is_pf = device.function.is(Kind::Pf);
-    let stops_a_job = on_unavailable.refuses(device);
+    let stops_a_job = on_unavailable.refuses(&device.function);
     let (check, remedy) = match device.status() {
         Status::Usable | Status::Denied => return None,
         // A VF in a pod is how SR-IOV is meant to work.

@@ -3,9 +3,9 @@
 mod container;
 mod daemons;
 mod devices;
-mod driverless;
 mod expectations;
 mod finding;
+mod health;
 mod policy;
 mod report;
 mod setup;
@@ -22,7 +22,7 @@ use super::table::Colour;
 use crate::cli::admin::DoctorArgs;
 use crate::start::host::Host;
 use crate::start::output;
-use crate::start::policy::{Policy, PolicyFault, Reading};
+use crate::start::policy::{Policy, Reading};
 use finding::Finding;
 pub(crate) use finding::Severity;
 use report::Diagnosis;
@@ -43,9 +43,7 @@ pub(crate) fn run(args: &DoctorArgs, policy_path: Option<&Path>) -> Result<ExitC
         let reading = Reading::of(policy_path);
         match &reading.fault {
             None => policy = reading.policy,
-            Some(PolicyFault::Unreadable(error) | PolicyFault::Invalid(error)) => {
-                findings.push(policy::broken(error, &reading.policy));
-            }
+            Some(fault) => findings.push(policy::broken(fault)),
         }
     } else {
         not_run.push("config");
@@ -64,6 +62,9 @@ pub(crate) fn run(args: &DoctorArgs, policy_path: Option<&Path>) -> Result<ExitC
         not_run.extend(setup::CHECKS);
     }
 
+    if args.health {
+        health::keep_what_hurts(&mut findings, &host, &policy)?;
+    }
     let diagnosis = Diagnosis::new(findings, not_run);
     if args.report.json {
         output::print(output::json(&diagnosis)?)?;

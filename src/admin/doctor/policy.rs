@@ -2,12 +2,12 @@
 
 use anyhow::Result;
 
-use super::finding::Finding;
 use super::finding::Severity::{Error, Note, Warning};
+use super::finding::{Finding, Severity};
 use crate::start::decide::{Access, FoundNodes, ProblemKind, choose};
 use crate::start::host::Host;
 use crate::start::phrase::quote;
-use crate::start::policy::Policy;
+use crate::start::policy::{HasDefault, Policy, PolicyFault};
 use crate::start::request::{Container, Platform, Request, Variables};
 use crate::start::selection::{Author, Evaluator, Match, Part, Selection, Viewpoint, doubts_about};
 
@@ -18,7 +18,11 @@ pub(crate) fn check(host: &Host, policy: &Policy) -> Result<Vec<Finding>> {
         findings.extend(odd_terms(host, policy, &place, selection)?);
     }
     for name in policy.groups_named_like_keys() {
-        findings.push(Warning.finding(
+        let is_meant_as_key = policy
+            .misplaced_keys
+            .iter()
+            .any(|key| key.eq_ignore_ascii_case(name));
+        findings.push(Severity::error_if(is_meant_as_key).finding(
             "misplaced-key",
             format!(
                 "the policy's group {} is named like a key, and sets nothing",
@@ -65,14 +69,14 @@ fn odd_terms(
     Ok(findings)
 }
 
-pub(crate) fn broken(error: &anyhow::Error, salvaged: &Policy) -> Finding {
-    let remedy = if salvaged.default.is_some() {
-        "correct the file: until then no container starts that asks for a device, or that its \
-         default might apply to"
-    } else {
+pub(crate) fn broken(fault: &PolicyFault) -> Finding {
+    let remedy = if fault.has_default == HasDefault::No {
         "correct the file: until then no container that asks for a device starts"
+    } else {
+        "correct the file: until then no container starts that asks for a device, or that a default \
+         might cover"
     };
-    Error.finding("config", format!("{error:#}"), remedy)
+    Error.finding("config", format!("{:#}", fault.error), remedy)
 }
 
 fn nothing_allowed(host: &Host, policy: &Policy) -> Result<Option<Finding>> {

@@ -20,8 +20,9 @@ use crate::start::host::{Host, Status, selinux};
 use crate::start::policy::{Grant, Policy};
 use crate::start::process::OwnCall;
 
-pub(crate) const CHECKS: [&str; 14] = [
+pub(crate) const CHECKS: [&str; 15] = [
     "memlock",
+    "enroot-conf",
     "stock-script",
     "not-installed",
     "installed-twice",
@@ -45,6 +46,19 @@ pub(crate) fn check(host: &Host, policy: &Policy) -> Result<Vec<Finding>> {
         findings.extend(low_memlock());
     }
     let enroot_hooks = check_enroot(host, &mut findings);
+    if let Some(request) = enroot::site_request() {
+        let severity = if policy.default.is_some() {
+            Warning
+        } else {
+            Note
+        };
+        let message = format!("{request}, so a default in the policy never applies under enroot");
+        findings.push(severity.finding(
+            "enroot-conf",
+            message,
+            "remove that line, and set \"default\"",
+        ));
+    }
     findings.extend(user_files::check(policy, !enroot_hooks.is_empty()));
     let oci_hooks = check_oci_hooks(policy, &mut findings);
     let specs = check_cdi(host, policy, &mut findings)?;

@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use super::files::{contains, content_of, directory_in, user_config_directory};
 use super::slot::Slot;
 use crate::start::limits;
-use crate::start::request::GIVEN_DEVICES;
+use crate::start::request::{GIVEN_DEVICES, SiteRequest};
 
 const FILE_NAME: &str = "99-mellanox.sh";
 const SCRIPT: &str = include_str!("../../../hooks/99-mellanox.sh");
@@ -19,9 +19,14 @@ const USUAL_DIRECTORIES: [&str; 2] = ["/etc/enroot", "/usr/local/etc/enroot"];
 
 pub(crate) fn system_directory() -> Option<PathBuf> {
     let config = directory_in("ENROOT_SYSCONF_PATH")
-        .or_else(usual_directory)
-        .or_else(built_in_directory)?;
+        .or_else(built_in_directory)
+        .or_else(usual_directory)?;
     Some(config.join("hooks.d"))
+}
+
+/// What the `enroot.conf` beside the system's `hooks.d` asks for in every job's name.
+pub(crate) fn site_request() -> Option<SiteRequest> {
+    SiteRequest::in_enroot_conf(system_directory()?.parent()?)
 }
 
 fn usual_directory() -> Option<PathBuf> {

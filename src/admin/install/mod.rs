@@ -16,6 +16,7 @@ use crate::cli::admin::{Engine, InstallArgs, Place, Stage};
 use crate::start::output;
 use crate::start::policy::Policy;
 use crate::start::process::OwnCall;
+use crate::start::request::SiteRequest;
 pub(crate) use daemon::Daemon;
 use daemon::Setup;
 pub(crate) use files::{contains, content_of, files_in};
@@ -76,6 +77,12 @@ fn install_for_enroot(directory: Option<PathBuf>, for_user: bool) -> Result<Stri
          its hooks.d with --hooks-dir",
     )?;
     let mut report = enroot::install(&directory)?;
+    let beside = directory.parent().and_then(SiteRequest::in_enroot_conf);
+    if let Some(request) = beside.or_else(enroot::site_request) {
+        log::warn!(
+            "{request}, so a default in the policy never applies; remove that line to use one"
+        );
+    }
     if for_user {
         report += "The system's hook runs first: set MELLANOX_VISIBLE_DEVICES=void, and ask with \
                    RDMA_VISIBLE_DEVICES.\n";

@@ -11,7 +11,7 @@ use anyhow::{Result, ensure};
 use super::imagined::host_in;
 use super::table::Colour;
 use crate::cli::admin::TopologyArgs;
-use crate::start::host::{Device, Gpu, Host, Pairs, Partner, TOPOLOGY_FILE};
+use crate::start::host::{Device, Function, Gpu, Host, Pairs, Partner, TOPOLOGY_FILE};
 use crate::start::output;
 use crate::start::selection::{Hit, Ruler, Tie};
 
@@ -19,6 +19,8 @@ use crate::start::selection::{Hit, Ruler, Tie};
 pub(crate) struct Neighbours<'a> {
     pub gpu: &'a Gpu,
     pub devices: Vec<&'a Device>,
+    /// Cards without a driver that are as near as those, or nearer.
+    pub dead_cards: Vec<&'a Function>,
     pub tie: Tie,
     /// Names where the pair came from, if not from the PCI tree.
     source: Option<&'static str>,
@@ -28,12 +30,18 @@ impl<'a> Neighbours<'a> {
     pub(crate) fn of(host: &'a Host, gpu: &'a Gpu, partners: &[Partner]) -> Self {
         let ruler = Ruler::new(host, &gpu.function, partners);
         let nearest = ruler.nearest(&Vec::from_iter(host.devices().iter().map(Hit::sure)));
+        let mut devices: Vec<_> = nearest.iter().map(|hit| hit.device).collect();
+        let dead_cards = ruler.nearest_cards(&host.dead_cards(), devices.first().copied());
+        let closeness = match dead_cards.first() {
+            Some(card) => ruler.closeness_of_card(card),
+            None => devices.first().and_then(|device| ruler.closeness(device)),
+        };
+        devices.retain(|device| dead_cards.is_empty() || ruler.closeness(device) == closeness);
         Self {
             gpu,
-            tie: nearest
-                .first()
-                .map_or(Tie::Nothing, |hit| ruler.tie(hit.device)),
-            devices: nearest.iter().map(|hit| hit.device).collect(),
+            tie: ruler.tie(closeness),
+            devices,
+            dead_cards,
             source: None,
         }
     }

@@ -1,7 +1,7 @@
 //! Writing the topology file.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
@@ -22,7 +22,7 @@ pub(crate) fn write(path: &Path, rows: &[Neighbours], guessed: &[PciAddress]) ->
     if path.is_file() {
         let earlier = limits::read_file(path, limits::INSTALLED_FILE)?;
         if !earlier.is_empty() && earlier != text.as_bytes() {
-            let kept = path.with_added_extension("old");
+            let kept = free_name_beside(path);
             output::replace(&kept, &earlier, None)?;
             log::info!("kept the earlier file as {}", kept.display());
         }
@@ -30,14 +30,33 @@ pub(crate) fn write(path: &Path, rows: &[Neighbours], guessed: &[PciAddress]) ->
     output::print_or_write(Some(path), &text)
 }
 
+/// `FILE.old`, or if that is taken `FILE.old.1` and so on.
+fn free_name_beside(path: &Path) -> PathBuf {
+    let first = path.with_added_extension("old");
+    let mut kept = first.clone();
+    for number in 1_u64.. {
+        if kept.symlink_metadata().is_err() {
+            break;
+        }
+        kept = first.with_added_extension(number.to_string());
+    }
+    kept
+}
+
 /// A guess is written as a comment, or it would pass for a fact from then on.
 fn text(rows: &[Neighbours], guessed: &[PciAddress]) -> String {
     let mut text = format!("{HEADER}version = {TOPOLOGY_VERSION}\n\n[gpus]\n");
     for (index, row) in rows.iter().enumerate() {
-        if row.devices.is_empty() {
+        if row.devices.is_empty() && row.dead_cards.is_empty() {
             continue;
         }
-        let names = first_few(row.devices.iter().filter_map(|device| device.name()), 8);
+        let names = first_few(
+            row.devices
+                .iter()
+                .filter_map(|device| device.name())
+                .chain(row.dead_cards.iter().map(|_| "a card without a driver")),
+            8,
+        );
         let addresses = addresses_of(row).into_iter().map(|it| format!("\"{it}\""));
         if guessed.contains(&row.gpu.address) {
             text += "# ";
@@ -57,6 +76,7 @@ fn text(rows: &[Neighbours], guessed: &[PciAddress]) -> String {
 fn addresses_of(row: &Neighbours) -> BTreeSet<PciAddress> {
     let functions = row.devices.iter().map(|device| &device.function);
     functions
+        .chain(row.dead_cards.iter().copied())
         .filter_map(|it| it.carved_from().or(it.pci()))
         .collect()
 }

@@ -18,11 +18,22 @@ pub(crate) fn table(rows: &[Neighbours]) -> Table {
             Tie::RootComplex | Tie::NumaNode => Colour::Plain,
             Tie::Nothing => Colour::Yellow,
         };
+        let dead_cards = row
+            .dead_cards
+            .iter()
+            .map(|card| format!("{} (no driver)", card.address()));
         let cells: [&str; 5] = [
             &index.to_string(),
             &row.gpu.address.to_string(),
             &joined(row.gpu.function.numa().known(), ""),
-            &first_few(row.devices.iter().copied().map(name_and_status), 8),
+            &first_few(
+                row.devices
+                    .iter()
+                    .copied()
+                    .map(name_and_status)
+                    .chain(dead_cards),
+                8,
+            ),
             row.why(),
         ];
         table.row(&cells, colour);
@@ -49,6 +60,9 @@ pub(crate) fn json(rows: &[Neighbours]) -> Result<String> {
                 "address": device.function.address(),
                 "status": device.status().name(),
             }));
+        }
+        for card in &row.dead_cards {
+            devices.push(json!({ "name": null, "address": card.address(), "status": "broken" }));
         }
         gpus.push(json!({
             "index": index,

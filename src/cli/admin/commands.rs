@@ -26,7 +26,7 @@ Examples:
     #[command(after_help = "\
 Examples:
   rdma-hook doctor
-  srun rdma-hook doctor --strict
+  rdma-hook doctor --health
   rdma-hook doctor --json --snapshot node17.txt")]
     Doctor(DoctorArgs),
     /// Run the hook for a throwaway container on a replayed host; needs neither root nor RDMA
@@ -101,6 +101,9 @@ pub(crate) struct DoctorArgs {
     /// Exit 1 on warnings too
     #[arg(long)]
     pub strict: bool,
+    /// Report only what would hurt a job on this node, and exit 1 for any of that
+    #[arg(long, conflicts_with = "strict")]
+    pub health: bool,
 }
 
 #[derive(Args)]

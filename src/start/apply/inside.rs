@@ -48,13 +48,14 @@ impl Inside {
     /// for the container's nodes.
     pub(crate) fn enter(
         target: Target,
+        mut source: Source,
         rootfs: &Path,
         system_mounts: &[&str],
         mount_label: Option<&str>,
         own_cgroups: Option<OwnScope>,
     ) -> Result<Self> {
         // All that must be the host's is opened first.
-        let (mut source, mounter) = (Source::open()?, Mounter::new(labelled(mount_label)?)?);
+        let mounter = Mounter::new(labelled(mount_label)?)?;
         source.set_network(target.network());
         let target = Rc::new(target);
         let cgroup = own_cgroups.map(|own| DeviceCgroup::of(Rc::clone(&target), &own));

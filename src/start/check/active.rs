@@ -16,6 +16,6 @@ pub(crate) fn inactive_devices(given: &[&Device]) -> Option<String> {
         }
     }
     let remedy = "check the cable, the interface and the subnet manager (`rdma-hook doctor`), or \
-                  select with state=active";
+                  leave the device out";
     with_remedy(&faults, remedy)
 }

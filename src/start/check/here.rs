@@ -1,40 +1,31 @@
 //! Judging RDMA from where this process runs: as its user, with its limits, mounts and network.
 
-use std::collections::BTreeSet;
+use std::fs::File;
+use std::os::fd::AsFd;
 use std::rc::Rc;
 
 use anyhow::Result;
 
 use super::in_sight::{InSight, NetworkSight, Opener, Stage};
-use super::verdict::{Case, Verdict};
-use crate::start::host::{Class, Device, Directory, Fault, Host, Source, Status};
-use crate::start::policy::Requirement;
-use crate::start::request::{Memlock, Variables};
+use crate::start::host::{Class, Fault, Host, Source, Status};
+use crate::start::request::Memlock;
 
 pub(crate) fn devices_here() -> Result<Host> {
     Host::scan(&Rc::new(Source::from_inside()?))
 }
 
-pub(crate) fn judge_here(
-    given: &[&Device],
-    words: BTreeSet<Requirement>,
-    variables: &Variables,
-    stage: Stage,
-) -> Result<Verdict> {
-    let root = Directory::open("/")?;
-    Verdict::on(&Case {
-        given,
-        words,
-        variables,
-        in_sight: InSight {
+impl<'a> InSight<'a> {
+    /// `root` is this process's own.
+    pub(crate) fn here(root: &'a File, stage: Stage) -> Self {
+        Self {
             stage,
             network: NetworkSight::Settled,
-            root: Some(root.descriptor()?),
+            root: Some(root.as_fd()),
             has_omni_path_node: false,
             memlock: Memlock::of_this_process(),
             opener: Opener::ThisProcess,
-        },
-    })
+        }
+    }
 }
 
 /// Why no device of `host` can be used here, and what to do about it.

@@ -1,6 +1,6 @@
 //! `memlock`: the container may lock enough memory to register its buffers.
 
-use crate::start::request::{SLURM_JOB, Variables};
+use crate::start::request::Variables;
 
 /// What `memlock` requires, in bytes.
 pub(crate) const ENOUGH_MEMLOCK: u64 = 1 << 30;
@@ -12,10 +12,10 @@ const FOR_OTHERS: &str = "under enroot or Apptainer, run `ulimit -l unlimited` f
     for precreate, the wrapper and NRI unless the engine is rootless";
 
 pub(crate) fn low_memlock(limit: u64, variables: &Variables) -> Option<String> {
-    let remedy = if variables.value(SLURM_JOB).is_empty() {
-        FOR_OTHERS
-    } else {
+    let remedy = if variables.is_in_slurm_job() {
         FOR_A_JOB
+    } else {
+        FOR_OTHERS
     };
     let kib = limit / 1024;
     (limit < ENOUGH_MEMLOCK)

@@ -1,6 +1,7 @@
 //! Whether the devices that a container is given will work in it.
 
 mod active;
+mod enforcement;
 mod gid;
 mod here;
 mod image_files;
@@ -16,7 +17,7 @@ mod verdict;
 mod wording;
 
 pub(crate) use gid::best_port;
-pub(crate) use here::{devices_here, judge_here, why_no_device_here};
+pub(crate) use here::{devices_here, why_no_device_here};
 pub(crate) use in_sight::{InSight, NetworkSight, Opener, Stage};
 pub(crate) use memlock::ENOUGH_MEMLOCK;
 pub(crate) use omni_path::OMNI_PATH_NODE;

@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 
 use super::active::inactive_devices;
+use super::enforcement::{Failures, enforce};
 use super::gid::{common_gid_index, missing_gids, weak_gids};
 use super::in_sight::{InSight, NetworkSight, Stage};
-use super::library::{Asked, missing_files};
+use super::library::{Asked, Loader, missing_files, no_library};
 use super::memlock::low_memlock;
 use super::nodes::closed_nodes;
 use super::omni_path::missing_omni_path_node;
@@ -17,13 +18,14 @@ use super::traffic::{failed_trials, proof_of, trial_of};
 use crate::start::decide::{Problem, ProblemKind};
 use crate::start::host::Device;
 use crate::start::phrase::quote_up_to;
-use crate::start::policy::Requirement;
+use crate::start::policy::{Enforce, Requirement};
 use crate::start::request::{Variables, Words};
 
 #[derive(Default)]
 pub(crate) struct Verdict {
-    /// For each word that does not hold, the cause and the remedy.
-    pub failures: BTreeMap<Requirement, String>,
+    pub failures: Failures,
+    /// Whether a libibverbs has answered, wherever the loader found it.
+    has_answered: bool,
     pub warnings: Vec<String>,
     /// For a device's index, what it has been seen to do.
     pub proofs: BTreeMap<usize, Vec<String>>,
@@ -77,18 +79,23 @@ impl Verdict {
     }
 
     /// As refusals and warnings of a start.
-    pub(crate) fn into_problems(self, words: &Words) -> Vec<Problem> {
-        let mut problems = Vec::new();
-        for (word, fault) in self.failures {
-            let asker = words.who_asks_for(word);
-            problems.push(ProblemKind::NotReady.saying(format!("{asker}, but {fault}")));
+    pub(crate) fn problems(&self, case: &Case, words: &Words) -> Result<Vec<Problem>> {
+        let has_findings = !self.failures.is_empty() || !self.warnings.is_empty();
+        let has_verbs = match words.enforce {
+            _ if self.has_answered => Some(true),
+            Enforce::Verbs | Enforce::Never if has_findings => has_libibverbs(case)?,
+            _ => None,
+        };
+        let mut problems = enforce(&self.failures, words, has_verbs);
+        // A plain job has no use for advice on RDMA that it never asked for.
+        if has_verbs != Some(false) || !words.own.is_empty() {
+            problems.extend(
+                self.warnings
+                    .iter()
+                    .map(|it| ProblemKind::Advice.saying(it.clone())),
+            );
         }
-        problems.extend(
-            self.warnings
-                .into_iter()
-                .map(|it| ProblemKind::Advice.saying(it)),
-        );
-        problems
+        Ok(problems)
     }
 
     /// One run of the probe serves both `library` and `traffic`. `None` where it cannot run.
@@ -107,8 +114,12 @@ impl Verdict {
         };
         match Asked::about(case.given, case.in_sight.root?, &probe) {
             Ok(asked) => {
+                self.has_answered = asked.working.is_ok();
                 self.warnings.extend(asked.warnings);
                 Some(asked.working)
+            }
+            Err(_) if matches!(has_libibverbs(case), Ok(Some(false))) => {
+                Some(Err(no_library(case.given)))
             }
             Err(error) => {
                 self.warnings.push(format!(
@@ -203,4 +214,14 @@ impl Verdict {
     fn prove(&mut self, device: &Device, proof: String) {
         self.proofs.entry(device.index).or_default().push(proof);
     }
+}
+
+/// `None` while the container's mounts may still bring one.
+fn has_libibverbs(case: &Case) -> Result<Option<bool>> {
+    let Some(root) = case.in_sight.root else {
+        // `plan` has no image, and says what happens to a job that uses RDMA.
+        return Ok((case.in_sight.stage != Stage::Early).then_some(true));
+    };
+    let has_it = Loader::of(root, case.variables)?.libibverbs().is_some();
+    Ok((has_it || case.in_sight.stage != Stage::Early).then_some(has_it))
 }

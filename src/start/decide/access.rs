@@ -52,6 +52,9 @@ pub(crate) struct Access<'a> {
     pub passed: &'a Passed,
     /// Under OCI a config passes nodes, and a node that is added needs a cgroup rule.
     pub is_oci: bool,
+    /// Whether an OCI runtime runs in a Slurm job's cgroup.
+    pub is_in_job: bool,
+    pub is_privileged: bool,
     /// Whether the container is a pod's, and no device plugin has given it anything.
     pub lacks_plugins_resource: bool,
     /// Whether a umad or issm node could be passed or stay. If not, none needs to be read.
@@ -78,6 +81,8 @@ impl<'a> Access<'a> {
             may_add,
             adds_management: may_add && gets_management,
             is_oci: container.platform != Platform::Enroot,
+            is_in_job: container.is_in_job,
+            is_privileged: container.is_privileged,
             lacks_plugins_resource: container.platform == Platform::Kubernetes
                 && !may_add
                 && !passed.has_verbs_node(),
@@ -122,6 +127,8 @@ impl<'a> Access<'a> {
             adds_management: false,
             passed,
             is_oci: false,
+            is_in_job: false,
+            is_privileged: false,
             lacks_plugins_resource: false,
             may_have_management,
             existing,

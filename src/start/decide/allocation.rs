@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use super::access::Access;
-use crate::start::host::{Device, PciAddress, Status};
-use crate::start::request::Request;
+use crate::start::host::{Device, Host, PciAddress, Status};
+use crate::start::request::{Request, Variables};
 
 pub(crate) enum Allocation<'a> {
     /// The SR-IOV device plugin has listed them in `PCIDEVICE_*`.
@@ -19,13 +19,14 @@ pub(crate) enum Allocation<'a> {
 }
 
 impl<'a> Allocation<'a> {
-    pub(crate) fn of(request: &'a Request, access: &'a Access) -> Self {
+    pub(crate) fn of(host: &Host, request: &'a Request, access: &'a Access) -> Self {
+        let unlisted = if access.is_oci && (!access.is_in_job || access.passed.has_verbs_node()) {
+            Self::Passed(access)
+        } else {
+            Self::OpenToCgroup
+        };
         if request.allocated.is_empty() {
-            return if access.is_oci {
-                Self::Passed(access)
-            } else {
-                Self::OpenToCgroup
-            };
+            return unlisted;
         }
         let (mut addresses, mut auxiliary_names) = (HashSet::new(), HashSet::new());
         for id in &request.allocated {
@@ -34,9 +35,43 @@ impl<'a> Allocation<'a> {
                 None => auxiliary_names.insert(id.as_str()),
             };
         }
-        Self::Listed {
+        let listed = Self::Listed {
             addresses,
             auxiliary_names,
+        };
+        // The device plugin lists NICs without RDMA in the same way.
+        if access.is_oci && !host.devices().iter().any(|device| listed.has(device)) {
+            return unlisted;
+        }
+        listed
+    }
+
+    /// The usable devices that a scheduler has picked for this container. Empty where none has, as
+    /// when all of the node's are open to every job.
+    pub(crate) fn picked<'host>(
+        &self,
+        host: &'host Host,
+        variables: &Variables,
+    ) -> Vec<&'host Device> {
+        let has_picked = match self {
+            Self::Listed { .. } => true,
+            Self::Passed(access) => !access.is_privileged && !access.passed.whole_directory,
+            // What `gres.conf` does not list stays open to a job that has no NIC.
+            Self::OpenToCgroup if variables.is_in_slurm_job() => variables.slurm_gave_a_nic(),
+            Self::OpenToCgroup => denies_some(host),
+        };
+        let devices = host.devices().iter().filter(|_| has_picked);
+        devices
+            .filter(|device| self.has(device) && device.is_usable())
+            .collect()
+    }
+
+    /// Whether the container has surely been given no NIC, as against one that is gone.
+    pub(crate) fn is_empty(&self, host: &Host, variables: &Variables) -> bool {
+        match self {
+            Self::Listed { .. } => false,
+            Self::Passed(access) => !access.passed.has_verbs_node(),
+            Self::OpenToCgroup => denies_some(host) && !variables.slurm_gave_a_nic(),
         }
     }
 
@@ -54,4 +89,10 @@ impl<'a> Allocation<'a> {
             Self::OpenToCgroup => device.status() != Status::Denied,
         }
     }
+}
+
+fn denies_some(host: &Host) -> bool {
+    host.devices()
+        .iter()
+        .any(|device| device.status() == Status::Denied)
 }

@@ -12,6 +12,8 @@ pub(crate) struct Allotment<'a> {
     /// One for each device, in index order.
     pub rows: Vec<Row<'a>>,
     pub problems: Vec<Problem>,
+    /// Why there is no device, if that fails the word `device`.
+    pub no_device: Option<String>,
     /// For the index of a device that `near=` has chosen, what it is nearest to.
     pub near: BTreeMap<usize, BTreeMap<PciAddress, Tie>>,
 }

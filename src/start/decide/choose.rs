@@ -39,7 +39,7 @@ pub(crate) fn choose<'a>(
     let is_within_reach = |device: &Device| {
         is_candidate(device, &allowed) && request.scope.includes(device) && access.can_get(device)
     };
-    let allocation = Allocation::of(request, access);
+    let allocation = Allocation::of(host, request, access);
     let is_allocated = |device: &Device| allocation.has(device);
     let (gpus, gpu_warning) = if policy.groups.depends_on_gpus(&request.selection) {
         let gpus = ContainersGpus::find(host, &request.gpu_signs, &request.gpu_variables)?;
@@ -50,7 +50,7 @@ pub(crate) fn choose<'a>(
     let viewpoint = Viewpoint::of_a_container(&is_within_reach, &is_allocated, gpus.as_deref());
     let mut evaluator = Evaluator::new(host, &policy.groups, viewpoint);
 
-    let choices = evaluate(host, request, &mut evaluator).context(request.origin)?;
+    let choices = evaluate(host, request, &mut evaluator, &allocation).context(request.origin)?;
     let near = evaluator.take_near_trail();
     let mut warnings = Vec::from_iter(gpu_warning);
     warnings.extend(near.warnings);
@@ -70,17 +70,20 @@ pub(crate) fn choose<'a>(
         request: Some(request),
         origin: request.origin,
         needs: &request.needs,
-        on_unavailable: policy.on_unavailable,
+        policy,
         access,
         lacks_gpus: gpus.as_ref().is_some_and(Vec::is_empty),
+        dead_cards: &near.dead_cards,
     };
     let mut problems = Vec::from_iter(refusal);
     problems.extend(tally.problems());
+    let no_device = tally.unmet_device(request.selection.is_none());
     problems.extend(as_one_doubt(&warnings, request));
     problems.extend(shifted_indices(host, request, policy));
     Ok(Allotment {
         rows,
         problems,
+        no_device,
         near: near.targets,
     })
 }
@@ -147,6 +150,7 @@ fn evaluate<'a>(
     host: &'a Host,
     request: &'a Request,
     evaluator: &mut Evaluator<'a, '_>,
+    allocation: &Allocation,
 ) -> Result<Vec<Choice<'a>>> {
     let mut choices = Vec::with_capacity(host.devices().len());
     for device in host.devices() {
@@ -159,7 +163,8 @@ fn evaluate<'a>(
     let author = request.origin.author();
     // One policy serves a fleet, so a name in it may be missing on this host.
     if author == Author::Container {
-        check_exists(evaluator, &request.selection, request.scope)?;
+        let picked = || allocation.picked(host, &request.needs.variables);
+        check_exists(evaluator, &request.selection, request.scope, &picked)?;
     }
     for term in &request.selection.include {
         for Hit { device, matched } in evaluator.hits(term, author)? {

@@ -4,6 +4,7 @@
 mod access;
 mod allocation;
 mod allotment;
+mod causes;
 pub(crate) mod choose;
 mod problem;
 mod row;
@@ -11,8 +12,8 @@ pub(crate) mod shortfall;
 pub(crate) mod verify;
 
 pub(crate) use access::{Access, FoundNodes};
+pub(crate) use causes::skipped_among;
 pub(crate) use choose::{choose, is_candidate, uses_indices};
 pub(crate) use problem::{Problem, ProblemKind, refusal_among, warning_among};
 pub(crate) use row::{Outcome, Row};
-pub(crate) use shortfall::skipped_among;
 pub(crate) use verify::{EarlierChoice, verify};

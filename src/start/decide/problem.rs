@@ -15,7 +15,7 @@ pub(crate) enum ProblemKind {
     NotAllowed,
     /// A device is held or broken, and the policy's `on_unavailable` does not let that pass.
     Unavailable,
-    /// There are fewer devices than `RDMA_MIN_DEVICES`, or none where `device` is required.
+    /// There are fewer devices than `RDMA_MIN_DEVICES`, or none of those that the scheduler gave.
     TooFew,
     /// A word of `RDMA_REQUIRE`, or of the policy's `require`, does not hold.
     NotReady,

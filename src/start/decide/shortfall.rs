@@ -1,19 +1,18 @@
 //! When a container gets less than it asked for: a warning, or a refusal.
 
-use std::collections::BTreeMap;
-
 use super::access::Access;
+use super::allocation::Allocation;
+use super::causes::{
+    ADDRESSES_SHOWN, NOT_PASSED, missing_hardware, skipped_among, sum_up, why_host_has_none,
+};
 use super::problem::{Problem, ProblemKind};
 use super::row::{Outcome, Row};
-use crate::start::host::{Class, Device, Host, Status};
-use crate::start::phrase::{counted, first_few, joined};
-use crate::start::policy::{OnUnavailable, Requirement};
+use crate::start::host::{Device, Function, Host, Status};
+use crate::start::phrase::{counted, first_few};
+use crate::start::policy::{Policy, Requirement};
 use crate::start::request::{MIN_DEVICES, Needs, Origin, Request};
 use crate::start::selection::Part;
 
-const ADDRESSES_SHOWN: usize = 4;
-const NOT_PASSED: &str =
-    "not passed by the runtime, while the policy's \"grant\" is off (the default in Kubernetes)";
 const ASK_PLUGIN: &str = "the node's devices are not passed by the runtime, and the policy's \
     \"grant\" is off; request the RDMA device plugin's resource in the container's \
     resources.limits";
@@ -27,70 +26,121 @@ pub(crate) struct Tally<'a> {
     pub request: Option<&'a Request>,
     pub origin: Origin,
     pub needs: &'a Needs,
-    pub on_unavailable: OnUnavailable,
+    pub policy: &'a Policy,
     pub access: &'a Access<'a>,
     /// The request has `near=gpus`, and the container has no GPU.
     pub lacks_gpus: bool,
+    /// Cards without a driver that `near=` would have chosen. They count as broken devices.
+    pub dead_cards: &'a [Function],
 }
 
 impl Tally<'_> {
     pub(crate) fn problems(&self) -> Vec<Problem> {
-        let given = self
-            .rows
-            .iter()
-            .filter(|row| row.outcome.is_given())
-            .count();
         let mut refusals = Vec::from_iter(self.unavailable());
-        refusals.extend(self.too_few(given));
+        refusals.extend(self.too_few().or_else(|| self.misses_its_allocation()));
         // A refusal has said it all.
         if !refusals.is_empty() {
             return refusals;
         }
 
-        let warning = if given == 0 && !self.expects_no_device() {
+        let warning = if self.has_no_device() && !self.expects_no_device() {
             let cause = self.cause_of_no_device();
             Some(format!("the container gets no RDMA device: {cause}"))
         } else {
-            skipped_among(self.rows)
+            self.skipped()
         };
         Vec::from_iter(warning.map(|warning| ProblemKind::Shortfall.saying(warning)))
     }
 
-    fn unavailable(&self) -> Option<Problem> {
-        let is_refused = |row: &&Row| {
-            matches!(row.outcome, Outcome::Skipped(_)) && self.on_unavailable.refuses(row.device)
+    /// Why the container gets no device, if that fails the word `device`. A site that requires a
+    /// device does not mean to stop the containers that are meant to have none.
+    pub(crate) fn unmet_device(&self, asks_for_none: bool) -> Option<String> {
+        let words = &self.needs.words;
+        if !self.needs.is_counted || !words.includes(Requirement::Device) || !self.has_no_device() {
+            return None;
+        }
+        let is_excused = asks_for_none || self.default_is_meant_to_be_empty();
+        (words.own.contains(&Requirement::Device) || !is_excused).then(|| self.cause_of_no_device())
+    }
+
+    fn given(&self) -> usize {
+        self.rows
+            .iter()
+            .filter(|row| row.outcome.is_given())
+            .count()
+    }
+
+    /// Under `MELLANOX_VISIBLE_DEVICES` a container keeps the other vendors' devices that it has.
+    fn has_no_device(&self) -> bool {
+        let keeps = |row: &Row| {
+            row.outcome == Outcome::LeftAlone
+                && (self.access.had_before(row.device.verbs()) || self.access.is_passed(row.device))
+                && row.device.is_usable()
         };
-        let refused = sum_up(self.rows.iter().filter(is_refused))?;
+        self.given() == 0 && !self.rows.iter().any(keeps)
+    }
+
+    fn unavailable(&self) -> Option<Problem> {
+        let mode = self.policy.on_unavailable;
+        let is_refused = |row: &&Row| {
+            matches!(row.outcome, Outcome::Skipped(_)) && mode.refuses(&row.device.function)
+        };
+        let cards = self.dead_cards.iter().filter(|card| mode.refuses(card));
+        let refused = sum_up(self.rows.iter().filter(is_refused), cards)?;
         Some(ProblemKind::Unavailable.saying(format!(
-            "{}: cannot give {refused}; the policy says on_unavailable = \"{}\": free or repair \
+            "{}: cannot give {refused}; the policy says on_unavailable = \"{mode}\": free or repair \
              them, or leave them out",
-            self.origin, self.on_unavailable
+            self.origin
         )))
     }
 
-    fn too_few(&self, given: usize) -> Option<Problem> {
-        let minimum = self.needs.min_devices;
-        if given < minimum {
-            let denied = self.count(Outcome::Denied);
-            let cause = match skipped_among(self.rows) {
-                _ if self.lacks_plugins_resource() => format!(": {}", self.cause_of_no_device()),
-                Some(skipped) => format!(": {skipped}"),
-                None if given == 0 => format!(": {}", self.why_none()),
-                None if denied > 0 => format!(": {denied} more would be {}", Status::Denied),
-                None => String::new(),
-            };
-            return Some(ProblemKind::TooFew.saying(format!(
-                "{MIN_DEVICES} is {minimum}, but the container would get {}{cause}",
-                counted(given, "usable device")
-            )));
+    fn too_few(&self) -> Option<Problem> {
+        let (given, minimum) = (self.given(), self.needs.min_devices);
+        if given >= minimum {
+            return None;
         }
-        (given == 0 && self.needs.wants_a_device).then(|| {
-            let required = self.needs.words.who_asks_for(Requirement::Device);
-            let cause = self.cause_of_no_device();
-            ProblemKind::TooFew.saying(format!(
-                "{required}, but the container would get no RDMA device: {cause}"
-            ))
-        })
+        let denied = self.count(Outcome::Denied);
+        let cause = match self.skipped() {
+            _ if self.lacks_plugins_resource() => format!(": {}", self.cause_of_no_device()),
+            Some(skipped) => format!(": {skipped}"),
+            None if given == 0 => format!(": {}", self.why_none()),
+            None if denied > 0 => format!(": {denied} more would be {}", Status::Denied),
+            None => String::new(),
+        };
+        Some(ProblemKind::TooFew.saying(format!(
+            "{MIN_DEVICES} is {minimum}, but the container would get {}{cause}",
+            counted(given, "usable device")
+        )))
+    }
+
+    /// A job that has been given devices, and whose own request picks none of them, has made a
+    /// mistake. One whose choice is held or broken has not.
+    fn misses_its_allocation(&self) -> Option<Problem> {
+        let request = self.request?;
+        let is_jobs_choice = self.origin != Origin::SiteDefault && !request.selection.is_none();
+        if !is_jobs_choice
+            || !self.needs.is_counted
+            || !self.has_no_device()
+            || self.has_unavailable()
+        {
+            return None;
+        }
+        let allocation = Allocation::of(self.host, request, self.access);
+        let picked = allocation.picked(self.host, &self.needs.variables);
+        let is_allowed = |device: &&Device| {
+            self.rows
+                .get(device.index)
+                .is_some_and(|row| row.outcome != Outcome::NotAllowed)
+        };
+        if !picked.iter().any(is_allowed) {
+            return None;
+        }
+        Some(ProblemKind::TooFew.saying(format!(
+            "{} selects none of the devices that the container was given: {}; select among those, or \
+             set RDMA_VISIBLE_DEVICES to allocated or none",
+            self.origin,
+            first_few(picked.iter().map(|device| device.index_and_label()), 2 * ADDRESSES_SHOWN)
+        )))
     }
 
     /// `all` on a host without RDMA is no problem, so that one value fits a whole fleet.
@@ -98,22 +148,48 @@ impl Tally<'_> {
         let Some(Request { selection, .. }) = self.request else {
             return self.access.passed.is_empty() || !self.host.has_rdma_hardware();
         };
-        if self.origin != Origin::SiteDefault {
-            return selection.is_none() || (selection.is_all() && !self.host.has_rdma_hardware());
-        }
-        // A job that asked neither the scheduler nor the hook for a NIC misses none.
-        let was_allocated_none =
-            selection.uses_allocated() || self.lacks_gpus || self.count(Outcome::Denied) > 0;
         selection.is_none()
-            || !self.host.has_rdma_hardware()
-            || (was_allocated_none && skipped_among(self.rows).is_none())
+            || self.default_is_meant_to_be_empty()
+            || (selection.is_all() && self.is_node_without_rdma())
+    }
+
+    fn default_is_meant_to_be_empty(&self) -> bool {
+        let Some(request) = self.request.filter(|_| self.origin == Origin::SiteDefault) else {
+            return false;
+        };
+        // A job that asked neither the scheduler nor the hook for a NIC misses none.
+        let allocation = Allocation::of(self.host, request, self.access);
+        let follows_scheduler =
+            request.selection.uses_allocated() || matches!(allocation, Allocation::OpenToCgroup);
+        let got_no_nic = follows_scheduler && allocation.is_empty(self.host, &self.needs.variables);
+        ((got_no_nic || self.lacks_gpus) && !self.has_unavailable()) || self.is_node_without_rdma()
+    }
+
+    /// A card that has fallen off the bus leaves no trace, but for the policy's `[expect]`.
+    fn is_node_without_rdma(&self) -> bool {
+        !self.host.has_rdma_hardware()
+            && self.policy.expect.iter().all(|line| line.least == 0)
+            && self.host.without_verbs().is_empty()
+            && self.host.cards_without_driver().is_empty()
+    }
+
+    fn has_unavailable(&self) -> bool {
+        !self.dead_cards.is_empty()
+            || self
+                .rows
+                .iter()
+                .any(|row| matches!(row.outcome, Outcome::Skipped(_)))
+    }
+
+    fn skipped(&self) -> Option<String> {
+        skipped_among(self.rows, self.dead_cards)
     }
 
     fn cause_of_no_device(&self) -> String {
         if self.lacks_plugins_resource() && !self.host.devices().is_empty() {
             return ASK_PLUGIN.to_owned();
         }
-        match skipped_among(self.rows) {
+        match self.skipped() {
             Some(skipped) if self.is_because_of_held_devices() => format!(
                 "{skipped}; in exclusive namespace mode (`rdma system`) a device works in one \
                  network namespace only, so use the host's network or move a VF into the \
@@ -139,11 +215,8 @@ impl Tally<'_> {
     }
 
     fn why_none(&self) -> String {
-        if !self.host.has_class(Class::Verbs) {
-            return "the kernel module ib_uverbs is not loaded (modprobe ib_uverbs)".to_owned();
-        }
         if self.host.devices().is_empty() {
-            return "this host has none".to_owned();
+            return why_host_has_none(self.host, self.policy);
         }
         let Some(request) = self.request else {
             return "its config passes the verbs node of no usable device".to_owned();
@@ -161,26 +234,33 @@ impl Tally<'_> {
             format!("{origin} selects among Mellanox devices, and this host has none")
         } else if self.lacks_gpus {
             format!("{origin} selects near=gpus, and the container has no GPU")
-        } else if request.selection.uses_allocated() && request.allocated.is_empty() {
-            self.why_none_is_allocated()
+        } else if self.has_unavailable() {
+            format!("{origin} matches no usable device")
+        } else if let Some(cause) = self.why_none_is_allocated(request) {
+            cause
+        } else if let Some(cause) = missing_hardware(self.host) {
+            format!("{origin} matches no usable device, and {cause}")
         } else {
             format!("{origin} matches no usable device (`rdma-hook list` shows them)")
         }
     }
 
-    fn why_none_is_allocated(&self) -> String {
-        let origin = self.origin;
-        let mut devices = self.host.devices().iter();
-        if devices.any(|device| device.status() == Status::Denied) {
-            return format!(
-                "{origin} selects \"allocated\", but the devices are {}; {ASK_SLURM}",
-                Status::Denied
-            );
+    fn why_none_is_allocated(&self, request: &Request) -> Option<String> {
+        let allocation = Allocation::of(self.host, request, self.access);
+        if !request.selection.uses_allocated()
+            || !allocation.is_empty(self.host, &self.needs.variables)
+        {
+            return None;
         }
-        format!(
-            "{origin} selects \"allocated\", but no device plugin has set a PCIDEVICE_* variable, \
-             and the runtime passes no device that matches"
-        )
+        let cause = match allocation {
+            Allocation::OpenToCgroup => format!("the devices are {}; {ASK_SLURM}", Status::Denied),
+            _ => "no PCIDEVICE_* variable names an RDMA device, and the runtime passes none"
+                .to_owned(),
+        };
+        Some(format!(
+            "{} selects \"allocated\", but {cause}",
+            self.origin
+        ))
     }
 
     fn lacks_plugins_resource(&self) -> bool {
@@ -194,32 +274,4 @@ impl Tally<'_> {
             .filter(|row| row.outcome == outcome)
             .count()
     }
-}
-
-/// `skipped 2 RDMA devices held in another network namespace: …`
-pub(crate) fn skipped_among(rows: &[Row]) -> Option<String> {
-    sum_up(rows.iter()).map(|summary| format!("skipped {summary}"))
-}
-
-/// `2 RDMA devices held in another network namespace: 0000:01:00.1 (mlx5_2), …`, for each reason.
-fn sum_up<'a>(rows: impl Iterator<Item = &'a Row<'a>>) -> Option<String> {
-    let mut by_reason: BTreeMap<String, Vec<&Device>> = BTreeMap::new();
-    for row in rows {
-        let reason = match row.outcome {
-            Outcome::Skipped(status) => status.to_string(),
-            Outcome::Denied if row.is_named() => Status::Denied.to_string(),
-            Outcome::NotPassed if row.is_named() => NOT_PASSED.to_owned(),
-            _ => continue,
-        };
-        by_reason.entry(reason).or_default().push(row.device);
-    }
-    let mut summaries = Vec::new();
-    for (reason, devices) in by_reason {
-        let labels = first_few(devices.iter().map(|device| device.label()), ADDRESSES_SHOWN);
-        summaries.push(format!(
-            "{} {reason}: {labels}",
-            counted(devices.len(), "RDMA device")
-        ));
-    }
-    (!summaries.is_empty()).then(|| joined(summaries, "; "))
 }

@@ -20,6 +20,9 @@ pub(crate) struct EarlierChoice {
     /// `Cdi`, unless precreate or the wrapper wrote the config.
     pub origin: Origin,
     pub needs: Needs,
+    pub chose_none: bool,
+    /// Why there was no device to choose, if that fails the word `device`.
+    pub no_device: Option<String>,
 }
 
 pub(crate) fn verify<'host>(
@@ -55,14 +58,16 @@ pub(crate) fn verify<'host>(
         request: None,
         origin: earlier.origin,
         needs: &earlier.needs,
-        on_unavailable: policy.on_unavailable,
+        policy,
         access,
         lacks_gpus: false,
+        dead_cards: &[],
     };
-    let problems = tally.problems();
+    let (problems, no_device) = (tally.problems(), tally.unmet_device(earlier.chose_none));
     Ok(Allotment {
         rows,
         problems,
+        no_device: no_device.or(earlier.no_device.clone()),
         near: BTreeMap::new(),
     })
 }

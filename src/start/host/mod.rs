@@ -4,6 +4,7 @@
 
 pub(crate) mod device;
 mod directory;
+mod driverless;
 mod fact;
 mod file_name;
 mod gpu;

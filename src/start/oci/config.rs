@@ -57,6 +57,8 @@ struct Mount {
 #[serde(default, rename_all = "camelCase")]
 struct Hooks {
     #[serde(deserialize_with = "or_default")]
+    prestart: Vec<Hook>,
+    #[serde(deserialize_with = "or_default")]
     create_runtime: Vec<Hook>,
     #[serde(deserialize_with = "or_default")]
     start_container: Vec<Hook>,
@@ -183,6 +185,8 @@ impl Config {
             is_privileged: is_in_hosts_user_namespace && self.process.has_sys_admin(),
             is_sandbox: self.annotations.is_sandbox(),
             uses_cdi: self.hooks.create_runtime.iter().any(Hook::is_from_cdi_spec),
+            is_in_job: false,
+            rootfs: None,
             memlock: self.process.memlock(is_in_hosts_user_namespace),
             passed: self.passed(),
             gpus: GpuSigns::Config(self.gpu_nodes()),
@@ -290,7 +294,10 @@ impl Config {
     }
 
     fn gpu_nodes(&self) -> GpuNodes {
+        let mut hooks = self.hooks.prestart.iter().chain(&self.hooks.create_runtime);
         let mut nodes = GpuNodes {
+            has_nvidias_hook: hooks.any(|hook| hook.path.contains("nvidia-container")),
+            named_by_mounts: self.mounts.iter().filter_map(Mount::named_gpu).collect(),
             every_render_node: self.mount_on("/dev/dri").is_some_and(Mount::is_from_host),
             ..GpuNodes::default()
         };
@@ -368,6 +375,22 @@ pub(crate) fn node_name(path: &Path) -> Option<String> {
 }
 
 impl Mount {
+    /// NVIDIA's device plugin can name each GPU by a mount of `/dev/null`, which no image can make.
+    fn named_gpu(&self) -> Option<String> {
+        let name = self
+            .destination
+            .strip_prefix("/var/run/nvidia-container-devices")
+            .ok()?
+            .to_str()?;
+        // What else lies in a directory there, such as `imex/0`, is no GPU.
+        let name = name
+            .strip_prefix("cdi/")
+            .map_or(Some(name), |cdi| Some(cdi.split_once("/gpu/")?.1))?;
+        let is_gpu =
+            self.source.as_deref() == Some(Path::new("/dev/null")) && !name.starts_with("imex/");
+        is_gpu.then(|| name.to_owned())
+    }
+
     fn is_from_host(&self) -> bool {
         self.source.as_ref() == Some(&self.destination)
     }

@@ -2,12 +2,13 @@
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use log::Level;
 
 use super::start::{Start, Task};
 use crate::start::logging::Log;
-use crate::start::policy::{PolicyFault, Reading};
+use crate::start::phrase::quote;
+use crate::start::policy::{HasDefault, Reading};
 use crate::start::request::{Container, MIN_DEVICES, Request, Variables};
 
 /// From here on the log is as the policy says, even if another of its keys is wrong.
@@ -23,17 +24,21 @@ pub(crate) fn read_policy(policy_path: Option<&Path>, log: &mut Log) -> Reading 
 pub(crate) fn is_unconcerned(variables: &Variables, reading: &Reading, log: &Log) -> bool {
     !variables.mention_rdma()
         && reading.policy.default.is_none()
-        && !matches!(reading.fault, Some(PolicyFault::Unreadable(_)))
+        && reading.fault_in_default().is_none()
+        && reading.policy.misplaced_keys.is_empty()
         && !log.takes(Level::Info)
 }
 
-/// `None` if the container is to stay as it is. A broken policy does not stop it then.
+/// `None` if the container is to stay as it is.
 pub(crate) fn start_of(
     container: Container,
     variables: &Variables,
     reading: Reading,
     log: &Log,
 ) -> Result<Option<Start>> {
+    for key in &reading.policy.misplaced_keys {
+        log.warn(&format!("the policy's {} stands below [groups], where it is a group and sets nothing; move it up", quote(key)));
+    }
     if let Some(request) = Request::of(variables, &reading.policy, &container).transpose() {
         return Ok(Some(Start {
             policy: reading.whole()?,
@@ -41,9 +46,18 @@ pub(crate) fn start_of(
             container,
         }));
     }
-    if let Some(PolicyFault::Unreadable(error)) = &reading.fault {
+    if let Some(fault) = reading.fault_in_default()
+        && container.is_covered_by_default(&reading.policy)
+    {
+        let error = &fault.error;
+        // The default may be there to keep devices from this very container.
+        if fault.has_default == HasDefault::Yes || container.has_verbs_node() {
+            bail!(
+                "{error:#}; until that is corrected, no container starts that the policy's default might cover"
+            );
+        }
         log.warn(&format!(
-            "{error:#}; any default in the policy is not applied"
+            "{error:#}; the container has no RDMA device, and gets none"
         ));
     }
     // The hook of a CDI spec counts and logs such a container.

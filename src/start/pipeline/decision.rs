@@ -11,7 +11,8 @@ use crate::start::decide::{
     Access, FoundNodes, Problem, ProblemKind, Row, choose, refusal_among, verify, warning_among,
 };
 use crate::start::host::{Device, Host, PciAddress};
-use crate::start::request::{GID_INDEX, GIVEN_DEVICES, Limit, Origin};
+use crate::start::policy::{Enforce, Requirement};
+use crate::start::request::{GID_INDEX, GIVEN_DEVICES, Limit, Origin, Platform};
 use crate::start::selection::Tie;
 use crate::start::view::{StoredPin, View};
 
@@ -26,6 +27,8 @@ pub(crate) struct Decision<'a> {
     pub gid_index: Option<u32>,
     /// Whether the container is to judge itself, in the last step of its start.
     pub has_step: bool,
+    /// Why the container has no device, if that fails the word `device`.
+    pub no_device: Option<String>,
     /// The limit to write into the container's config.
     pub raised_memlock: Option<Limit>,
     /// For the index of a device that `near=` has chosen, what it is nearest to.
@@ -36,37 +39,57 @@ impl<'a> Decision<'a> {
     /// Decides which devices the container gets, and judges whether they will work. An error means
     /// that the task makes no sense on this host. A refusal is a decision too.
     pub(crate) fn of(start: &'a Start, host: &'a Host, vantage: Vantage) -> Result<Self> {
-        let mut decision = Self::unjudged(start, host, &vantage.found_nodes(host, start)?)?;
+        let (mut decision, no_device) =
+            Self::unjudged(start, host, &vantage.found_nodes(host, start)?)?;
         // A refusal says more than "stale" does: a VF that went to a pod may have another number
         // too.
         if decision.refusal().is_some() {
             return Ok(decision);
         }
-        if let Task::Verify(earlier, pins) = &start.task {
+        if let (Task::Verify(earlier, pins), None) = (&start.task, &no_device) {
             StoredPin::check_all(pins, host, &start.container.passed)
                 .context(staleness(earlier.origin))?;
         }
 
-        let given = decision.given_devices();
+        let (given, needs) = (decision.given_devices(), start.task.needs());
         if !given.is_empty() {
             decision.raised_memlock = vantage.raised_memlock(&start.policy);
+            decision.has_step = start.can_have_step();
         }
-        let needs = start.task.needs();
-        decision.has_step = !given.is_empty() && start.can_have_step();
-        let verdict = Verdict::on(&Case {
+        let case = Case {
             given: &given,
             words: needs.words.for_count(given.len()),
             variables: &needs.variables,
             in_sight: vantage.in_sight(start, host, decision.has_step, decision.raised_memlock)?,
-        })?;
+        };
+        let mut verdict = Verdict::on(&case)?;
         decision.gid_index = verdict.gid_index;
+        if let Some(cause) = &no_device {
+            let fault = format!("the container would get no RDMA device: {cause}");
+            verdict.failures.insert(Requirement::Device, fault);
+        }
+        // Under enroot the step reaches the site's log too, and knows more of what would fail.
+        if decision.has_step
+            && needs.words.enforce == Enforce::Never
+            && start.container.platform == Platform::Enroot
+        {
+            verdict
+                .failures
+                .retain(|word, _| needs.words.own.contains(word));
+        }
         decision
             .problems
-            .extend(verdict.into_problems(&needs.words));
+            .extend(verdict.problems(&case, &needs.words)?);
+        decision.no_device = no_device;
         Ok(decision)
     }
 
-    fn unjudged(start: &'a Start, host: &'a Host, found: &FoundNodes) -> Result<Self> {
+    /// With the cause, if the lack of any device fails the word `device`.
+    fn unjudged(
+        start: &'a Start,
+        host: &'a Host,
+        found: &FoundNodes,
+    ) -> Result<(Self, Option<String>)> {
         let (container, policy) = (&start.container, &start.policy);
         let (mut allotment, access) = match &start.task {
             Task::Choose(request) => {
@@ -81,7 +104,7 @@ impl<'a> Decision<'a> {
         let view = View::of(host, &allotment.rows, &access);
         let faulty_nodes = view.warning().map(|it| ProblemKind::FaultyNode.saying(it));
         allotment.problems.extend(faulty_nodes);
-        Ok(Self {
+        let decision = Self {
             rows: allotment.rows,
             view,
             problems: allotment.problems,
@@ -89,7 +112,9 @@ impl<'a> Decision<'a> {
             has_step: false,
             raised_memlock: None,
             near: allotment.near,
-        })
+            no_device: None,
+        };
+        Ok((decision, allotment.no_device))
     }
 
     pub(crate) fn given_devices(&self) -> Vec<&'a Device> {

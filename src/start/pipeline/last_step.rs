@@ -3,8 +3,7 @@
 use super::decision::Decision;
 use super::start::Start;
 use crate::start::logging::Log;
-use crate::start::policy::Requirement;
-use crate::start::request::{StepCaller, Words};
+use crate::start::request::{Memlock, StepCaller, Words};
 use crate::start::sys;
 use crate::start::view::{Orders, SITE_LOG, StepFiles, TERMINATION_LOG, can_run_steps};
 
@@ -52,18 +51,20 @@ impl Start {
                 .map(|it| (TERMINATION_LOG, it)),
         );
         if caller == StepCaller::Rc {
-            // Only the hook knows the limit that Slurm will give the tasks.
-            orders.words.remove(Requirement::Memlock);
+            if let Memlock::Bytes(bytes) = self.container.memlock {
+                orders.memlock = Some(bytes);
+            }
             let of_the_job = needs.variables.of_the_job();
             orders.job_variables = of_the_job
                 .map(|(name, value)| (name.clone(), value.clone()))
                 .collect();
+            orders.source_of_request.clone_from(&log.source_of_request);
             orders.log_names = Some(log.names.clone());
             orders.already_said = decision.warning().unwrap_or_default();
             reports.extend(log.file.clone().map(|it| (SITE_LOG, it)));
         }
         Some(StepFiles::Ready {
-            orders,
+            orders: Box::new(orders),
             reports,
             wraps_rc: caller == StepCaller::Rc,
         })

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use toml::Value;
 
-use crate::start::host::{Device, Fact, Kind, is_file_name};
+use crate::start::host::{Fact, Function, Kind, is_file_name};
 
 /// Whether, under OCI, the hook may add devices that the config does not pass.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -56,6 +56,18 @@ impl TryFrom<Value> for WrappedProgram {
     }
 }
 
+/// Whom the policy's `require` stops.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Enforce {
+    /// Nobody. Each start that it would have stopped gets a warning.
+    Never,
+    /// The containers that have a libibverbs.
+    Verbs,
+    #[default]
+    Always,
+}
+
 /// Who gets umad and issm.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -74,14 +86,11 @@ pub(crate) enum OnUnavailable {
 }
 
 impl OnUnavailable {
-    /// Whether it is an error for `device` to be selected while it is held or broken.
-    pub(crate) fn refuses(self, device: &Device) -> bool {
+    /// Whether it is an error for a device on `function` to be selected while it is held or broken.
+    pub(crate) fn refuses(self, function: &Function) -> bool {
         match self {
             Self::Skip => false,
-            Self::FailPf => matches!(
-                device.function.kind(),
-                Fact::Known(Kind::Pf) | Fact::Unreadable
-            ),
+            Self::FailPf => matches!(function.kind(), Fact::Known(Kind::Pf) | Fact::Unreadable),
             Self::Fail => true,
         }
     }

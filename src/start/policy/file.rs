@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::choices::WrappedProgram;
 use super::keys::Policy;
+use super::salvage::{HasDefault, has_default};
 use crate::start::limits;
 
 pub(crate) const POLICY_FILE: &str = "/etc/rdma-hook/config.toml";
@@ -17,9 +18,9 @@ pub(crate) struct Reading {
     pub fault: Option<PolicyFault>,
 }
 
-pub(crate) enum PolicyFault {
-    Unreadable(anyhow::Error),
-    Invalid(anyhow::Error),
+pub(crate) struct PolicyFault {
+    pub error: anyhow::Error,
+    pub has_default: HasDefault,
 }
 
 impl Reading {
@@ -31,19 +32,33 @@ impl Reading {
                 Ok(policy) => (policy, None),
                 Err(error) => {
                     let text = String::from_utf8_lossy(limits::without_bom(&bytes));
-                    (Policy::salvage(&text), Some(PolicyFault::Invalid(error)))
+                    let has_default = has_default(&text);
+                    (
+                        Policy::salvage(&text),
+                        Some(PolicyFault { error, has_default }),
+                    )
                 }
             },
-            Err(error) => (unread(path), Some(PolicyFault::Unreadable(error))),
+            Err(error) => {
+                let has_default = HasDefault::Perhaps;
+                (unread(path), Some(PolicyFault { error, has_default }))
+            }
         };
         Self { policy, fault }
+    }
+
+    /// The file's fault, unless that surely hides no default.
+    pub(crate) fn fault_in_default(&self) -> Option<&PolicyFault> {
+        self.fault
+            .as_ref()
+            .filter(|fault| fault.has_default != HasDefault::No)
     }
 
     /// The policy, unless the file has a fault.
     pub(crate) fn whole(self) -> Result<Policy> {
         match self.fault {
             None => Ok(self.policy),
-            Some(PolicyFault::Unreadable(error) | PolicyFault::Invalid(error)) => Err(error),
+            Some(fault) => Err(fault.error),
         }
     }
 }

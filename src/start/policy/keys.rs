@@ -7,7 +7,7 @@ use anyhow::Result;
 use log::Level;
 use serde::Deserialize;
 
-use super::choices::{Grant, Management, OnUnavailable, WrappedProgram};
+use super::choices::{Enforce, Grant, Management, OnUnavailable, WrappedProgram};
 use super::requirement::Requirement;
 use super::tables::Expectation;
 use super::{tables, values};
@@ -27,6 +27,8 @@ pub(crate) struct Policy {
     pub default: Option<Selection>,
     #[serde(deserialize_with = "values::require")]
     pub require: BTreeSet<Requirement>,
+    #[serde(deserialize_with = "values::word")]
+    pub enforce: Enforce,
     pub grant: Grant,
     #[serde(deserialize_with = "values::word")]
     pub management: Management,
@@ -45,6 +47,9 @@ pub(crate) struct Policy {
     /// Every group that the policy refers to exists, and none refers to itself.
     #[serde(deserialize_with = "tables::groups")]
     pub groups: Groups,
+    /// The groups that were surely meant as keys, and are typed below `[groups]`.
+    #[serde(skip)]
+    pub misplaced_keys: Vec<String>,
 }
 
 impl Default for Policy {
@@ -53,6 +58,7 @@ impl Default for Policy {
             allow: Selection::all(),
             default: None,
             require: BTreeSet::new(),
+            enforce: Enforce::Always,
             grant: Grant::Auto,
             management: Management::Privileged,
             on_unavailable: OnUnavailable::Skip,
@@ -62,6 +68,7 @@ impl Default for Policy {
             log_level: Level::Warn,
             expect: Vec::new(),
             groups: Groups::default(),
+            misplaced_keys: Vec::new(),
         }
     }
 }

@@ -10,9 +10,12 @@ mod salvage;
 mod tables;
 mod values;
 
-pub(crate) use choices::{Grant, Management, OnUnavailable, WrappedProgram};
+pub(crate) use choices::{Enforce, Grant, Management, OnUnavailable, WrappedProgram};
 pub(crate) use file::{POLICY_FILE, PolicyFault, Reading};
 pub(crate) use keys::Policy;
 pub(crate) use memlock::UNLIMITED;
-pub(crate) use requirement::Requirement;
+pub(crate) use requirement::{Requirement, WordList};
+pub(crate) use salvage::HasDefault;
+#[cfg(feature = "fuzz")]
+pub(crate) use salvage::has_default;
 pub(crate) use tables::Expectation;

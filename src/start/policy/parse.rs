@@ -9,11 +9,20 @@ use anyhow::{Context, Result, bail, ensure};
 use super::choices::Management;
 use super::keys::Policy;
 use super::tables::expected_selection;
+use crate::start::limits;
+use crate::start::selection::Selection;
 use crate::start::toml_file::{Entry, TomlFile};
 use crate::start::vocabulary::{keys_of, one_of};
 
 /// A policy may have had a group of this name before the key existed, and it must go on working.
-const KEYS_THAT_MAY_BE_GROUPS: [&str; 5] = ["memlock", "default", "require", "log_level", "expect"];
+const KEYS_THAT_MAY_BE_GROUPS: [&str; 6] = [
+    "memlock",
+    "default",
+    "require",
+    "log_level",
+    "expect",
+    "enforce",
+];
 /// Each with the form of its lines.
 const TABLES: [(&str, &str); 2] = [
     ("groups", "name = \"selection\""),
@@ -24,9 +33,35 @@ impl Policy {
     pub(crate) fn parse(text: &str, path: &Path) -> Result<Self> {
         let file = TomlFile::parse(text, path)?;
         check_tables(&file)?;
-        let policy: Self = file.deserialize()?;
+        let mut policy: Self = file.deserialize()?;
         policy.check_references(&file)?;
+        let misplaced = file
+            .entries_in("groups")
+            .filter(|entry| policy.was_meant_as_key(entry, &file));
+        policy.misplaced_keys = misplaced.map(|entry| entry.key.to_owned()).collect();
         Ok(policy)
+    }
+
+    /// Whether a group would do as a key, which the file does not set, and nothing uses the group.
+    fn was_meant_as_key(&self, group: &Entry, file: &TomlFile) -> bool {
+        let name = group.key.to_ascii_lowercase().replace('-', "_");
+        if !Self::is_like_a_key(&name) || file.entry(&name).is_some() {
+            return false;
+        }
+        let value = toml::Value::from(group.value.as_str().unwrap_or_default());
+        let fits = toml::Table::from_iter([(name, value)])
+            .try_into::<Self>()
+            .is_ok();
+        let mut selections = self
+            .selections()
+            .into_iter()
+            .map(|(_, selection)| selection);
+        let uses_it = |selection: &Selection| {
+            selection
+                .groups()
+                .any(|it| it.eq_ignore_ascii_case(group.key))
+        };
+        fits && !selections.any(uses_it) && !self.expect.iter().any(|line| uses_it(&line.selection))
     }
 
     /// A group can be used before the line that defines it, so this comes last.
@@ -70,12 +105,33 @@ fn check_tables(file: &TomlFile) -> Result<()> {
             bail!("{place}: must be a table: write [{name}], then lines of {form}");
         }
     }
+    check_expanded_size(file)?;
     let mut names = HashSet::new();
     for entry in file.entries_in("groups") {
         check_group_name(&entry, &mut names).with_context(|| file.place(&entry))?;
     }
     for entry in file.entries_in("expect") {
         check_expected(entry.key).with_context(|| file.place(&entry))?;
+    }
+    Ok(())
+}
+
+/// A range of a few bytes stands for thousands of terms, so they are counted before any is kept.
+fn check_expanded_size(file: &TomlFile) -> Result<()> {
+    let mut count = 0;
+    for entry in file.entries_in("groups").chain(file.entries_in("expect")) {
+        let text = entry.value.as_str().unwrap_or(entry.key);
+        if text.contains(['[', '{'])
+            && let Ok(Some(selection)) = Selection::parse(text)
+        {
+            count += selection.parts().count();
+        }
+        ensure!(
+            count <= limits::POLICY_TERMS,
+            "{}: the policy's ranges and braces pass the limit of {} terms in all; use globs",
+            file.place(&entry),
+            limits::POLICY_TERMS
+        );
     }
     Ok(())
 }

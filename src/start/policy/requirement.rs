@@ -35,20 +35,14 @@ impl Requirement {
         Self::Memlock,
     ];
 
-    /// Words with commas, semicolons or blanks between them.
+    /// For the policy, where there is nothing to waive.
     pub(crate) fn parse_list(text: &str) -> Result<BTreeSet<Self>> {
+        let list = WordList::parse(text)?;
         ensure!(
-            text.len() <= limits::SELECTION,
-            "the list is longer than the limit of {} KiB; name each word once",
-            limits::SELECTION / 1024
+            list.waived.is_empty(),
+            "only a job can waive a word with ^; list the words that you want"
         );
-        let mut requirements = BTreeSet::new();
-        let words =
-            text.split(|c: char| matches!(c, ',' | ';') || c.is_whitespace() || is_quote(c));
-        for word in words.filter(|word| !word.is_empty()) {
-            requirements.extend(Self::meant_by(word)?);
-        }
-        Ok(requirements)
+        Ok(list.required)
     }
 
     fn meant_by(word: &str) -> Result<Vec<Self>> {
@@ -71,5 +65,50 @@ impl Requirement {
 impl fmt::Display for Requirement {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         self.serialize(f)
+    }
+}
+
+/// Words as a job writes them: `ready,^library`.
+#[derive(Default)]
+pub(crate) struct WordList {
+    pub required: BTreeSet<Requirement>,
+    pub waived: BTreeSet<Requirement>,
+}
+
+impl WordList {
+    /// There are commas, semicolons or blanks between the words.
+    pub(crate) fn parse(text: &str) -> Result<Self> {
+        ensure!(
+            text.len() <= limits::SELECTION,
+            "the list is longer than the limit of {} KiB; name each word once",
+            limits::SELECTION / 1024
+        );
+        let mut list = Self::default();
+        let text = text.replace('^', ",^");
+        let words =
+            text.split(|c: char| matches!(c, ',' | ';') || c.is_whitespace() || is_quote(c));
+        for word in words.filter(|word| !word.is_empty()) {
+            if let Some(waived) = word.strip_prefix('^') {
+                ensure!(
+                    !waived.is_empty(),
+                    "write ^ directly before its word, as in ^library"
+                );
+                list.waived.extend(Requirement::meant_by(waived)?);
+                continue;
+            }
+            ensure!(
+                !word.starts_with(['!', '-', '~']),
+                "only ^ waives a word, as in ^library"
+            );
+            let meant = Requirement::meant_by(word)?;
+            // In a selection, one ^ excludes all that follows.
+            ensure!(
+                list.waived.is_empty(),
+                "{word} after a ^ could be required or waived; put it first, or write ^{word}"
+            );
+            list.required.extend(meant);
+        }
+        list.required = &list.required - &list.waived;
+        Ok(list)
     }
 }

@@ -34,9 +34,11 @@ impl Request {
         } else if container.uses_cdi {
             // It has named its devices already, and CDI's `finish` checks what it requires.
             return Ok(None);
-        } else if let Some(default) = container.site_default(policy) {
+        } else if let Some(default) = &policy.default
+            && container.is_covered_by_default(policy)
+        {
             (default.clone(), Scope::AllVendors, Origin::SiteDefault)
-        } else if !variables.requirements()?.is_empty() {
+        } else if !variables.requirements()?.required.is_empty() {
             (
                 Selection::all(),
                 Scope::AllVendors,
@@ -46,7 +48,7 @@ impl Request {
             return Ok(None);
         };
         Ok(Some(Self {
-            needs: Needs::of(variables, policy, origin, selection.is_none())?,
+            needs: Needs::of(variables, policy)?,
             selection,
             scope,
             origin,

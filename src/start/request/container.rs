@@ -1,12 +1,17 @@
 //! What a container is, whichever engine starts it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
 
 use super::gpus::{GpuNodes, GpuSigns};
 use super::memlock::Memlock;
 use super::passed::Passed;
+use super::variables::Variables;
+use crate::start::container_path::{Rule, Walker};
+use crate::start::host::{Directory, NODE_DIR, Node, Source};
 use crate::start::policy::{Grant, Policy};
-use crate::start::selection::Selection;
+use crate::start::process;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Container {
@@ -18,8 +23,12 @@ pub(crate) struct Container {
     pub is_sandbox: bool,
     /// Whether it asks for devices through our CDI spec.
     pub uses_cdi: bool,
+    /// Whether its OCI runtime runs in a Slurm job, as for `srun --container`.
+    pub is_in_job: bool,
     pub memlock: Memlock,
     pub passed: Passed,
+    /// Under enroot, its root directory.
+    pub rootfs: Option<PathBuf>,
     pub gpus: GpuSigns,
     /// Who its process will be to the host's files. `None` for root, and where that is not known.
     pub user: Option<User>,
@@ -53,15 +62,31 @@ impl Container {
             is_privileged,
             is_sandbox: false,
             uses_cdi: false,
+            is_in_job: false,
             memlock: Memlock::Unknown,
             passed: Passed::default(),
+            rootfs: None,
             user: None,
             step_caller: None,
             termination_log: None,
             gpus: match platform {
                 Platform::Enroot => GpuSigns::Enroot(None),
-                Platform::Oci | Platform::Kubernetes => GpuSigns::Config(GpuNodes::default()),
+                Platform::Oci | Platform::Kubernetes => GpuSigns::Config(GpuNodes {
+                    has_nvidias_hook: true,
+                    ..GpuNodes::default()
+                }),
             },
+        }
+    }
+
+    /// Finds out whether the hook runs in a Slurm job, and opens the host as that job may use it.
+    pub(crate) fn source_under_oci(&mut self, variables: &Variables) -> Result<Source> {
+        self.is_in_job = self.platform == Platform::Oci
+            && (variables.is_in_slurm_job() || process::is_in_slurms_cgroup());
+        if self.is_in_job {
+            Source::in_own_cgroup()
+        } else {
+            Source::open()
         }
     }
 
@@ -74,12 +99,35 @@ impl Container {
     }
 
     /// Where the hook adds nothing, the default only narrows what a device plugin gave. It then
-    /// leaves alone the containers without RDMA, and the node's privileged agents.
-    pub(crate) fn site_default<'a>(&self, policy: &'a Policy) -> Option<&'a Selection> {
+    /// leaves alone the containers without RDMA, and the node's privileged agents. A container that
+    /// uses CDI has named its devices already.
+    pub(crate) fn is_covered_by_default(&self, policy: &Policy) -> bool {
         let applies =
             self.may_be_granted(policy) || (self.passed.has_verbs_node() && !self.is_privileged);
-        let default = policy.default.as_ref();
-        default.filter(|_| applies && !self.is_sandbox)
+        applies && !self.is_sandbox && !self.uses_cdi
+    }
+
+    /// Whether it has one without the hook.
+    pub(crate) fn has_verbs_node(&self) -> bool {
+        let holds_one = |root: &Path| {
+            let root = Directory::open(root).ok()?;
+            let nodes = Walker::new(root.descriptor().ok()?, Rule::NoLinks)
+                .directory(NODE_DIR)
+                .ok()?;
+            let names = Directory::confined(nodes).ok()?.list(".").ok()?;
+            names
+                .iter()
+                .find(|name| Node::is_verbs_name(name))
+                .map(drop)
+        };
+        match &self.rootfs {
+            Some(rootfs) => holds_one(rootfs).is_some(),
+            // It has, or is imagined to have, the host's /dev.
+            None if self.platform == Platform::Enroot || self.passed.whole_directory => {
+                holds_one(Path::new("/")).is_some()
+            }
+            None => self.passed.has_verbs_node(),
+        }
     }
 }
 

@@ -50,6 +50,19 @@ pub(crate) fn has_mig_uuid(list: &str) -> bool {
     items(list).iter().any(|item| is_mig_uuid(item))
 }
 
+/// How many items the list has, if any is a MIG device.
+pub(crate) fn count_slices(list: &str) -> usize {
+    let items = items(list);
+    let is_slice = |item: &String| {
+        item.starts_with("mig-") || (item.contains(':') && PciAddress::parse(item).is_none())
+    };
+    if items.iter().any(is_slice) {
+        items.len()
+    } else {
+        0
+    }
+}
+
 /// In lower case, and without CDI's `nvidia.com/gpu=` or Docker's `device=`.
 fn items(list: &str) -> Vec<String> {
     let words = list.split(|c: char| matches!(c, ',' | ';') || c.is_whitespace() || is_quote(c));

@@ -10,6 +10,7 @@ use crate::start::host::{Function, Gpu, Host, PciAddress};
 use crate::start::phrase::{counted, quote};
 
 pub(crate) const VISIBLE_GPUS: &str = "NVIDIA_VISIBLE_DEVICES";
+pub(crate) const CUDA_GPUS: &str = "CUDA_VISIBLE_DEVICES";
 pub(crate) const SLURM_GPUS: &str = "SLURM_GPUS_ON_NODE";
 
 /// Where a container's GPUs show.
@@ -30,12 +31,17 @@ pub(crate) struct GpuNodes {
     pub render_minors: BTreeSet<u32>,
     /// `/dev/dri` is mounted in.
     pub every_render_node: bool,
+    /// Whether NVIDIA's hook will add the GPUs that the container names. CUDA's images name them all.
+    pub has_nvidias_hook: bool,
+    /// The GPUs that NVIDIA's device plugin has named by mounts, which beat the variable.
+    pub named_by_mounts: Vec<String>,
 }
 
-/// The values of `NVIDIA_VISIBLE_DEVICES` and `SLURM_GPUS_ON_NODE`. Empty if they are not set.
+/// The values of the three variables above. Empty if they are not set.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct GpuVariables {
     pub visible: String,
+    pub cuda: String,
     pub slurm_count: String,
 }
 
@@ -96,6 +102,10 @@ fn under_enroot(host: &Host, rootfs: Option<&PathBuf>, visible: &str) -> Result<
         drop_denied(host, &mut open)?;
         // In a job, NVIDIA's indices count only the GPUs that open.
         addresses = match selected {
+            // No file says whose slice that is, but the job's cgroup has.
+            None if gpu_list::has_mig_uuid(visible) && open.len() < host.nvidia_gpus().len() => {
+                addresses_of(&open)
+            }
             None if !visible.is_empty() => listed(visible, &open)?,
             _ => addresses_of(&open),
         };
@@ -142,8 +152,12 @@ fn in_config(host: &Host, nodes: &GpuNodes, visible: &str) -> Result<Addresses> 
             }
         }
     }
-    if addresses.is_empty() && !visible.is_empty() {
-        return listed(visible, &Vec::from_iter(host.nvidia_gpus()));
+    let named = match &nodes.named_by_mounts[..] {
+        [] if nodes.has_nvidias_hook => visible.to_owned(),
+        names => names.join(","),
+    };
+    if addresses.is_empty() && !named.is_empty() {
+        return listed(&named, &Vec::from_iter(host.nvidia_gpus()));
     }
     Ok(addresses)
 }
@@ -155,8 +169,11 @@ fn listed(list: &str, gpus: &[&Gpu]) -> Result<Addresses> {
 /// pyxis starts a node's container from its first task, which may have only some of the GPUs.
 fn as_many_as_slurm_says(found: Addresses, variables: &GpuVariables) -> Result<Addresses> {
     let has_declined = found.is_empty() && gpu_list::is_none(&variables.visible);
+    // Slurm counts each MIG slice as a GPU.
+    let slices =
+        gpu_list::count_slices(&variables.visible).max(gpu_list::count_slices(&variables.cuda));
     match variables.slurm_count.parse::<usize>() {
-        Ok(count) if found.len() < count && !has_declined => bail!(
+        Ok(count) if found.len().max(slices) < count && !has_declined => bail!(
             "{SLURM_GPUS} is {count}, but the hook sees {}, as with --gpus-per-task",
             counted(found.len(), "GPU")
         ),

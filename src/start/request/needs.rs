@@ -5,9 +5,8 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::origin::Origin;
 use super::variables::{REQUIRE, Variables};
-use crate::start::policy::{Policy, Requirement};
+use crate::start::policy::{Enforce, Policy, Requirement, WordList};
 
 const BY_POLICY: &str = "the policy's \"require\"";
 
@@ -15,7 +14,9 @@ const BY_POLICY: &str = "the policy's \"require\"";
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub(crate) struct Words {
     pub own: BTreeSet<Requirement>,
+    /// Without those that the job has waived.
     pub of_policy: BTreeSet<Requirement>,
+    pub enforce: Enforce,
 }
 
 impl Words {
@@ -44,14 +45,15 @@ impl Words {
         format!("{asker} asks for \"{word}\"")
     }
 
+    /// Where two policies have a say, the stricter `enforce` holds for the words of both.
     pub(crate) fn add(&mut self, other: &Self) {
+        if self.of_policy.is_empty()
+            || (!other.of_policy.is_empty() && other.enforce > self.enforce)
+        {
+            self.enforce = other.enforce;
+        }
         self.own.extend(&other.own);
         self.of_policy.extend(&other.of_policy);
-    }
-
-    pub(crate) fn remove(&mut self, word: Requirement) {
-        self.own.remove(&word);
-        self.of_policy.remove(&word);
     }
 }
 
@@ -60,31 +62,23 @@ impl Words {
 pub(crate) struct Needs {
     pub words: Words,
     pub min_devices: usize,
-    /// Whether a start without any device fails the word `device`.
-    pub wants_a_device: bool,
+    /// False where another run of the hook counts the devices.
+    pub is_counted: bool,
     /// `library` and `settings` depend on these.
     pub variables: Variables,
 }
 
 impl Needs {
-    pub(crate) fn of(
-        variables: &Variables,
-        policy: &Policy,
-        origin: Origin,
-        asks_for_none: bool,
-    ) -> Result<Self> {
-        let words = Words {
-            own: variables.requirements()?,
-            of_policy: policy.require.clone(),
-        };
-        // A site that requires a device does not mean to stop the containers that want none.
-        let is_excused = asks_for_none || origin == Origin::SiteDefault;
-        let wants_a_device = words.own.contains(&Requirement::Device)
-            || (words.of_policy.contains(&Requirement::Device) && !is_excused);
+    pub(crate) fn of(variables: &Variables, policy: &Policy) -> Result<Self> {
+        let WordList { required, waived } = variables.requirements()?;
         Ok(Self {
+            words: Words {
+                own: required,
+                of_policy: &policy.require - &waived,
+                enforce: policy.enforce,
+            },
             min_devices: variables.min_devices()?,
-            wants_a_device,
-            words,
+            is_counted: true,
             variables: variables.clone(),
         })
     }
@@ -92,6 +86,6 @@ impl Needs {
     /// From now on any number of devices will do.
     pub(crate) fn stop_counting(&mut self) {
         self.min_devices = 0;
-        self.wants_a_device = false;
+        self.is_counted = false;
     }
 }

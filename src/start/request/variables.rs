@@ -1,12 +1,12 @@
 //! The few variables of an environment that concern the hook.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 
-use super::gpus::{GpuVariables, SLURM_GPUS, VISIBLE_GPUS};
+use super::gpus::{CUDA_GPUS, GpuVariables, SLURM_GPUS, VISIBLE_GPUS};
 use crate::start::phrase::quote;
-use crate::start::policy::Requirement;
+use crate::start::policy::WordList;
 use crate::start::selection::{Scope, Selection, is_quote};
 use crate::start::vocabulary::is_among;
 use crate::start::{limits, process};
@@ -42,7 +42,7 @@ const JOB_NAMES: [&str; 16] = [
     "UCX_NET_DEVICES",
     "UCX_TLS",
 ];
-pub(crate) const SLURM_JOB: &str = "SLURM_JOB_ID";
+const SLURM_JOB: &str = "SLURM_JOB_ID";
 /// The limit that `srun` passes on to its tasks.
 pub(crate) const SLURM_MEMLOCK: &str = "SLURM_RLIMIT_MEMLOCK";
 /// Each with its label in a log.
@@ -51,6 +51,8 @@ const SLURM_NAMES: [(&str, &str); 3] = [
     ("SLURM_STEP_ID", "step"),
     ("SLURM_JOB_USER", "user"),
 ];
+/// Slurm sets these for a job that has NICs as a GRES. The names in them are made up.
+const SLURM_NICS: [&str; 2] = ["SLURM_STEP_NICS", "SLURM_JOB_NICS"];
 const DEVICE_PLUGIN_PREFIX: &str = "PCIDEVICE_";
 
 #[derive(Clone, Debug, Default)]
@@ -138,8 +140,8 @@ impl Variables {
         !matches!(self.min_devices(), Ok(0))
     }
 
-    pub(crate) fn requirements(&self) -> Result<BTreeSet<Requirement>> {
-        Requirement::parse_list(self.get(REQUIRE)).context(REQUIRE)
+    pub(crate) fn requirements(&self) -> Result<WordList> {
+        WordList::parse(self.get(REQUIRE)).context(REQUIRE)
     }
 
     /// Without the blanks and quotes around it. Empty if it is not set.
@@ -158,8 +160,17 @@ impl Variables {
     pub(crate) fn about_gpus(&self) -> GpuVariables {
         GpuVariables {
             visible: self.value(VISIBLE_GPUS).to_owned(),
+            cuda: self.value(CUDA_GPUS).to_owned(),
             slurm_count: self.value(SLURM_GPUS).to_owned(),
         }
+    }
+
+    pub(crate) fn is_in_slurm_job(&self) -> bool {
+        !self.value(SLURM_JOB).is_empty()
+    }
+
+    pub(crate) fn slurm_gave_a_nic(&self) -> bool {
+        SLURM_NICS.iter().any(|name| !self.value(name).is_empty())
     }
 
     /// What Slurm says of the job, with a label for each value.
@@ -208,7 +219,8 @@ impl Variables {
 
 fn is_of_use(name: &[u8]) -> bool {
     is_among(name, &OUR_NAMES)
-        || is_among(name, &[VISIBLE_GPUS, SLURM_GPUS, SLURM_MEMLOCK])
+        || is_among(name, &[VISIBLE_GPUS, CUDA_GPUS, SLURM_GPUS, SLURM_MEMLOCK])
+        || is_among(name, &SLURM_NICS)
         || is_among(name, &JOB_NAMES)
         || is_among(name, &SLURM_NAMES.map(|(name, _)| name))
         || name.starts_with(DEVICE_PLUGIN_PREFIX.as_bytes())

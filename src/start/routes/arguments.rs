@@ -83,6 +83,7 @@ fn finish(args: &[OsString]) -> Option<(Route, Option<PathBuf>)> {
     let args = FinishArgs {
         only,
         mellanox,
+        no_device: None,
         pins,
     };
     Some((Route::Finish(args), config))

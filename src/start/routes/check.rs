@@ -3,23 +3,29 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
+use std::fs::File;
 use std::process::ExitCode;
 
 use anyhow::{Result, anyhow, ensure};
 use clap::Args;
 use serde::Serialize;
 
-use crate::start::check::{Stage, best_port, devices_here, judge_here, why_no_device_here};
+use crate::start::check::{
+    Case, InSight, Stage, Verdict, best_port, devices_here, why_no_device_here,
+};
 use crate::start::host::Port;
 use crate::start::phrase::{joined, printable};
-use crate::start::policy::Requirement;
+use crate::start::policy::{Requirement, WordList};
 use crate::start::request::Variables;
 use crate::start::{output, process};
 
+const USUAL_WORDS: &str = "ready,settings";
+
 #[derive(Args, Debug, PartialEq)]
 pub(crate) struct CheckArgs {
-    /// What must hold: device, active, gid, library, memlock (or ready for these), settings, traffic
-    #[arg(default_value = "ready,settings")]
+    /// What must hold: device, active, gid, library, memlock (or ready for these), settings, traffic;
+    /// ^WORD leaves one out
+    #[arg(default_value = USUAL_WORDS)]
     words: Vec<String>,
     /// Print JSON
     #[arg(long)]
@@ -53,8 +59,13 @@ struct Failure {
 }
 
 pub(crate) fn run(args: &CheckArgs) -> Result<ExitCode> {
-    let words = Requirement::parse_list(&args.words.join(","))
+    let list = WordList::parse(&args.words.join(","))
         .map_err(|error| anyhow!("{error}. A command goes after --"))?;
+    let words = if list.required.is_empty() && !list.waived.is_empty() {
+        &Requirement::parse_list(USUAL_WORDS)? - &list.waived
+    } else {
+        list.required
+    };
     ensure!(
         !words.is_empty(),
         "no word is given; write one such as ready, or leave the argument out"
@@ -85,12 +96,12 @@ impl Report {
     fn of(words: BTreeSet<Requirement>) -> Result<Self> {
         let host = devices_here()?;
         let given: Vec<_> = host.devices().iter().filter(|it| it.is_usable()).collect();
-        let mut verdict = judge_here(
-            &given,
-            words.clone(),
-            &Variables::of_this_process(),
-            Stage::Inside,
-        )?;
+        let mut verdict = Verdict::on(&Case {
+            given: &given,
+            words: words.clone(),
+            variables: &Variables::of_this_process(),
+            in_sight: InSight::here(&File::open("/")?, Stage::Inside),
+        })?;
         if given.is_empty() {
             let cause = why_no_device_here(&host);
             match [Requirement::Device, Requirement::Traffic]

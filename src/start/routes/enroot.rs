@@ -19,8 +19,9 @@ use crate::start::host::Source;
 use crate::start::logging::Log;
 use crate::start::pipeline::asking;
 use crate::start::request::{
-    Container, GIVEN_DEVICES, GpuSigns, Memlock, Platform, StepCaller, Variables,
+    Container, GIVEN_DEVICES, GpuSigns, Memlock, Platform, SiteRequest, StepCaller, Variables,
 };
+use crate::start::selection::Scope;
 use crate::start::{limits, process};
 
 pub(crate) fn run(policy_path: Option<&Path>, log: &mut Log) -> Result<()> {
@@ -49,8 +50,10 @@ pub(crate) fn run(policy_path: Option<&Path>, log: &mut Log) -> Result<()> {
     if let Some(name) = rootfs.as_deref().and_then(Path::file_name) {
         log.add_names([("container", name.to_string_lossy().into_owned())]);
     }
+    log.source_of_request = source_of_request(&variables, &own_variables)?;
     let container = Container {
         gpus: GpuSigns::Enroot(rootfs.clone()),
+        rootfs: rootfs.clone(),
         ..Container::new(Platform::Enroot, is_superuser())
     };
     let Some(mut start) = asking::start_of(container, &variables, reading, log)? else {
@@ -72,6 +75,30 @@ pub(crate) fn run(policy_path: Option<&Path>, log: &mut Log) -> Result<()> {
         }
     }
     environment_file.add(&start.serve_inside(&inside, log)?)
+}
+
+/// `None` if the user has set the variable, or nobody has.
+fn source_of_request(variables: &Variables, own_variables: &Variables) -> Result<Option<String>> {
+    let scope = match variables.selection() {
+        Ok(Some((_, scope))) => scope,
+        _ if variables.value(Scope::AllVendors.variable()).is_empty() => Scope::Mellanox,
+        _ => Scope::AllVendors,
+    };
+    let (name, value) = (scope.variable(), variables.value(scope.variable()));
+    if !variables.has_selection() {
+        return Ok(None);
+    }
+    if own_variables.value(name).is_empty() {
+        return Ok(Some(format!(
+            "{name} comes from the image, --env or enroot's environ.d"
+        )));
+    }
+    let directory = path_in("ENROOT_SYSCONF_PATH")?.unwrap_or_else(|| "/etc/enroot".into());
+    let of_site = (scope == Scope::Mellanox).then(|| SiteRequest::in_enroot_conf(&directory));
+    Ok(of_site
+        .flatten()
+        .filter(|it| it.value == value)
+        .map(|it| it.to_string()))
 }
 
 /// The file from which enroot will set the container's variables.

@@ -9,6 +9,7 @@ use clap::Args;
 
 use super::oci_hook::Invocation;
 use crate::start::decide::EarlierChoice;
+use crate::start::host::Source;
 use crate::start::logging::Log;
 use crate::start::pipeline::{Start, Task, asking};
 use crate::start::policy::Policy;
@@ -24,6 +25,9 @@ pub(crate) struct FinishArgs {
     /// Leave other vendors' devices as the runtime gave them
     #[arg(long)]
     pub mellanox: bool,
+    /// Why the container has no device, for a policy that stops only containers with a libibverbs
+    #[arg(long, value_name = "TEXT")]
+    pub no_device: Option<String>,
     /// Refuse the start if the config passes NODE and that is now another device's
     #[arg(value_name = "NODE=ADDRESS/NAME")]
     pub pins: Vec<String>,
@@ -54,7 +58,7 @@ pub(crate) fn run(args: &FinishArgs, policy_path: Option<&Path>, log: &mut Log) 
         policy,
         task,
     };
-    start.serve_inside(&invocation.enter(&config)?, log)?;
+    start.serve_inside(&invocation.enter(&config, Source::open()?)?, log)?;
     Ok(())
 }
 
@@ -78,10 +82,11 @@ fn earlier_choice(
     } else {
         Origin::Variable(REQUIRE)
     };
-    // Had an empty list been wrong, precreate would have refused it.
-    let asks_for_none = args.only && args.pins.is_empty();
     Ok(EarlierChoice {
-        needs: Needs::of(variables, policy, origin, asks_for_none)?,
+        needs: Needs::of(variables, policy)?,
+        // Had an empty list been wrong, precreate would have refused it, or have said why it is.
+        chose_none: args.only && args.pins.is_empty(),
+        no_device: args.no_device.clone(),
         scope,
         origin,
     })

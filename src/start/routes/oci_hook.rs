@@ -8,6 +8,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 use crate::start::apply::{Inside, OwnScope, Target};
+use crate::start::host::Source;
 use crate::start::logging::{EngineLog, Log};
 use crate::start::oci::{Config, RuncArguments, State};
 use crate::start::request::{Container, StepCaller, Variables};
@@ -62,23 +63,29 @@ impl Invocation {
     }
 
     /// Enters the container, and leaves its device cgroup alone.
-    pub(crate) fn enter(&self, config: &Config) -> Result<Inside> {
-        self.enter_with(config, None)
+    pub(crate) fn enter(&self, config: &Config, source: Source) -> Result<Inside> {
+        self.enter_with(config, source, None)
     }
 
     /// Enters the container, ready to open its device cgroup for the nodes that are added.
-    pub(crate) fn enter_with_cgroup(&self, config: &Config) -> Result<Inside> {
+    pub(crate) fn enter_with_cgroup(&self, config: &Config, source: Source) -> Result<Inside> {
         let own_cgroups = OwnScope::new(config.cgroups_path(), &self.state.id);
-        self.enter_with(config, Some(own_cgroups))
+        self.enter_with(config, source, Some(own_cgroups))
     }
 
-    fn enter_with(&self, config: &Config, own_cgroups: Option<OwnScope>) -> Result<Inside> {
+    fn enter_with(
+        &self,
+        config: &Config,
+        source: Source,
+        own_cgroups: Option<OwnScope>,
+    ) -> Result<Inside> {
         let pid = self.state.pid()?;
         let rootfs = config
             .rootfs(&self.state.bundle)
             .with_context(|| self.bad_config())?;
         Inside::enter(
             Target::open(pid)?,
+            source,
             &rootfs,
             &config.system_mounts(),
             config.mount_label(),

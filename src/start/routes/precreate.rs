@@ -9,8 +9,9 @@ use anyhow::{Context, Result};
 use crate::start::host::Source;
 use crate::start::logging::Log;
 use crate::start::oci::Config;
+use crate::start::phrase::printable;
 use crate::start::pipeline::{Decision, Start, Vantage, asking};
-use crate::start::policy::Reading;
+use crate::start::policy::{Enforce, Reading};
 use crate::start::process::OwnCall;
 use crate::start::request::StepCaller;
 use crate::start::view::{Edits, FinishCall};
@@ -64,7 +65,8 @@ pub(crate) fn edit(
         start.container.step_caller = Some(StepCaller::Command);
     }
 
-    let source = source_for(&config, log)?;
+    let source = start.container.source_under_oci(&variables)?;
+    let source = in_network_of(&config, source, log);
     let edited = start.serve(&source, Vantage::Config(&config), log, |_, decision| {
         let mut edits = edits_for(&start, decision, &OwnCall::new(policy_path)?);
         if !is_root {
@@ -77,7 +79,17 @@ pub(crate) fn edit(
 }
 
 fn edits_for(start: &Start, decision: &Decision, own_call: &OwnCall) -> Edits {
-    let finish = FinishCall::showing_only(own_call, &decision.view, start.task.scope());
+    let mut finish = FinishCall::showing_only(own_call, &decision.view, start.task.scope());
+    // Only `finish` can see whether the image has a libibverbs.
+    if let Some(cause) = decision
+        .no_device
+        .as_ref()
+        .filter(|_| start.policy.enforce == Enforce::Verbs)
+    {
+        finish
+            .args
+            .push(format!("--no-device={}", printable(cause)));
+    }
     Edits {
         memlock: decision.raised_memlock,
         variables: decision.variables(),
@@ -88,10 +100,9 @@ fn edits_for(start: &Start, decision: &Decision, own_call: &OwnCall) -> Edits {
 }
 
 /// Shows the host's devices as the container's network namespace will.
-fn source_for(config: &Config, log: &Log) -> Result<Rc<Source>> {
-    let mut source = Source::open()?;
+fn in_network_of(config: &Config, mut source: Source, log: &Log) -> Rc<Source> {
     let Some(network) = config.network() else {
-        return Ok(Rc::new(source));
+        return Rc::new(source);
     };
     if config.has_own_sysfs()
         && let Err(error) = source.use_future_network(&network)
@@ -101,5 +112,5 @@ fn source_for(config: &Config, log: &Log) -> Result<Rc<Source>> {
         log.warn(&format!("{error:#}"));
     }
     source.set_network(network);
-    Ok(Rc::new(source))
+    Rc::new(source)
 }

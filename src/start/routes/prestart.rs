@@ -33,11 +33,12 @@ pub(crate) fn run(no_grant: bool, policy_path: Option<&Path>, log: &mut Log) -> 
         start.task.leave_counting_to_next_run();
     }
 
+    let source = start.container.source_under_oci(&variables)?;
     // A rootless runtime cannot have set a device filter, and its hook cannot change one.
     let inside = if process::is_real_root() && start.container.may_be_granted(&start.policy) {
-        invocation.enter_with_cgroup(&config)?
+        invocation.enter_with_cgroup(&config, source)?
     } else {
-        invocation.enter(&config)?
+        invocation.enter(&config, source)?
     };
     start.serve_inside(&inside, log)?;
     Ok(())

@@ -2,12 +2,13 @@
 //! devices that the hook has left for it.
 
 use std::collections::HashSet;
+use std::fs::File;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 
-use crate::start::check::{Stage, Verdict, devices_here, judge_here};
-use crate::start::decide::{refusal_among, warning_among};
+use crate::start::check::{Case, InSight, Stage, Verdict, devices_here};
+use crate::start::decide::{Problem, refusal_among, warning_among};
 use crate::start::logging::Log;
 use crate::start::request::Variables;
 use crate::start::view::{ORDERS_FILE, Orders, SITE_LOG, STEP_DIRECTORY, TERMINATION_LOG};
@@ -22,6 +23,7 @@ pub(crate) fn run(is_start_hook: bool, log: &mut Log) -> Result<()> {
     if is_start_hook && orders.is_before_command {
         return Ok(());
     }
+    log.source_of_request.clone_from(&orders.source_of_request);
     log.termination_log = Some(directory.join(TERMINATION_LOG));
     if let Some(names) = &orders.log_names {
         log.to_syslog = true;
@@ -34,7 +36,7 @@ pub(crate) fn run(is_start_hook: bool, log: &mut Log) -> Result<()> {
         Stage::Inside
     };
 
-    let mut problems = judge(&orders, stage)?.into_problems(&orders.words);
+    let mut problems = judge(&orders, stage)?;
     if let Some(refusal) = refusal_among(&problems) {
         bail!(refusal.message);
     }
@@ -56,9 +58,9 @@ fn leave_runtimes_reach(log: &mut Log) -> Stage {
     }
 }
 
-fn judge(orders: &Orders, stage: Stage) -> Result<Verdict> {
+fn judge(orders: &Orders, stage: Stage) -> Result<Vec<Problem>> {
     if orders.nodes.is_empty() || orders.words.is_empty() {
-        return Ok(Verdict::default());
+        return Ok(Vec::new());
     }
     let host = devices_here()?;
     let nodes: HashSet<_> = orders.nodes.iter().map(String::as_str).collect();
@@ -81,10 +83,13 @@ fn judge(orders: &Orders, stage: Stage) -> Result<Verdict> {
     }
     let mut variables = Variables::of_this_process();
     variables.fill_in(&orders.job_variables);
-    judge_here(
-        &given,
-        orders.words.for_count(given.len()),
-        &variables,
-        stage,
-    )
+    let root = File::open("/")?;
+    let mut case = Case {
+        given: &given,
+        words: orders.words.for_count(given.len()),
+        variables: &variables,
+        in_sight: InSight::here(&root, stage),
+    };
+    case.in_sight.memlock = orders.memlock.or(case.in_sight.memlock);
+    Verdict::on(&case)?.problems(&case, &orders.words)
 }

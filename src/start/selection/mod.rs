@@ -5,6 +5,8 @@ mod eval;
 mod lint;
 mod syntax;
 
-pub(crate) use eval::{Author, Evaluator, Hit, Match, Members, Ruler, Scope, Tie, Viewpoint};
+pub(crate) use eval::{
+    Author, Evaluator, Hit, Match, Members, Ruler, Scope, Tie, Viewpoint, selection_on_card,
+};
 pub(crate) use lint::{check_exists, doubts_about};
 pub(crate) use syntax::{Groups, Part, Selection, Term, is_quote};

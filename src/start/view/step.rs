@@ -29,10 +29,13 @@ pub(crate) struct Orders {
     pub nodes: Vec<String>,
     /// What the job's tasks will have, unless the container sets another value.
     pub job_variables: BTreeMap<String, String>,
+    /// Under enroot, the limit that the job's tasks will get. Only the hook is told of it.
+    pub memlock: Option<u64>,
     /// The step also stands in front of the command, so a start hook has nothing to do.
     pub is_before_command: bool,
     /// Under enroot, how the site's log names the container. Elsewhere the step does not reach it.
     pub log_names: Option<Vec<(String, String)>>,
+    pub source_of_request: Option<String>,
     /// The warning that the job's user has had from the hook.
     pub already_said: String,
 }
@@ -42,7 +45,7 @@ pub(crate) enum StepFiles {
     /// A program that does nothing, for a start hook that the config calls in any case.
     Idle,
     Ready {
-        orders: Orders,
+        orders: Box<Orders>,
         /// Files of the host to report to, each with its name in the directory.
         reports: Vec<(&'static str, PathBuf)>,
         wraps_rc: bool,

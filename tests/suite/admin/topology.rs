@@ -292,3 +292,26 @@ fn a_guess_is_not_recorded_and_plan_says_that_it_is_one() {
     );
     assert_has(&near(&host, "0").ok().stderr, &["cannot tell", "--nccl"]);
 }
+
+#[test]
+fn a_gpu_whose_card_has_no_driver_is_recorded_with_that_card() {
+    let host = Host::named("dgx-h100");
+    host.unbind("0000:18:00.0");
+    host.sh(&format!("rdma-hook topology --output {FILE}"))
+        .succeeds();
+    assert_has(&host.read(FILE), &["\"0000:1b:00.0\" = [\"0000:18:00.0\"]"]);
+}
+
+#[test]
+fn recording_again_loses_no_earlier_file_and_keeps_a_link() {
+    let host = Host::named("dgx-h100");
+    let record = format!("rdma-hook topology --output {FILE}");
+    host.sh(&format!(
+        "echo '# by hand' >shared; ln -s $PWD/shared {FILE}; {record}; echo '# again' >>{FILE}; {record}"
+    ))
+    .succeeds();
+    host.sh(&format!(
+        "readlink {FILE}; cat {FILE}.old; tail -n 1 {FILE}.old.1"
+    ))
+    .prints("/run/scratch/shared\n# by hand\n# again");
+}

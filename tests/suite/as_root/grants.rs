@@ -147,13 +147,21 @@ fn near_gpus_with_denied(host: &Host, major: u32, minors: &[u32], variables: &st
 #[ignore = "needs root and runc"]
 fn a_jobs_cgroup_tells_its_gpus_by_their_minors() {
     in_both_hierarchies(&fixture("dgx-h100"), |host| {
-        let given = |minors, variables| near_gpus_with_denied(host, 195, minors, variables);
+        let given =
+            |minors: &[u32], variables: &str| near_gpus_with_denied(host, 195, minors, variables);
         let all_but_two = [1, 2, 3, 4, 5, 6];
         assert_eq!(
             given(&all_but_two, "SLURM_GPUS_ON_NODE=2"),
             "mlx5_3,mlx5_10"
         );
         assert_eq!(given(&all_but_two, "NVIDIA_VISIBLE_DEVICES=1"), "mlx5_10");
+        let all_but_one = [0, 1, 2, 3, 4, 5, 6];
+        for slices in [
+            "NVIDIA_VISIBLE_DEVICES=MIG-5c89852c",
+            "SLURM_GPUS_ON_NODE=2 CUDA_VISIBLE_DEVICES=MIG-5c89852c,MIG-6d99963d",
+        ] {
+            assert_eq!(given(&all_but_one, slices), "mlx5_3", "{slices}");
+        }
         assert_has(&given(&[0, 1, 2, 3, 4, 5, 6, 7], ""), &["has no GPU"]);
     });
     in_both_hierarchies(&fixture("pcie-4gpu-1nic"), |host| {

@@ -149,3 +149,11 @@ fn a_small_snapshot_cannot_describe_a_huge_host() {
         .refuses(&[limit]);
     }
 }
+
+#[test]
+fn a_policy_whose_ranges_stand_for_millions_of_terms_is_refused_quickly() {
+    let host = Host::named("sriov-node");
+    let groups: String = (0..45_000).map(|n| format!("g{n}='m[0-4095]'\n")).collect();
+    host.set_policy(&format!("[groups]\n{groups}"));
+    capped(&host, "rdma-hook plan all", "").refuses(&["limit of 65536 terms"]);
+}

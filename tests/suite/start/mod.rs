@@ -2,6 +2,7 @@
 
 mod apply;
 mod check;
+mod decide;
 mod host;
 mod limits;
 mod pipeline;

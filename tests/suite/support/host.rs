@@ -110,6 +110,15 @@ impl Host {
         self.write("/etc/rdma-hook/config.toml", text);
     }
 
+    /// Leaves of a function what the kernel does when its driver is unbound.
+    pub fn unbind(&self, address: &str) {
+        self.sh(&format!(
+            "cd /sys/bus/pci; rm -rf devices/{address}/driver devices/{address}/infiniband* \
+             devices/{address}/net drivers/*/{address}; find /sys/class -xtype l -delete"
+        ))
+        .succeeds();
+    }
+
     /// A path of the host, for this process.
     pub fn path(&self, path: &str) -> String {
         format!("/proc/{}/root{path}", self.holder.0.id())

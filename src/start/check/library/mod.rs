@@ -7,5 +7,5 @@ mod loader;
 mod provider;
 
 pub(crate) use by_asking::Asked;
-pub(crate) use by_files::missing_files;
+pub(crate) use by_files::{missing_files, no_library};
 pub(crate) use loader::Loader;

@@ -85,6 +85,10 @@ impl Device {
         }
     }
 
+    pub(crate) fn index_and_label(&self) -> String {
+        format!("{} = {}", self.index, self.label())
+    }
+
     pub(crate) fn is_efa(&self) -> bool {
         self.function.driver() == Fact::Known("efa")
     }

@@ -5,9 +5,10 @@ use std::rc::Rc;
 
 use anyhow::Result;
 
+use super::cards::term_on_card;
 use super::matches::{Hit, Match, Members};
 use super::names::{Author, Names};
-use super::near::NearTrail;
+use super::near::{NearSearch, NearTrail};
 use super::viewpoint::Viewpoint;
 use crate::start::host::{Device, Fact, Function, Host, Port};
 use crate::start::selection::syntax::{Groups, Part, Selection, Term};
@@ -91,12 +92,15 @@ impl<'host, 'a> Evaluator<'host, 'a> {
                 _ => continue,
             };
             hits.retain(|hit| (self.viewpoint.is_within_reach)(hit.device));
-            hits = self.near_trail.nearest(
-                self.host,
-                &targets,
-                &hits,
-                self.viewpoint.near_candidates,
-            )?;
+            let mut dead_cards = self.host.dead_cards();
+            dead_cards.retain(|card| term_on_card(term, card, self.groups) != Match::No);
+            hits = self.near_trail.nearest(&NearSearch {
+                host: self.host,
+                targets: &targets,
+                candidates: &hits,
+                dead_cards: &dead_cards,
+                mode: self.viewpoint.near_candidates,
+            })?;
         }
         Ok(hits)
     }

@@ -1,5 +1,6 @@
 //! Which devices of a host a term matches.
 
+mod cards;
 mod evaluator;
 mod matches;
 mod names;
@@ -8,6 +9,7 @@ mod ruler;
 mod scope;
 mod viewpoint;
 
+pub(crate) use cards::selection_on_card;
 pub(crate) use evaluator::{Evaluator, is_driver};
 pub(crate) use matches::{Hit, Match, Members};
 pub(crate) use names::{Author, Names, every_name};

@@ -83,13 +83,38 @@ impl<'a> Ruler<'a> {
 
     /// `None` for a device that is on no PCI bus.
     pub(crate) fn closeness(&self, device: &Device) -> Option<Closeness> {
-        let function = &device.function;
-        function.pci()?;
-        if self
+        let is_paired = self
             .partners
             .iter()
-            .any(|partner| device.is_named_by(partner))
-        {
+            .any(|partner| device.is_named_by(partner));
+        self.closeness_of(&device.function, is_paired)
+    }
+
+    /// For a card that has no device.
+    pub(crate) fn closeness_of_card(&self, card: &Function) -> Option<Closeness> {
+        let is_paired = self.partners.contains(&Partner::Address(card.pci()?));
+        self.closeness_of(card, is_paired)
+    }
+
+    /// The cards without a driver that are at least as near as `device`, and as each other.
+    pub(crate) fn nearest_cards<'c>(
+        &self,
+        cards: &[&'c Function],
+        device: Option<&Device>,
+    ) -> Vec<&'c Function> {
+        let nearest_card = cards.iter().map(|card| self.closeness_of_card(card)).max();
+        let best = nearest_card
+            .flatten()
+            .max(device.and_then(|it| self.closeness(it)));
+        let cards = cards.iter().copied();
+        cards
+            .filter(|card| self.closeness_of_card(card) == best)
+            .collect()
+    }
+
+    fn closeness_of(&self, function: &Function, is_paired: bool) -> Option<Closeness> {
+        function.pci()?;
+        if is_paired {
             return Some(Closeness {
                 is_paired: true,
                 shared_levels: 0,
@@ -105,8 +130,8 @@ impl<'a> Ruler<'a> {
         })
     }
 
-    pub(crate) fn tie(&self, device: &Device) -> Tie {
-        match self.closeness(device) {
+    pub(crate) fn tie(&self, closeness: Option<Closeness>) -> Tie {
+        match closeness {
             Some(it) if it.is_paired => Tie::TopologyFile,
             Some(it) if it.shared_levels >= FIRST_SWITCH_LEVEL => Tie::Switch,
             Some(it) if it.shared_levels > 0 => Tie::RootComplex,

@@ -3,24 +3,21 @@
 
 use crate::start::host::{Device, Node};
 use crate::start::phrase::quote;
-use crate::start::selection::eval::{Evaluator, every_name, is_driver};
+use crate::start::selection::eval::{every_name, is_driver};
 use crate::start::selection::syntax::{Groups, Part, parse_number, parse_property};
 
 pub(crate) struct Adviser<'a> {
-    devices: &'a [Device],
+    devices: Vec<&'a Device>,
     groups: &'a Groups,
     /// Whether a name might have been meant as the start or the middle of longer ones.
     may_be_partial: bool,
 }
 
 impl<'a> Adviser<'a> {
-    pub(crate) fn for_host_of<'host: 'a, 'groups: 'a>(
-        evaluator: &Evaluator<'host, 'groups>,
-        may_be_partial: bool,
-    ) -> Self {
+    pub(crate) fn new(devices: Vec<&'a Device>, groups: &'a Groups, may_be_partial: bool) -> Self {
         Self {
-            devices: evaluator.host.devices(),
-            groups: evaluator.groups,
+            devices,
+            groups,
             may_be_partial,
         }
     }
@@ -41,7 +38,7 @@ impl<'a> Adviser<'a> {
     fn on_name(&self, name: &str) -> Option<String> {
         let names = self.names();
         self.group_advice(name)
-            .or_else(|| management_advice(name, self.devices))
+            .or_else(|| management_advice(name, &self.devices))
             .or_else(|| prefix_advice(name, &names).filter(|_| self.may_be_partial))
             .or_else(|| self.property_advice(name))
             .or_else(|| two_names_advice(name, &names))
@@ -88,7 +85,7 @@ impl<'a> Adviser<'a> {
     }
 
     fn names(&self) -> Vec<&str> {
-        self.devices.iter().flat_map(every_name).collect()
+        self.devices.iter().copied().flat_map(every_name).collect()
     }
 
     fn drivers(&self) -> impl Iterator<Item = &str> {
@@ -124,12 +121,12 @@ fn two_names_advice(text: &str, names: &[&str]) -> Option<String> {
     None
 }
 
-fn management_advice(name: &str, devices: &[Device]) -> Option<String> {
+fn management_advice(name: &str, devices: &[&Device]) -> Option<String> {
     if !Node::is_management_name(name) {
         return None;
     }
     let has_it = |device: &&Device| device.nodes().any(|node| node.name == name);
-    let owner = devices.iter().find(has_it)?.name()?;
+    let owner = devices.iter().copied().find(has_it)?.name()?;
     Some(format!(
         "name its device, {owner}; the policy's \"management\" says who gets such nodes"
     ))

@@ -8,8 +8,7 @@ use super::advice::{Adviser, stem_and_number};
 use crate::start::phrase::quote;
 use crate::start::selection::eval::{Author, Evaluator, Match};
 use crate::start::selection::syntax::{
-    Allowance, Part, Selection, Term, first_brackets, has_rising_digits, is_range_list, mistake_in,
-    parse_term,
+    Allowance, Part, Selection, Term, first_brackets, is_range_list, mistake_in, parse_term,
 };
 
 /// Finding what a term was meant to be takes a look at every name, so only this many get one.
@@ -52,7 +51,11 @@ fn advice_on_idle<'t>(
     author: Author,
     may_be_partial: bool,
 ) -> Result<Vec<(&'t str, String)>> {
-    let adviser = Adviser::for_host_of(evaluator, may_be_partial);
+    let adviser = Adviser::new(
+        evaluator.host.devices().iter().collect(),
+        evaluator.groups,
+        may_be_partial,
+    );
     let mut advised = Vec::new();
     let mut looks = 0;
     for term in terms {
@@ -101,7 +104,16 @@ fn would_match(evaluator: &mut Evaluator, text: &str, author: Author) -> bool {
 fn doubt_about_brackets(evaluator: &mut Evaluator, term: &Term, author: Author) -> Option<String> {
     let (before, inside, after) = first_brackets(&term.text)?;
     let (first, last) = inside.split_once('-').unwrap_or((inside, inside));
-    if last.len() < 2 || last.parse::<u32>().is_err() || first.parse::<u32>().is_err() {
+    if last.parse::<u32>().is_err() || first.parse::<u32>().is_err() {
+        return None;
+    }
+    if first.len() > last.len() && !is_range_list(inside) && !could_be_listed(first) {
+        return Some(format!(
+            "{} is read as any one of those digits; for the numbers, write [{last}-{first}]",
+            quote(&term.text)
+        ));
+    }
+    if last.len() < 2 {
         return None;
     }
     let (text, highest) = (quote(&term.text), [before, last, after].concat());
@@ -200,7 +212,12 @@ fn could_be_digits(first: &str, last: &str) -> bool {
     let ([.., low], [high, next, ..]) = (first.as_bytes(), last.as_bytes()) else {
         return false;
     };
-    has_rising_digits(&[first, last].concat()) && high - low > 1 && next - high > 1
+    could_be_listed(&[first, last].concat()) && high - low > 1 && next - high > 1
+}
+
+/// Whoever lists a glob's digits writes each once, and in order.
+fn could_be_listed(digits: &str) -> bool {
+    digits.bytes().is_sorted_by(|a, b| a < b)
 }
 
 /// `mlx5_0+mlx5_1` and `numa=0+numa=1` read like "this plus that".

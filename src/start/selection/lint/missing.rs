@@ -11,32 +11,36 @@ use crate::start::selection::syntax::{Allowance, Part, Selection, Term, mistake_
 
 const DEVICES_SHOWN: usize = 24;
 
-/// Fails if `selection` includes something that this host does not have, or that is outside `scope`.
-pub(crate) fn check_exists(
-    evaluator: &Evaluator,
+/// Fails if `selection` includes something that this host does not have, or that is outside
+/// `scope`. `picked` gives the devices that a scheduler has given the container. If there are any, the
+/// error offers no others.
+pub(crate) fn check_exists<'host>(
+    evaluator: &Evaluator<'host, '_>,
     selection: &Selection,
     scope: Scope,
+    picked: &dyn Fn() -> Vec<&'host Device>,
 ) -> Result<()> {
     let mut previous = None;
     for term in &selection.include {
-        check_term(evaluator, term, previous, scope)?;
+        check_term(evaluator, term, previous, scope, picked)?;
         previous = Some(term);
     }
     Ok(())
 }
 
-fn check_term(
-    evaluator: &Evaluator,
+fn check_term<'host>(
+    evaluator: &Evaluator<'host, '_>,
     term: &Term,
     previous: Option<&Term>,
     scope: Scope,
+    picked: &dyn Fn() -> Vec<&'host Device>,
 ) -> Result<()> {
     let (host, names) = (evaluator.host, &evaluator.names);
-    let adviser = Adviser::for_host_of(evaluator, true);
+    let on_offer = || OnOffer::of(host, scope, picked());
     if let Some(mistake) = mistake_in(term)
         && !term.all_parts().any(|part| is_some_devices(names, part))
     {
-        let (text, existing) = (quote(&term.text), what_exists(host, scope));
+        let (text, existing) = (quote(&term.text), on_offer().text(host));
         bail!("no device matches {text} ({mistake}); {existing}");
     }
     for part in &term.parts {
@@ -54,7 +58,7 @@ fn check_term(
         if found.iter().any(|device| scope.includes(device)) {
             continue;
         }
-        let (text, existing) = (quote(&term.text), what_exists(host, scope));
+        let (text, existing) = (quote(&term.text), on_offer().text(host));
         match found.first() {
             Some(device) => bail!(
                 "{text} names {}, which is no Mellanox device; select it with {} ({existing})",
@@ -63,10 +67,12 @@ fn check_term(
             ),
             None => {
                 let second_value = previous.and_then(|it| second_value_hint(it, term));
+                let devices = on_offer().devices;
+                let adviser = Adviser::new(devices.clone(), evaluator.groups, true);
                 let advice = adviser.on(part).map(|advice| format!(" ({advice})"));
                 let hint = second_value
                     .or(advice)
-                    .unwrap_or_else(|| hint(host, scope, part));
+                    .unwrap_or_else(|| hint(&devices, part));
                 bail!("no device matches {text}{hint}; {existing}")
             }
         }
@@ -100,12 +106,7 @@ fn named_by<'host>(
     )
 }
 
-fn hint(host: &Host, scope: Scope, part: &Part) -> String {
-    let devices: Vec<_> = host
-        .devices()
-        .iter()
-        .filter(|device| scope.includes(device))
-        .collect();
+fn hint(devices: &[&Device], part: &Part) -> String {
     match part {
         Part::Name(name) if name == "none" || name == "void" => {
             format!(" ({name} must stand alone)")
@@ -139,23 +140,45 @@ fn second_value_hint(previous: &Term, term: &Term) -> Option<String> {
     ))
 }
 
-fn what_exists(host: &Host, scope: Scope) -> String {
-    let in_scope = host
-        .devices()
-        .iter()
-        .filter(|device| scope.includes(device));
-    let listed = first_few(
-        in_scope.map(|device| format!("{} = {}", device.index, device.label())),
-        DEVICES_SHOWN,
-    );
-    if !listed.is_empty() {
-        format!("the devices are {listed}")
-    } else if !host.devices().is_empty() {
-        "this host has no Mellanox device".to_owned()
-    } else if host.has_class(Class::Verbs) {
-        "this host has no RDMA device".to_owned()
-    } else {
-        "this host shows no RDMA device, and ib_uverbs is not loaded (modprobe ib_uverbs)"
-            .to_owned()
+/// The devices that an error may name.
+struct OnOffer<'host> {
+    devices: Vec<&'host Device>,
+    are_picked: bool,
+}
+
+impl<'host> OnOffer<'host> {
+    fn of(host: &'host Host, scope: Scope, mut devices: Vec<&'host Device>) -> Self {
+        devices.retain(|device| scope.includes(device));
+        let are_picked = !devices.is_empty();
+        if !are_picked {
+            devices.extend(
+                host.devices()
+                    .iter()
+                    .filter(|device| scope.includes(device)),
+            );
+        }
+        Self {
+            devices,
+            are_picked,
+        }
+    }
+
+    fn text(&self, host: &Host) -> String {
+        let listed = first_few(
+            self.devices.iter().map(|it| it.index_and_label()),
+            DEVICES_SHOWN,
+        );
+        if self.are_picked {
+            format!("the container was given {listed}")
+        } else if !listed.is_empty() {
+            format!("the devices are {listed}")
+        } else if !host.devices().is_empty() {
+            "this host has no Mellanox device".to_owned()
+        } else if host.has_class(Class::Verbs) {
+            "this host has no RDMA device".to_owned()
+        } else {
+            "this host shows no RDMA device, and ib_uverbs is not loaded (modprobe ib_uverbs)"
+                .to_owned()
+        }
     }
 }

@@ -13,4 +13,4 @@ pub(crate) use groups::Groups;
 pub(crate) use parse::{is_quote, parse_term};
 pub(crate) use property::parse_property;
 pub(crate) use terms::{Part, Selection, Term};
-pub(crate) use words::{Allowance, first_brackets, has_rising_digits, is_range_list, parse_number};
+pub(crate) use words::{Allowance, first_brackets, is_range_list, parse_number};

@@ -152,14 +152,8 @@ pub(crate) fn is_range_list(inside: &str) -> bool {
     let Some((first, last)) = inside.split_once('-') else {
         return inside.trim().len() == 1;
     };
-    let is_odd_range = first.len() > last.len() || (first.len() > 1 && first.starts_with('0'));
-    !(is_odd_range && has_rising_digits(inside))
-}
-
-/// Whoever lists a glob's digits writes each once, and in order.
-pub(crate) fn has_rising_digits(inside: &str) -> bool {
-    let digits = inside.bytes().filter(u8::is_ascii_digit);
-    digits.is_sorted_by(|a, b| a < b)
+    // Numbers never get shorter, so `[03-6]` can only be a glob's, unless that would run downwards too.
+    first.len() <= last.len() || first.bytes().last() > last.bytes().next()
 }
 
 fn range_items(inside: &str) -> Vec<&str> {

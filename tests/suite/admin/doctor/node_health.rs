@@ -1,20 +1,11 @@
-//! `doctor` as a node's health check: `[expect]`, cards without a driver, and `--strict`.
+//! `doctor` as a node's health check: `[expect]`, cards without a driver, `--strict` and `--health`.
 
-use crate::support::{Host, Ran, assert_has, changed, fixture, on_snapshot};
+use crate::support::{Host, Ran, assert_has, changed, fixture, on_snapshot, words};
 
 const RAILS: &str = "[expect]\n\"link=ib+state=active+min-rate=400\" = 8";
 
 fn doctor(host: &Host) -> Ran {
     host.sh("rdma-hook doctor")
-}
-
-/// What the kernel leaves of a function when its driver is unbound.
-fn unbind(host: &Host, address: &str) {
-    host.sh(&format!(
-        "cd /sys/bus/pci; rm -rf devices/{address}/driver devices/{address}/infiniband* \
-         devices/{address}/net drivers/*/{address}; find /sys/class -xtype l -delete"
-    ))
-    .succeeds();
 }
 
 #[test]
@@ -90,7 +81,7 @@ fn a_mistake_in_expect_is_an_error_with_its_line() {
 fn a_card_without_a_driver_is_found_also_in_a_snapshot_and_its_replay() {
     for (name, address) in [("dgx-h100", "0000:18:00.0"), ("connectx3", "0000:04:00.0")] {
         let host = Host::named(name);
-        unbind(&host, address);
+        host.unbind(address);
         let expected = format!("warning: {address}: the RDMA card has no driver");
         for command in [
             "rdma-hook doctor",
@@ -110,7 +101,7 @@ fn a_card_without_a_driver_is_found_also_in_a_snapshot_and_its_replay() {
 #[test]
 fn an_unbound_vf_is_a_note_and_a_card_of_another_driver_is_nothing() {
     let host = Host::named("sriov-node");
-    unbind(&host, "0000:af:00.2");
+    host.unbind("0000:af:00.2");
     assert_has(
         &doctor(&host).stdout,
         &["note: no driver is bound to 1 VF: 0000:af:00.2"],
@@ -134,4 +125,72 @@ fn strict_fails_on_a_warning_but_not_on_a_note() {
         code(&fixture("roce-kubernetes"), &["doctor", "--strict"]),
         Some(0)
     );
+}
+
+/// The checks that fail `--health`, after a change to a healthy node with this policy.
+fn sickness(policy: &str, change: impl Fn(&Host)) -> String {
+    let host = Host::named("dgx-h100");
+    host.set_policy(policy);
+    change(&host);
+    let ran = host.sh("rdma-hook doctor --health --json");
+    let report: serde_json::Value = serde_json::from_str(&ran.stdout).unwrap();
+    let checks = words(&report["findings"], "check");
+    assert_eq!(ran.code, Some(i32::from(!checks.is_empty())), "{ran:?}");
+    checks
+}
+
+#[test]
+fn health_fails_only_for_a_device_that_jobs_are_meant_to_have() {
+    let port_down =
+        |host: &Host| host.write("/sys/class/infiniband/mlx5_1/ports/1/state", "1: DOWN\n");
+    let no_driver = |host: &Host| host.unbind("0000:29:00.0");
+    for (policy, is_meant) in [
+        ("", false),
+        ("default = 'numa=1'", false),
+        ("default = 'all'\nallow = '^0000:29:00.0'", false),
+        ("default = 'allocated+link=ib'", true),
+        ("allow = 'numa=0'", true),
+        ("[expect]\n'numa=0' = 1", true),
+    ] {
+        let expected = |check| if is_meant { check } else { "" };
+        assert_eq!(
+            sickness(policy, port_down),
+            expected("port-down"),
+            "{policy}"
+        );
+        assert_eq!(
+            sickness(policy, no_driver),
+            expected("no-driver"),
+            "{policy}"
+        );
+    }
+    assert_eq!(sickness(RAILS, port_down), "");
+}
+
+#[test]
+fn health_fails_for_a_broken_policy_or_the_stock_script_and_not_for_how_the_hook_is_installed() {
+    let hook = "/etc/enroot/hooks.d/99-mellanox.sh";
+    let stock = "printf '#!/bin/sh\\n# MELLANOX_VISIBLE_DEVICES\\n'";
+    for (script, expected) in [
+        ("rm -r /etc/enroot".to_owned(), ""),
+        (
+            format!("rm {hook}; rdma-hook install enroot; echo >>{hook}"),
+            "",
+        ),
+        (
+            format!("rm {hook}; {stock} >{hook}; chmod +x {hook}"),
+            "stock-script",
+        ),
+        (
+            "echo typo=1 >/etc/rdma-hook/config.toml".to_owned(),
+            "config",
+        ),
+    ] {
+        assert_eq!(
+            sickness(RAILS, |host| host.sh(&script).succeeds()),
+            expected,
+            "{script}"
+        );
+    }
+    assert_eq!(sickness("[expect]\nall = 13", |_| {}), "expect");
 }

@@ -36,7 +36,7 @@ fn each_failure_has_a_line_and_the_policy_has_no_say() {
     assert_eq!(ran.code, Some(1));
     assert_has(
         &ran.stdout,
-        &["\nFAILED active: ", "(mlx5_17) has no active port"],
+        &["\nFAILED active: ", "(rdma_vf_rail0) has no active port"],
     );
 }
 

@@ -88,26 +88,6 @@ fn device_refuses_a_start_without_one() {
 }
 
 #[test]
-fn the_policys_words_spare_none_and_its_own_default_and_no_other_request() {
-    let host = Host::named("sriov-node");
-    host.set_policy("require = [\"ready\"]");
-    host.enroot("").quietly().succeeds();
-    host.enroot("RDMA_VISIBLE_DEVICES=numa=7")
-        .refuses(&["the policy's \"require\" asks for \"device\""]);
-    host.set_policy("require = [\"ready\"]\ndefault = \"numa=7\"");
-    for variables in [&[][..], &["RDMA_VISIBLE_DEVICES=none"]] {
-        host.enroot(&variables.concat()).succeeds();
-        Bundle::new(&host, variables)
-            .edited()
-            .stage()
-            .run_hooks()
-            .succeeds();
-    }
-    host.enroot("RDMA_REQUIRE=device")
-        .refuses(&["RDMA_REQUIRE asks for \"device\""]);
-}
-
-#[test]
 fn active_is_checked_on_every_route() {
     let host = Host::named("gb300-roce");
     let expected = ["0017:01:00.0 (mlx5_17)", "no active port", "down", "cable"];

@@ -149,74 +149,6 @@ fn a_container_that_asks_through_cdi_gets_just_what_it_named() {
 }
 
 #[test]
-fn a_broken_file_stops_those_that_its_default_might_have_applied_to() {
-    let host = Host::named("dgx-h100");
-    let utf16: Vec<u8> = "\u{feff}default = \"all\"\r\n"
-        .encode_utf16()
-        .flat_map(u16::to_le_bytes)
-        .collect();
-    for policy in [
-        &b"default = \"all\"\ntypo = 1"[..],
-        b"default = all",
-        b"default = \"link=fibre\"",
-        b"allow=[\ndefault = \"all\"",
-        b"allow = \"all\"default = \"all\"",
-        b"Default = \"all\"",
-        b"default: \"all\"",
-        b"# caf\xe9\n\"default\" = \"all\"",
-        b"[expect]\n\"all\" = 1\ndefault = \"all\"",
-        &utf16,
-    ] {
-        host.write("/etc/rdma-hook/config.toml", policy);
-        host.enroot("").refuses(&["config.toml, line"]);
-        let pod = || Bundle::new(&host, &[]).in_kubernetes();
-        pod()
-            .passing("uverbs3")
-            .precreate()
-            .refuses(&["config.toml, line"]);
-        pod().precreate().quietly().succeeds();
-    }
-    host.set_policy("default = \"all\"\ngrant = ture");
-    Bundle::new(&host, &[])
-        .in_kubernetes()
-        .precreate()
-        .refuses(&["line 2"]);
-}
-
-#[test]
-fn a_broken_file_without_one_stops_no_container_that_asks_for_nothing() {
-    let host = Host::named("dgx-h100");
-    for policy in [
-        "typo = 1\n# default = \"all\"",
-        "require = [\"redy\"]",
-        "typo = 1\n[groups]\ndefault = \"all\"",
-    ] {
-        host.set_policy(policy);
-        host.enroot("").quietly().succeeds();
-        assert_eq!(under_oci(|| Bundle::new(&host, &[])), None);
-    }
-    host.sh("cd /etc/rdma-hook; rm config.toml; mkdir config.toml")
-        .succeeds();
-    host.enroot("")
-        .warns(&["config.toml", "default"])
-        .succeeds();
-}
-
-#[test]
-fn a_group_named_like_a_new_key_stays_a_group_and_doctor_points_it_out() {
-    let host = host_with("[groups]\ndefault = \"mlx5_3\"\nrequire = \"0\"");
-    assert_eq!(
-        host.enroot("RDMA_VISIBLE_DEVICES=@default").view().names,
-        "mlx5_3"
-    );
-    assert_eq!(host.enroot("").view(), host.sh("view").view());
-    assert_has(
-        &host.sh("rdma-hook doctor").stdout,
-        &["\"default\"", "[misplaced-key]"],
-    );
-}
-
-#[test]
 fn plan_and_try_show_it() {
     let (snapshot, policy) = (fixture("dgx-h100"), "default = \"0-2, ^1\"");
     let plan = on_snapshot(&snapshot, policy, &["plan", "--json", "void"], &[]).json();
@@ -242,8 +174,41 @@ fn allocated_is_the_plugins_list_or_else_what_the_config_passes() {
         "mlx5_3"
     );
     assert_eq!(pod(&["PCIDEVICE_POOL=0000:18:00.0"]).unwrap(), "mlx5_0");
+    // The device plugin lists NICs without RDMA too.
+    assert_eq!(
+        pod(&["PCIDEVICE_POOL=0000:2a:00.0"]).unwrap(),
+        "mlx5_0 mlx5_3"
+    );
     // Outside Kubernetes the hook could add any device, but nobody has allocated one.
     assert_eq!(under_oci(|| Bundle::new(&host, &[])).unwrap(), "");
     // Under enroot no cgroup denies anything here.
     assert_eq!(host.enroot("").view().names, host.sh("view").view().names);
+}
+
+#[test]
+fn a_request_in_enroot_conf_is_pointed_out_since_it_turns_the_default_off() {
+    let host = host_with("default = 'mlx5_3'\nrequire = ['device']\nallow = '^0'");
+    host.write(
+        "/etc/enroot/enroot.conf",
+        "#MELLANOX_VISIBLE_DEVICES 1\nMELLANOX_VISIBLE_DEVICES  0\n",
+    );
+    let source = "/etc/enroot/enroot.conf, line 2, sets MELLANOX_VISIBLE_DEVICES to \"0\"";
+    assert_has(
+        &host.sh("rdma-hook doctor").stdout,
+        &[source, "[enroot-conf]"],
+    );
+    host.sh("rdma-hook install enroot")
+        .warns(&[source])
+        .succeeds();
+    host.enroot("MELLANOX_VISIBLE_DEVICES=0")
+        .refuses(&["\"allow\"", source]);
+    host.sh("enroot-start --env RDMA_VISIBLE_DEVICES=0 true")
+        .refuses(&["comes from the image"]);
+
+    host.write(
+        "/etc/enroot/enroot.conf",
+        "MELLANOX_VISIBLE_DEVICES=\"1,2\" # both\n",
+    );
+    let plan = host.sh("rdma-hook plan --enroot --json void").json();
+    assert_eq!(words(&plan["given"], ""), "mlx5_1 mlx5_2");
 }

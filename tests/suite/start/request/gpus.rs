@@ -37,6 +37,12 @@ fn with_node<'a>(bundle: Bundle<'a>, major: u32, minor: u32) -> Bundle<'a> {
     )
 }
 
+/// As `docker run --gpus` and NVIDIA's runtime leave a config.
+fn with_nvidias_hook(bundle: Bundle) -> Bundle {
+    let hook = json!({ "path": "/usr/bin/nvidia-container-runtime-hook" });
+    bundle.plus("hooks/prestart", hook)
+}
+
 #[test]
 fn under_enroot_they_are_what_nvidias_hook_selected() {
     let host = Host::named("dgx-h100");
@@ -91,6 +97,7 @@ fn without_nodes_the_variable_tells() {
         ("runtime.nvidia.com/gpu=3", "mlx5_5"),
     ] {
         let bundle = Bundle::new(&host, &[NEAR, &format!("NVIDIA_VISIBLE_DEVICES={value}")]);
+        let bundle = with_nvidias_hook(bundle);
         assert_eq!(
             edited_for(bundle.precreate().quietly()),
             expected,
@@ -100,9 +107,37 @@ fn without_nodes_the_variable_tells() {
 }
 
 #[test]
+fn an_images_variable_is_no_gpu_where_nothing_will_act_on_it() {
+    let host = Host::named("dgx-h100");
+    host.set_policy("default = 'near=gpus'");
+    let bundle = Bundle::new(&host, &["NVIDIA_VISIBLE_DEVICES=all"]);
+    assert_eq!(edited_for(bundle.precreate().quietly()), "");
+}
+
+#[test]
+fn the_device_plugins_mounts_beat_the_variable() {
+    let host = Host::named("dgx-h100");
+    let directory = "/var/run/nvidia-container-devices";
+    for name in [
+        "GPU-2111aaaa-0000-0000-0000-000000000000",
+        "1",
+        "cdi/k8s.device-plugin.nvidia.com/gpu/1",
+    ] {
+        for value in ["all", directory] {
+            let variable = format!("NVIDIA_VISIBLE_DEVICES={value}");
+            let mount = |name| json!({ "destination": format!("{directory}/{name}"), "source": "/dev/null" });
+            let bundle = with_nvidias_hook(Bundle::new(&host, &[NEAR, &variable]))
+                .plus("mounts", mount(name))
+                .plus("mounts", mount("imex/0"));
+            assert_eq!(edited_for(bundle.precreate().quietly()), "mlx5_3", "{name}");
+        }
+    }
+}
+
+#[test]
 fn gpus_that_cannot_be_told_are_all_of_the_nodes_with_a_warning() {
     let host = Host::named("dgx-h100");
-    let asking = |variable| Bundle::new(&host, &[NEAR, variable]);
+    let asking = |variable| with_nvidias_hook(Bundle::new(&host, &[NEAR, variable]));
     for (bundle, cause) in [
         (asking("NVIDIA_VISIBLE_DEVICES=MIG-5c89852c"), "MIG"),
         (asking("NVIDIA_VISIBLE_DEVICES=GPU-ffff"), "gpu-ffff"),
@@ -190,7 +225,7 @@ fn allow_refuses_it_also_through_a_group() {
 }
 
 #[test]
-fn an_unavailable_nearest_device_is_passed_over_with_a_warning_or_refused() {
+fn no_other_gpus_device_stands_in_for_an_unavailable_one() {
     for fault in ["held", "no-directory"] {
         let snapshot = changed(
             "dgx-h100",
@@ -199,16 +234,37 @@ fn an_unavailable_nearest_device_is_passed_over_with_a_warning_or_refused() {
         );
         for selection in ["near=gpus+min-rate=400", "near=1b:00.0+min-rate=400"] {
             let args = ["plan", "--json", "--gpus", "0", selection];
-            let ran = on_snapshot(&snapshot, "", &args, &[]).warns(&["(mlx5_0)", "next nearest"]);
-            assert_eq!(words(&ran.json()["given"], ""), "mlx5_3 mlx5_4 mlx5_5");
+            let ran = on_snapshot(&snapshot, "", &args, &[]).warns(&["(mlx5_0)", "no other GPU's"]);
+            assert_eq!(words(&ran.json()["given"], ""), "");
             on_snapshot(&snapshot, "on_unavailable = 'fail'", &args, &[])
                 .refuses(&["(mlx5_0)", "on_unavailable"]);
         }
+        let args = ["plan", "--json", "--gpus", "0", "near=gpus"];
+        let ran = on_snapshot(&snapshot, "", &args, &[]).warns(&["(mlx5_0)", "next nearest"]);
+        assert_eq!(words(&ran.json()["given"], ""), "mlx5_1 mlx5_2");
         let another = ["plan", "--gpus", "1", "near=gpus"];
         on_snapshot(&snapshot, "on_unavailable = 'fail'", &another, &[])
             .quietly()
             .succeeds();
     }
+}
+
+#[test]
+fn a_gpus_card_without_a_driver_is_a_broken_device() {
+    let host = Host::named("dgx-h100");
+    host.unbind("0000:18:00.0");
+    let job = |bus| {
+        format!(
+            "RDMA_VISIBLE_DEVICES=near=gpus+min-rate=400 {}",
+            after_nvidias_hook(bus)
+        )
+    };
+    let ran = under_enroot(&host, &job("1b")).warns(&["no driver", "0000:18:00.0"]);
+    assert!(!ran.stderr.contains("state=active"), "{ran:?}");
+    ran.prints("");
+    host.set_policy("on_unavailable = 'fail-pf'");
+    under_enroot(&host, &job("1b")).refuses(&["0000:18:00.0", "on_unavailable"]);
+    under_enroot(&host, &job("43")).quietly().prints("mlx5_3");
 }
 
 #[test]

@@ -8,7 +8,7 @@ use crate::support::{Host, View, assert_has, many_devices, run};
 #[test]
 fn the_off_values_do_nothing_even_under_a_broken_policy() {
     let host = Host::named("sriov-node");
-    host.set_policy("broken");
+    host.set_policy("require = 'broken'");
     let untouched = host.sh("view").view();
     for value in ["", "void", "none", "NONE", "'\"none\" '"] {
         assert_eq!(

@@ -7,7 +7,7 @@ use crate::support::{Bundle, Host, View, run, words};
 #[test]
 fn without_a_request_the_config_is_echoed_byte_for_byte() {
     let host = Host::named("sriov-node");
-    host.set_policy("broken");
+    host.set_policy("require = 'broken'");
     let config = "{ \"z\": 1.50,\n \"process\": {\"env\": [\"A=\\ud800\"]} }";
     assert_eq!(
         run(&mut host.shell("rdma-hook precreate"), config)

@@ -44,7 +44,7 @@ fn a_run_with_another_selection_replaces_the_first() {
 #[test]
 fn without_a_request_nothing_can_fail() {
     let host = Host::named("sriov-node");
-    host.set_policy("broken");
+    host.set_policy("require = 'broken'");
     let bundle =
         Bundle::new(&host, &["MELLANOX_VISIBLE_DEVICES=none"]).with("linux", json!("unheard of"));
     let mut stage = bundle.stage();

@@ -93,7 +93,7 @@ fn a_broken_policy_still_names_the_runtime_for_a_container_that_asks_for_nothing
         "cd {}; rdma-hook-runtime run id",
         bundle.directory
     ))
-    .quietly()
+    .warns(&["line 1"])
     .prints("other|run|id|");
     host.sh("echo 'runtime = \"/no/such\"' >own.toml; rdma-hook-runtime --config own.toml list")
         .refuses(&["/no/such", "\"runtime\""]);
@@ -110,7 +110,7 @@ fn the_wrapper_never_runs_itself() {
 #[test]
 fn a_bundle_that_runs_again_keeps_nothing_of_the_last_time() {
     let host = host_with_printing_runtime();
-    let bundle = Bundle::new(&host, &["RDMA_VISIBLE_DEVICES=0"]).passing("uverbs5");
+    let bundle = Bundle::new(&host, &["RDMA_VISIBLE_DEVICES=5,0"]).passing("uverbs5");
     bundle.save();
     let run_after = |change: &str| {
         host.sh(&format!(
@@ -125,7 +125,7 @@ fn a_bundle_that_runs_again_keeps_nothing_of_the_last_time() {
     assert_eq!(run_after("true")["linux"], bundle.config["linux"]);
     host.set_policy("");
     assert!(
-        !run_after("sed -i s/DEVICES=0/DEVICES=3/ config.json")
+        !run_after("sed -i s/DEVICES=5,0/DEVICES=3/ config.json")
             .to_string()
             .contains("uverbs0")
     );

@@ -2,7 +2,10 @@
 
 use std::collections::HashSet;
 
-use crate::start::host::{Fact, Function, Host, Link, MELLANOX};
+use super::fact::Fact;
+use super::inventory::Host;
+use super::net::Link;
+use super::pci::{Function, Kind, MELLANOX};
 
 const AMAZON: u16 = 0x1d0f;
 /// EFA's models differ in their last digit.
@@ -24,6 +27,13 @@ impl Host {
                 cards.push(function);
             }
         }
+        cards
+    }
+
+    /// Without the VFs, which sites leave unbound on purpose.
+    pub(crate) fn dead_cards(&self) -> Vec<&Function> {
+        let mut cards = self.cards_without_driver();
+        cards.retain(|card| !card.is(Kind::Vf));
         cards
     }
 }

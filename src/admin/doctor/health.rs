@@ -1,0 +1,104 @@
+//! `doctor --health`: only what would hurt a job on this node, so that it may drain the node.
+
+use anyhow::Result;
+
+use super::finding::{Finding, Severity};
+use super::topology::uses_near;
+use crate::start::host::{Device, Function, Host};
+use crate::start::policy::Policy;
+use crate::start::selection::{Evaluator, Match, Selection, Viewpoint, selection_on_card};
+
+/// Keeps the findings that make the node sick, each as an error.
+pub(crate) fn keep_what_hurts(
+    findings: &mut Vec<Finding>,
+    host: &Host,
+    policy: &Policy,
+) -> Result<()> {
+    let meant = Meant::of(host, policy)?;
+    findings.retain(|finding| finding.severity != Severity::Note && hurts(finding, &meant));
+    for finding in findings {
+        finding.severity = Severity::Error;
+    }
+    Ok(())
+}
+
+fn hurts(finding: &Finding, meant: &Meant) -> bool {
+    match finding.check {
+        "expect" | "config" | "default" | "policy-mode" | "stock-script" => true,
+        "misplaced-key" => finding.severity == Severity::Error,
+        "topology-file" => uses_near(meant.policy),
+        "ib_uverbs" => meant
+            .host
+            .without_verbs()
+            .iter()
+            .any(|it| meant.may_include(&it.function)),
+        "no-driver" | "no-verbs" => meant
+            .card_of(finding)
+            .is_some_and(|card| meant.may_include(card)),
+        // A card's second port is often left without a cable.
+        "port-down" => meant
+            .device_of(finding)
+            .is_some_and(|device| !device.has_active_port()),
+        "no-subnet-manager" | "port-unreadable" | "roce-gid" | "held" | "broken" | "node-mode"
+        | "vf-guid" => meant.device_of(finding).is_some(),
+        _ => false,
+    }
+}
+
+/// The devices that `default`, `allow` or `[expect]` means jobs to have.
+struct Meant<'a> {
+    host: &'a Host,
+    policy: &'a Policy,
+    selections: Vec<&'a Selection>,
+    devices: Vec<&'a Device>,
+}
+
+impl<'a> Meant<'a> {
+    fn of(host: &'a Host, policy: &'a Policy) -> Result<Self> {
+        let mut selections = Vec::from_iter(&policy.default);
+        // To allow all is to say nothing of what jobs are meant to have.
+        selections.extend((!policy.allow.is_all()).then_some(&policy.allow));
+        selections.extend(policy.expect.iter().map(|line| &line.selection));
+
+        let viewpoint = Viewpoint {
+            is_allocated: &|_| true,
+            ..Viewpoint::of_the_site()
+        };
+        let mut evaluator = Evaluator::new(host, &policy.groups, viewpoint);
+        let members = selections
+            .iter()
+            .map(|selection| evaluator.members(selection));
+        let members = members.collect::<Result<Vec<_>>>()?;
+        let allowed = policy.allowed(host)?;
+        let is_meant = |device: &&Device| {
+            allowed.has(device) != Match::No && members.iter().any(|it| it.has(device) != Match::No)
+        };
+        let devices = host.devices().iter().filter(is_meant).collect();
+        Ok(Self {
+            host,
+            policy,
+            selections,
+            devices,
+        })
+    }
+
+    fn device_of(&self, finding: &Finding) -> Option<&'a Device> {
+        let is_it = |device: &&Device| {
+            finding.address.as_deref() == Some(device.function.address())
+                && finding.name.as_deref() == device.name()
+        };
+        self.devices.iter().copied().find(is_it)
+    }
+
+    fn card_of(&self, finding: &Finding) -> Option<&'a Function> {
+        let mut cards = self.host.pci_functions().iter();
+        cards.find(|card| finding.address.as_deref() == Some(card.address()))
+    }
+
+    fn may_include(&self, card: &Function) -> bool {
+        let may_match = |selection: &Selection| {
+            selection_on_card(selection, card, &self.policy.groups) != Match::No
+        };
+        may_match(&self.policy.allow) && self.selections.iter().copied().any(may_match)
+    }
+}

@@ -1,0 +1,3 @@
+//! The tests of `src/start/decide`.
+
+mod no_device;
