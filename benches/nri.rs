@@ -12,7 +12,7 @@ use anyhow::{Context, Result, ensure};
 use prost::Message;
 use rdma_hook::nri::frames::{Kind, Packet, Reader, Service};
 use rdma_hook::nri::messages::{
-    Container, ContainerAdjusted, CreateContainer, Device, DeviceRule, Mount, Request, Response,
+    AboutContainer, Container, ContainerAdjusted, Device, DeviceRule, Mount, Request, Response,
 };
 
 const RUNNING: usize = 1000;
@@ -62,7 +62,7 @@ fn measure(socket: &UnixStream, pid: u32) -> Result<String> {
     let megabytes = running.len() as f64 / 1e6;
     let (synchronizing, _) = call("Synchronize", running)?;
 
-    let request = CreateContainer {
+    let request = AboutContainer {
         container: container(),
     }
     .encode_to_vec();

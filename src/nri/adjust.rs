@@ -2,67 +2,66 @@
 
 use anyhow::Result;
 
-use super::messages;
-use super::messages::{Adjustment, Hook, Hooks, Rlimit};
+use super::messages::{self, Adjustment, Hook, Hooks, Rlimit};
 use super::news::News;
 use crate::start::oci::{Config, RLIMIT_MEMLOCK};
-use crate::start::policy::Policy;
+use crate::start::policy::{Policy, UNLIMITED};
 use crate::start::process;
-use crate::start::request::{Container, Limit, Request, Variables};
+use crate::start::request::{Container, Request, Variables};
 use crate::start::view::{AS_START_HOOK, STEP_PROGRAM, can_run_steps};
 
 /// `None` leaves the container untouched. `policy` must have `grant` off, as the hook will.
 pub(crate) fn adjustment(
-    described: messages::Container,
+    described: &messages::Container,
     policy: &Policy,
     hook: &Hook,
     news: &mut News,
 ) -> Result<Option<Adjustment>> {
     // During an upgrade, the old plugin and the new one are both asked.
-    let hooks = &described.hooks.create_runtime;
-    if hooks.iter().any(|other| other.path == hook.path) {
+    if has_hook(described, hook) {
         return Ok(None);
     }
-    let mut variables = Variables::default();
-    for assignment in &described.env {
-        variables.assign(assignment);
-    }
-    let mut rlimits = described.rlimits.iter();
-    let preset = rlimits
-        .rfind(|it| it.r#type == RLIMIT_MEMLOCK)
-        .map(|it| it.soft);
-    let container = container_of(described)?;
-
+    let (container, variables) = as_the_hook_will_see(described)?;
     // A request with an error gets the hook too, which then refuses the start and says why.
     let has_requirements = match Request::of(&variables, policy, &container) {
         Ok(None) => return Ok(None),
         Ok(Some(request)) => !request.needs.words.is_empty(),
         Err(_) => false,
     };
-    let needs_step =
-        has_requirements && container.passed.has_verbs_node() && container.step_caller.is_none();
-    let wanted = policy.memlock.filter(|_| container.passed.has_verbs_node());
-    // The runtime refuses a container for which two plugins set one limit, and NRI does not say
-    // who has set the one that is there.
-    let memlock = match (wanted, preset) {
-        (Some(wanted), None) => raised_memlock(wanted),
-        (Some(wanted), Some(preset)) if preset < wanted => {
-            news.warn([format!(
-                "a container keeps its memlock limit of {} KiB, which is below the policy's; raise \
-                 it in the other NRI plugin or the base_runtime_spec that has set it",
-                preset / 1024
-            )]);
-            None
-        }
-        _ => None,
-    };
+    let has_device = container.passed.has_verbs_node();
+    let needs_step = has_requirements && has_device && container.step_caller.is_none();
+    // The container may have a higher limit that NRI does not show, so a size is left to the hook.
+    let lifts_limit = has_device && policy.memlock == Some(UNLIMITED);
     Ok(Some(Adjustment {
         hooks: Hooks {
             create_runtime: vec![hook.clone()],
             start_container: Vec::from_iter((needs_step && can_run_steps()).then(last_step)),
         },
-        rlimits: Vec::from_iter(memlock),
+        rlimits: Vec::from_iter(
+            lifts_limit
+                .then(|| no_memlock_limit(described, news))
+                .flatten(),
+        ),
     }))
+}
+
+pub(crate) fn should_get_hook(
+    described: &messages::Container,
+    policy: &Policy,
+    hook: &Hook,
+) -> bool {
+    !has_hook(described, hook)
+        && as_the_hook_will_see(described).is_ok_and(|(container, variables)| {
+            !matches!(Request::of(&variables, policy, &container), Ok(None))
+        })
+}
+
+fn has_hook(described: &messages::Container, hook: &Hook) -> bool {
+    described
+        .hooks
+        .create_runtime
+        .iter()
+        .any(|other| other.path == hook.path)
 }
 
 /// Without an `env`, it has the container's variables.
@@ -74,25 +73,37 @@ fn last_step() -> Hook {
     }
 }
 
-fn container_of(mut described: messages::Container) -> Result<Container> {
-    described
-        .mounts
-        .retain(|it| it.destination.starts_with("/dev"));
-    let mut container = Config::parse(&serde_json::to_vec(&described)?)?.container(true);
-    // NRI shows no capabilities, so the hook has the last word on this. But in Kubernetes, only a
-    // privileged container may open every device.
-    let mut rules = container.passed.rules.iter();
-    container.is_privileged =
-        rules.any(|it| it.allow && it.major.is_none() && it.access.contains('w'));
-    Ok(container)
+fn as_the_hook_will_see(described: &messages::Container) -> Result<(Container, Variables)> {
+    let mut variables = Variables::default();
+    for assignment in &described.env {
+        variables.assign(assignment);
+    }
+    let mut container = Config::parse(&serde_json::to_vec(described)?)?.container(true);
+    container.passed.are_still_to_come = variables.asks_nvidia_for_nodes();
+    Ok((container, variables))
 }
 
-/// The plugin has no capabilities, but the runtime has them all unless it is rootless.
-fn raised_memlock(wanted: u64) -> Option<Rlimit> {
-    let Limit { soft, hard } = Limit::for_container(None, wanted, process::is_real_root())?;
-    Some(Rlimit {
+/// The runtime refuses a container for which two plugins set one limit, and NRI does not say who
+/// has set one that is there.
+fn no_memlock_limit(described: &messages::Container, news: &mut News) -> Option<Rlimit> {
+    if let Some(preset) = described
+        .rlimits
+        .iter()
+        .rfind(|it| it.r#type == RLIMIT_MEMLOCK)
+    {
+        if preset.soft != UNLIMITED {
+            news.warn([format!(
+                "a container keeps its memlock limit of {} KiB, which is below the policy's; raise it in \
+                 the other NRI plugin or the base_runtime_spec that has set it",
+                preset.soft / 1024
+            )]);
+        }
+        return None;
+    }
+    // The plugin has no capabilities, but the runtime has them all unless it is rootless.
+    process::is_real_root().then(|| Rlimit {
         r#type: RLIMIT_MEMLOCK.to_owned(),
-        soft,
-        hard,
+        soft: UNLIMITED,
+        hard: UNLIMITED,
     })
 }

@@ -1,27 +1,25 @@
-//! The hook and its policy on the host. Containers' configs name these two paths, so the files are
-//! only ever replaced in one step, and are never removed.
+//! The hook and its settings on the host. Containers' configs name the hook and the policy, so those
+//! are only ever replaced in one step, and are never removed.
 
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use nix::unistd::{AccessFlags, access};
 
 use super::messages::Hook;
-use crate::start::policy::Policy;
+use super::settings::{POLICY_FILE_NAME, Settings, Texts, put_file};
+use crate::cli::admin::NriArgs;
 use crate::start::{limits, output};
 
 const HOOK: &str = "rdma-hook";
-const POLICY: &str = "config.toml";
 
-pub(crate) struct HostDirectory {
+pub(crate) struct HostDirectory<'a> {
     path: PathBuf,
-    /// The plugin's own policy file, of which the host has a copy.
-    source: PathBuf,
-    /// The text of the policy that is in force.
-    in_force: Vec<u8>,
-    /// What is wrong with `source`, or with copying it.
+    args: &'a NriArgs,
+    pub in_force: Settings,
+    /// What is wrong with the plugin's own files, or with copying them.
     fault: Option<String>,
     /// The hook that this plugin has put there.
     hook_inode: u64,
@@ -29,40 +27,38 @@ pub(crate) struct HostDirectory {
     lock: File,
 }
 
-impl HostDirectory {
-    /// Puts both files in place, and returns the policy that is then in force.
-    pub(crate) fn furnish(path: &Path, source: &Path) -> Result<(Self, Policy)> {
-        output::make_directory(path)?;
-        let lock = File::open(path)?;
-        let _ = lock.try_lock_shared();
-        let mut directory = Self {
-            path: std::path::absolute(path)?,
-            source: source.to_owned(),
-            in_force: Vec::new(),
-            fault: None,
-            hook_inode: 0,
-            lock,
-        };
-        let (text, policy) = match read_policy(source) {
-            Ok(read) => read,
-            // The host's copy is the last good policy of an earlier plugin.
-            Err(error) => match read_policy(&path.join(POLICY)) {
-                Ok(read) => {
-                    directory.report(Some(&error));
-                    read
-                }
-                Err(_) => return Err(error),
+impl<'a> HostDirectory<'a> {
+    /// Puts the files in place.
+    pub(crate) fn furnish(args: &'a NriArgs) -> Result<Self> {
+        let (in_force, fault) = match Settings::read(&args.config) {
+            Ok(settings) => (settings, None),
+            // The host's copy will not do, since it may be an uninstalled release's.
+            Err(error) => match last_good_settings(args) {
+                Some(settings) => (settings, Some(error)),
+                None => return Err(error),
             },
         };
+        output::make_directory(&args.host_dir)?;
+        let mut directory = Self {
+            path: std::path::absolute(&args.host_dir)?,
+            args,
+            in_force,
+            fault: None,
+            hook_inode: 0,
+            lock: File::open(&args.host_dir)?,
+        };
+        let _ = directory.lock.try_lock_shared();
+        directory.report(fault.as_ref());
         // The hook comes first, because a new policy may have keys that an old hook would refuse.
         directory.put_hook()?;
-        directory.put_policy(text)?;
-        Ok((directory, policy))
+        directory.in_force.texts.put_into(&directory.path)?;
+        directory.remember_settings();
+        Ok(directory)
     }
 
     pub(crate) fn hook_call(&self) -> Result<Hook> {
         let directory = self.path.to_str().context("--host-dir is not UTF-8")?;
-        let policy = format!("--config={directory}/{POLICY}");
+        let policy = format!("--config={directory}/{POLICY_FILE_NAME}");
         Ok(Hook {
             path: format!("{directory}/{HOOK}"),
             args: [HOOK, &policy, "prestart", "--no-grant"]
@@ -77,11 +73,11 @@ impl HostDirectory {
         self.fault.is_none()
     }
 
-    /// Returns the policy if it has changed. After an error the host lacks a file, and the plugin
+    /// Returns whether the settings have changed. After an error the host lacks a file, and the plugin
     /// must end: each container that it adjusted would fail.
-    pub(crate) fn keep_current(&mut self) -> Result<Option<Policy>> {
+    pub(crate) fn keep_current(&mut self) -> Result<bool> {
         self.restore_files()?;
-        let changed = self.take_changed_policy();
+        let changed = self.take_changed_settings();
         self.report(changed.as_ref().err());
         Ok(changed.unwrap_or_default())
     }
@@ -93,9 +89,9 @@ impl HostDirectory {
         if hook.is_none_or(|hook| hook.ino() != self.hook_inode && self.is_only_plugin()) {
             self.put_hook()?;
         }
-        let policy = limits::read_file(&self.path.join(POLICY), limits::POLICY).ok();
-        if policy.is_none_or(|text| text != self.in_force && self.is_only_plugin()) {
-            self.put_policy(self.in_force.clone())?;
+        let texts = Texts::read(&self.path.join(POLICY_FILE_NAME)).ok();
+        if texts.is_none_or(|texts| texts != self.in_force.texts && self.is_only_plugin()) {
+            self.in_force.texts.put_into(&self.path)?;
         }
         // The test for other plugins gives this lock up.
         let _ = self.lock.try_lock_shared();
@@ -106,15 +102,25 @@ impl HostDirectory {
         self.lock.try_lock().is_ok()
     }
 
-    fn take_changed_policy(&mut self) -> Result<Option<Policy>> {
-        let text = limits::read_file(&self.source, limits::POLICY)?;
-        if text == self.in_force {
-            return Ok(None);
+    fn take_changed_settings(&mut self) -> Result<bool> {
+        let texts = Texts::read(&self.args.config)?;
+        if texts == self.in_force.texts {
+            return Ok(false);
         }
-        let policy = Policy::from_bytes(&text, &self.source)?;
-        self.put_policy(text)?;
+        let settings = Settings::parse(texts, &self.args.config)?;
+        settings.texts.put_into(&self.path)?;
+        self.in_force = settings;
+        self.remember_settings();
         log::info!("the changed policy is in force");
-        Ok(Some(policy))
+        Ok(true)
+    }
+
+    fn remember_settings(&self) {
+        if let Some(directory) = &self.args.pod_dir
+            && let Err(error) = self.in_force.texts.put_into(directory)
+        {
+            log::warn!("{error:#}");
+        }
     }
 
     fn report(&mut self, error: Option<&anyhow::Error>) {
@@ -127,18 +133,12 @@ impl HostDirectory {
         self.fault = fault;
     }
 
-    fn put_policy(&mut self, text: Vec<u8>) -> Result<()> {
-        output::replace(&self.path.join(POLICY), &text, Some(0o644))?;
-        self.in_force = text;
-        Ok(())
-    }
-
     fn put_hook(&mut self) -> Result<()> {
         let beside_plugin = std::env::current_exe()?.with_file_name(HOOK);
         let program = limits::read_file(&beside_plugin, limits::INSTALLED_FILE)
             .context("the hook must be in the plugin's own directory")?;
         let path = self.path.join(HOOK);
-        output::replace(&path, &program, Some(0o755))?;
+        put_file(&path, &program, 0o755)?;
         self.hook_inode = path.metadata()?.ino();
         access(&path, AccessFlags::X_OK).with_context(|| {
             let path = path.display();
@@ -147,8 +147,6 @@ impl HostDirectory {
     }
 }
 
-fn read_policy(path: &Path) -> Result<(Vec<u8>, Policy)> {
-    let text = limits::read_file(path, limits::POLICY)?;
-    let policy = Policy::from_bytes(&text, path)?;
-    Ok((text, policy))
+fn last_good_settings(args: &NriArgs) -> Option<Settings> {
+    Settings::read(&args.pod_dir.as_ref()?.join(POLICY_FILE_NAME)).ok()
 }

@@ -3,13 +3,20 @@
 //! NRI describes a container with parts of its OCI config. Those serialize as that config's JSON,
 //! so that the hook's own code can judge them.
 
+use std::collections::BTreeMap;
+
 use prost::Message;
 use prost::bytes::Bytes;
 use serde::Serialize;
 
 pub const RUNTIME_SERVICE: &str = "nri.pkg.api.v1alpha1.Runtime";
-/// The bit of `CreateContainer` in a plugin's events.
-pub const CREATE_CONTAINER_EVENT: i32 = 8;
+/// NRI's numbers for events. In a plugin's mask, event N is bit N - 1.
+pub const CREATE_CONTAINER: i32 = 4;
+pub const POST_CREATE_CONTAINER: i32 = 5;
+pub const STOP_CONTAINER: i32 = 10;
+pub const REMOVE_CONTAINER: i32 = 11;
+/// A container's `state` once it has ended.
+pub const STOPPED: i32 = 4;
 
 #[derive(Message)]
 pub struct Request {
@@ -52,9 +59,11 @@ pub struct Configured {
     pub events: i32,
 }
 
-/// It lists every container of the node, and none of that is needed.
 #[derive(Message)]
 pub struct Synchronize {
+    /// Each is decoded by itself, so that an odd one cannot keep the plugin from connecting.
+    #[prost(bytes = "bytes", repeated, tag = 2)]
+    pub containers: Vec<Bytes>,
     #[prost(bool, tag = 3)]
     pub more: bool,
 }
@@ -65,9 +74,19 @@ pub struct Synchronized {
     pub more: bool,
 }
 
+/// The argument of `CreateContainer`, and of each other call about one container.
 #[derive(Message)]
-pub struct CreateContainer {
+pub struct AboutContainer {
     #[prost(message, required, tag = 2)]
+    pub container: Container,
+}
+
+/// An older runtime tells of most events through this one call.
+#[derive(Message)]
+pub struct StateChange {
+    #[prost(int32, tag = 1)]
+    pub event: i32,
+    #[prost(message, required, tag = 3)]
     pub container: Container,
 }
 
@@ -87,6 +106,15 @@ pub struct Adjustment {
 
 #[derive(Message, Serialize)]
 pub struct Container {
+    #[prost(string, tag = 1)]
+    #[serde(skip)]
+    pub id: String,
+    #[prost(int32, tag = 4)]
+    #[serde(skip)]
+    pub state: i32,
+    #[prost(btree_map = "string, string", tag = 5)]
+    #[serde(skip)]
+    pub labels: BTreeMap<String, String>,
     /// A variable that comes from a Secret need not be UTF-8.
     #[prost(bytes = "bytes", repeated, tag = 8)]
     #[serde(skip)]

@@ -27,6 +27,11 @@ pub(crate) fn text(state: &State) -> String {
             state.containers_adjusted,
         ),
         (
+            "containers_unguarded",
+            "Running containers that should have the hook and lack it",
+            state.containers_unguarded,
+        ),
+        (
             "policy_current",
             "Whether the policy in force is the configured one",
             u64::from(state.policy_is_current),

@@ -13,24 +13,30 @@ mod http;
 pub mod messages;
 mod metrics;
 mod news;
+mod readiness;
 pub(crate) mod session;
+mod settings;
 pub(crate) mod state;
 mod survey;
+mod unguarded;
 
 use std::ffi::OsString;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Parser;
 use nix::sys::signal::{SigSet, Signal};
 
 use crate::cli::admin::NriArgs;
 use crate::start::logging;
 use host_directory::HostDirectory;
+use settings::Settings;
 use state::Shared;
 use survey::Surveyor;
 
@@ -40,7 +46,13 @@ const TICK: Duration = Duration::from_millis(500);
 
 pub fn run(args: Vec<OsString>) -> ExitCode {
     logging::print_to_stderr();
-    match serve(&NriArgs::parse_from(args)) {
+    let args = NriArgs::parse_from(args);
+    let result = match &args.pod_dir {
+        _ if args.validate => Settings::read(&args.config).map(drop),
+        Some(pod_directory) if args.probe => readiness::probe(pod_directory),
+        _ => serve(&args),
+    };
+    match result {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             log::error!("{error:#}");
@@ -51,25 +63,35 @@ pub fn run(args: Vec<OsString>) -> ExitCode {
 
 fn serve(args: &NriArgs) -> Result<()> {
     let stop = catch_stop_signals()?;
-    let (mut directory, policy) = HostDirectory::furnish(&args.host_dir, &args.config)?;
-    let shared = Arc::new(Shared::new(policy, directory.hook_call()?));
+    let mut directory = HostDirectory::furnish(args)?;
+    let shared = Arc::new(Shared::new(
+        directory.in_force.policy.clone(),
+        directory.hook_call()?,
+    ));
     shared.lock().policy_is_current = directory.is_current();
     if let Some(address) = args.listen {
-        http::serve((address, args.port).into(), Arc::clone(&shared))?;
+        let (address, shared) = ((address, args.port).into(), Arc::clone(&shared));
+        thread::Builder::new().spawn(move || http::serve(address, &shared))?;
     }
-    let (socket, for_session) = (args.socket.clone(), Arc::clone(&shared));
-    thread::Builder::new().spawn(move || session::stay_connected(&socket, &for_session))?;
+    let (socket, pod_directory, for_session) = (
+        args.socket.clone(),
+        args.pod_dir.clone(),
+        Arc::clone(&shared),
+    );
+    thread::Builder::new()
+        .spawn(move || session::stay_connected(&socket, pod_directory.as_deref(), &for_session))?;
 
     let mut surveyor = Surveyor::new(args);
     let mut next_survey = Instant::now();
     loop {
-        if let Some(policy) = directory.keep_current()? {
-            shared.set_policy(policy);
+        ensure_socket_can_come(&args.socket)?;
+        if directory.keep_current()? {
+            shared.set_policy(directory.in_force.policy.clone());
             next_survey = Instant::now();
         }
         shared.lock().policy_is_current = directory.is_current();
         if Instant::now() >= next_survey {
-            let survey = surveyor.look(&shared.policy());
+            let survey = surveyor.look(&shared.policy(), directory.in_force.pairs.as_ref());
             shared.lock().survey = survey;
             next_survey = Instant::now() + Duration::from_secs(args.interval);
         }
@@ -78,6 +100,18 @@ fn serve(args: &NriArgs) -> Result<()> {
             return Ok(());
         }
     }
+}
+
+/// The plugin reconnects by itself. It needs a restart only if its mount of the socket's directory
+/// shows one that has been deleted.
+fn ensure_socket_can_come(socket: &Path) -> Result<()> {
+    let directory = socket.parent().and_then(|path| path.metadata().ok());
+    ensure!(
+        directory.is_none_or(|directory| directory.nlink() > 0),
+        "the directory of {} has been deleted on the node; a restart will mount the new one",
+        socket.display()
+    );
+    Ok(())
 }
 
 /// Call this before any other thread starts, so that each inherits the mask. A signal can then not

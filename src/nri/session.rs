@@ -10,14 +10,16 @@ use anyhow::{Context, Result, bail};
 use prost::Message;
 use prost::bytes::Bytes;
 
-use super::adjust;
 use super::frames::{Kind, Packet, Reader, Service};
 use super::messages::{
-    CREATE_CONTAINER_EVENT, Configured, ContainerAdjusted, CreateContainer, RUNTIME_SERVICE,
-    RegisterPlugin, Request, Response, Synchronize, Synchronized,
+    AboutContainer, CREATE_CONTAINER, Configured, Container, ContainerAdjusted,
+    POST_CREATE_CONTAINER, REMOVE_CONTAINER, RUNTIME_SERVICE, RegisterPlugin, Request, Response,
+    STOP_CONTAINER, StateChange, Synchronize, Synchronized,
 };
 use super::news::News;
 use super::state::Shared;
+use super::unguarded::Unguarded;
+use super::{adjust, readiness};
 use crate::start::phrase::quote_up_to;
 
 /// The runtime's `required_plugins` knows the plugin by this name.
@@ -29,10 +31,10 @@ const RETRY: Duration = Duration::from_millis(100);
 /// The runtime gives up on an answer long before this.
 const PATIENCE: Duration = Duration::from_secs(30);
 
-pub(super) fn stay_connected(path: &Path, shared: &Shared) {
+pub(super) fn stay_connected(path: &Path, pod_directory: Option<&Path>, shared: &Shared) {
     let mut news = News::default();
     loop {
-        let ended = connect_and_answer(path, shared);
+        let ended = connect_and_answer(path, pod_directory, shared);
         if std::mem::take(&mut shared.lock().is_connected) {
             news = News::default();
         }
@@ -47,7 +49,7 @@ pub(super) fn stay_connected(path: &Path, shared: &Shared) {
     }
 }
 
-fn connect_and_answer(path: &Path, shared: &Shared) -> Result<()> {
+fn connect_and_answer(path: &Path, pod_directory: Option<&Path>, shared: &Shared) -> Result<()> {
     let socket = UnixStream::connect(path).with_context(|| {
         let path = path.display();
         format!("cannot connect to {path} (is the runtime up, with NRI enabled?)")
@@ -60,6 +62,7 @@ fn connect_and_answer(path: &Path, shared: &Shared) -> Result<()> {
             return Ok(());
         }
     }
+    let _announcement = pod_directory.map(readiness::announce).transpose()?;
     log::info!("connected to {}", path.display());
     // A quiet node creates no container for days.
     socket.set_read_timeout(None)?;
@@ -72,6 +75,7 @@ pub(crate) struct Session<'a, R, W> {
     writer: W,
     shared: &'a Shared,
     news: News,
+    unguarded: Unguarded,
 }
 
 impl<'a, R: BufRead, W: Write> Session<'a, R, W> {
@@ -97,6 +101,7 @@ impl<'a, R: BufRead, W: Write> Session<'a, R, W> {
             writer,
             shared,
             news: News::default(),
+            unguarded: Unguarded::default(),
         })
     }
 
@@ -127,29 +132,53 @@ impl<'a, R: BufRead, W: Write> Session<'a, R, W> {
     }
 
     fn answer(&mut self, request: Request) -> Result<Vec<u8>> {
-        Ok(match request.method.as_str() {
+        let (policy, hook) = (self.shared.policy(), &self.shared.hook);
+        let container = || AboutContainer::decode(request.payload.clone()).map(|it| it.container);
+        let mut answer = Vec::new();
+        match request.method.as_str() {
             "Configure" => {
-                let events = CREATE_CONTAINER_EVENT;
-                Configured { events }.encode_to_vec()
+                let events = [
+                    CREATE_CONTAINER,
+                    POST_CREATE_CONTAINER,
+                    STOP_CONTAINER,
+                    REMOVE_CONTAINER,
+                ];
+                let events = events.iter().map(|event| 1 << (event - 1)).sum();
+                answer = Configured { events }.encode_to_vec();
             }
             "Synchronize" => {
-                let Synchronize { more } = Synchronize::decode(request.payload)?;
+                let Synchronize { containers, more } = Synchronize::decode(request.payload)?;
+                for container in containers.into_iter().flat_map(Container::decode) {
+                    self.unguarded.look_at(&container, &policy, hook);
+                }
                 if !more {
                     self.shared.count_connection();
                 }
-                Synchronized { more }.encode_to_vec()
+                answer = Synchronized { more }.encode_to_vec();
             }
             "CreateContainer" => {
-                let CreateContainer { container } = CreateContainer::decode(request.payload)?;
-                let policy = self.shared.policy();
-                let adjustment =
-                    adjust::adjustment(container, &policy, &self.shared.hook, &mut self.news)?;
+                let adjustment = adjust::adjustment(&container()?, &policy, hook, &mut self.news)?;
                 self.shared.count_container(adjustment.is_some());
-                ContainerAdjusted { adjustment }.encode_to_vec()
+                answer = ContainerAdjusted { adjustment }.encode_to_vec();
             }
+            "PostCreateContainer" => self.unguarded.look_at(&container()?, &policy, hook),
+            "StopContainer" | "RemoveContainer" => self.unguarded.forget(&container()?),
+            "StateChange" => match StateChange::decode(request.payload)? {
+                StateChange {
+                    event: POST_CREATE_CONTAINER,
+                    container,
+                } => self.unguarded.look_at(&container, &policy, hook),
+                StateChange {
+                    event: REMOVE_CONTAINER,
+                    container,
+                } => self.unguarded.forget(&container),
+                _ => {}
+            },
             // To every other call, an empty answer means "nothing to change".
-            _ => Vec::new(),
-        })
+            _ => {}
+        }
+        self.shared.lock().containers_unguarded = self.unguarded.count();
+        Ok(answer)
     }
 }
 

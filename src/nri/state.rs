@@ -21,6 +21,7 @@ pub(super) struct State {
     pub connections: u64,
     pub containers_seen: u64,
     pub containers_adjusted: u64,
+    pub containers_unguarded: u64,
     /// `None` if the last look at the devices has failed.
     pub survey: Option<Survey>,
 }

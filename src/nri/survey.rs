@@ -10,7 +10,7 @@ use super::news::News;
 use crate::admin::doctor::Severity;
 use crate::admin::{doctor, labels};
 use crate::cli::admin::NriArgs;
-use crate::start::host::{Host, Source};
+use crate::start::host::{Host, Pairs, Source};
 use crate::start::policy::Policy;
 use crate::start::{limits, output};
 
@@ -35,9 +35,9 @@ impl<'a> Surveyor<'a> {
     }
 
     /// A failure is only logged, because containers are served without this.
-    pub(crate) fn look(&mut self, policy: &Policy) -> Option<Survey> {
+    pub(crate) fn look(&mut self, policy: &Policy, pairs: Option<&Pairs>) -> Option<Survey> {
         let mut warnings = Vec::new();
-        let survey = self.try_to_look(policy, &mut warnings);
+        let survey = self.try_to_look(policy, pairs, &mut warnings);
         if let Err(error) = &survey {
             warnings.push(format!("cannot look at the devices: {error:#}"));
         }
@@ -45,8 +45,15 @@ impl<'a> Surveyor<'a> {
         survey.ok()
     }
 
-    fn try_to_look(&self, policy: &Policy, warnings: &mut Vec<String>) -> Result<Survey> {
-        let mut host = Host::scan(&Rc::new(Source::with_nodes_in(&self.args.dev_dir)?))?;
+    fn try_to_look(
+        &self,
+        policy: &Policy,
+        pairs: Option<&Pairs>,
+        warnings: &mut Vec<String>,
+    ) -> Result<Survey> {
+        let mut source = Source::with_nodes_in(&self.args.dev_dir)?;
+        source.pairs = pairs.cloned();
+        let mut host = Host::scan(&Rc::new(source))?;
         let mut survey = Survey {
             devices: BTreeMap::from([("usable", 0), ("held", 0), ("broken", 0)]),
             findings: BTreeMap::new(),

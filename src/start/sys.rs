@@ -1,4 +1,4 @@
-//! What nix does not wrap: Landlock, `bpf`, and the moments before `main` and before `exec`. Apart
+//! What nix does not wrap: Landlock, `bpf`, `prlimit`, and the moments before `main` and before `exec`. Apart
 //! from the probe's, all `unsafe` is here.
 #![expect(
     unsafe_code,
@@ -48,6 +48,19 @@ pub(crate) fn hand_on_what_was_inherited() {
         // SAFETY: the default action is no handler.
         unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
     }
+}
+
+/// Returns another process's soft and hard memlock limits, and with `new` replaces them.
+pub(crate) fn swap_memlock(pid: i32, new: Option<(u64, u64)>) -> Result<(u64, u64)> {
+    let new = new.map(|(rlim_cur, rlim_max)| libc::rlimit64 { rlim_cur, rlim_max });
+    let mut old = libc::rlimit64 {
+        rlim_cur: 0,
+        rlim_max: 0,
+    };
+    let new = new.as_ref().map_or(std::ptr::null(), std::ptr::from_ref);
+    // SAFETY: each pointer is null, or points to a limit that outlives the call.
+    Errno::result(unsafe { libc::prlimit64(pid, libc::RLIMIT_MEMLOCK, new, &raw mut old) })?;
+    Ok((old.rlim_cur, old.rlim_max))
 }
 
 /// Whether this kernel has Landlock, which it can from Linux 5.13.

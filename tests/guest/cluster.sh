@@ -37,7 +37,7 @@ YAML
         --tls-cert-file cluster.crt --tls-private-key-file cluster.key --token-auth-file tokens.csv \
         --service-account-issuer guest --service-account-key-file cluster.crt --service-account-signing-key-file cluster.key \
         --service-cluster-ip-range 10.96.0.0/24 --disable-admission-plugins ServiceAccount,TaintNodesByCondition \
-        --enable-priority-and-fairness=false --watch-cache=false
+        --kubelet-preferred-address-types InternalIP --enable-priority-and-fairness=false --watch-cache=false
     eventually api /readyz
     local alone=(--kubeconfig "$KUBECONFIG" --leader-elect=false --secure-port 0)
     daemon controllers kube-controller-manager "${alone[@]}" --controllers daemonset,garbagecollector
@@ -67,7 +67,30 @@ SCRIPT
         {"type": "ptp", "ipam": {"type": "host-local", "subnet": "10.88.0.0/24"}}, {"type": "move-vf"}]}' >/etc/cni/net.d/pods.conflist
 }
 
+# The handler "nvidia" adds the first two verbs nodes after NRI, as NVIDIA's runtime adds them all. "locked" sets a limit of 64 GiB.
+prepare_handlers() {
+    cat >adds-nodes <<'SCRIPT'
+#!/bin/bash
+bundle=$(printf '%s\n' "$@" | sed -n '/^--bundle$/{n;p}')
+if [ -n "$bundle" ] && grep -q NVIDIA_MOFED=enabled "$bundle/config.json"; then
+    config=$(jq '.linux.devices += ([0, 1] | map({path: "/dev/infiniband/uverbs\(.)", type: "c", major: 231, minor: (192 + .)}))
+        | .linux.resources.devices += [.linux.devices[] | {allow: true, type, major, minor, access: "rw"}]' "$bundle/config.json")
+    echo "$config" >"$bundle/config.json"
+fi
+exec runc "$@"
+SCRIPT
+    chmod +x adds-nodes
+    ctr oci spec | jq '.process.rlimits = [{type: "RLIMIT_MEMLOCK", soft: 68719476736, hard: 68719476736}]' >locked.json
+}
+
+add_runtime_classes() {
+    for name in nvidia locked; do
+        api /apis/node.k8s.io/v1/runtimeclasses --data "{\"metadata\": {\"name\": \"$name\"}, \"handler\": \"$name\"}" >/dev/null
+    done
+}
+
 start_containerd() {
+    prepare_handlers
     mkdir -p /etc/containerd /var/lib/containerd
     mount -t tmpfs tmpfs /var/lib/containerd
     cat >/etc/containerd/config.toml <<TOML
@@ -77,6 +100,12 @@ sandbox = "localhost/tools:1"
 [plugins."io.containerd.cri.v1.runtime".cni]
 bin_dirs = ["/opt/cni/bin"]
 use_internal_loopback = true
+[plugins."io.containerd.cri.v1.runtime".containerd.runtimes.nvidia]
+runtime_type = "io.containerd.runc.v2"
+options = {BinaryName = "/run/work/adds-nodes"}
+[plugins."io.containerd.cri.v1.runtime".containerd.runtimes.locked]
+runtime_type = "io.containerd.runc.v2"
+base_runtime_spec = "/run/work/locked.json"
 # Under emulation, the whole guest can stand still for longer than the usual two seconds.
 [plugins."io.containerd.nri.v1.nri"]
 plugin_request_timeout = "20s"
@@ -92,8 +121,8 @@ TOML
     import_image /run/image localhost/tools:1 /pause
 }
 
-# import_image ROOT NAME ENTRYPOINT
-import_image() { "${checkout:?}/packaging/image-archive" "$1" "$2" amd64 "$3" | ctr -n k8s.io images import - >/dev/null; }
+# import_image ROOT NAME ENTRYPOINT [ARCHITECTURE=ROOT]
+import_image() { "${checkout:?}/packaging/image-archive" "$2" "$3" "amd64=$1" "${@:4}" | ctr -n k8s.io images import - >/dev/null; }
 
 start_kubelet() {
     mkdir -p /var/lib/kubelet
@@ -101,11 +130,10 @@ start_kubelet() {
     cat >kubelet.yaml <<YAML
 apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
-enableServer: false
 failSwapOn: false
 localStorageCapacityIsolation: false
 makeIPTablesUtilChains: false
-authentication: {webhook: {enabled: false}}
+authentication: {webhook: {enabled: false}, anonymous: {enabled: true}}
 authorization: {mode: AlwaysAllow}
 evictionHard: {memory.available: 1Mi}
 imageGCHighThresholdPercent: 100
@@ -132,6 +160,8 @@ pod() {
 }
 
 status_of() { api "/api/v1/namespaces/default/pods/$1" | jq .status; }
+
+is_running() { status_of "$1" | jq --exit-status '.phase == "Running"'; }
 
 has_ended() { status_of "$1" | jq --exit-status '., (.phase | IN("Succeeded", "Failed"))'; }
 

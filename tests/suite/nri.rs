@@ -1,10 +1,10 @@
 //! The NRI plugin, with the test as its runtime. The guest's `kubernetes` has the real one.
 
-use std::io::{Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::io::Write;
+use std::net::{SocketAddr, TcpListener, TcpStream};
 
 use crate::support::nri::{POLICY, Plugin, START, eventually, field, frame, number};
-use crate::support::{Bundle, Host, assert_has};
+use crate::support::{Bundle, Host, assert_has, words};
 
 const HOOK_PATH: &str = "/run/scratch/host/rdma-hook";
 const HOOK_ARGS: [&str; 4] = [
@@ -13,8 +13,8 @@ const HOOK_ARGS: [&str; 4] = [
     "prestart",
     "--no-grant",
 ];
-/// Above the soft limit that the plugin is started with, and within any machine's hard one.
-const USUAL: &str = "default = 'all'\nmemlock = '65KiB'";
+/// The hook raises a limit to a size. Only the guest has the real root that can lift one.
+const USUAL: &str = "default = 'all'\nmemlock = '2GiB'";
 const UNTOUCHED: [u8; 0] = [];
 
 fn variable(assignment: impl AsRef<[u8]>) -> Vec<u8> {
@@ -53,58 +53,66 @@ fn gets_hook() -> Vec<u8> {
     field(2, field(1, field(5, hooks())))
 }
 
-fn gets_hook_and_memlock() -> Vec<u8> {
-    let memlock = nix::sys::resource::Resource::RLIMIT_MEMLOCK;
-    let (_, hard) = nix::sys::resource::getrlimit(memlock).unwrap();
-    let limit = [
-        field(1, "RLIMIT_MEMLOCK"),
-        number(2, hard),
-        number(3, 65 << 10),
-    ];
-    field(
-        2,
-        field(1, [field(5, hooks()), field(7, limit.concat())].concat()),
-    )
+fn free_address() -> SocketAddr {
+    TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap()
+}
+
+fn listening_on(address: SocketAddr) -> String {
+    format!("--listen 127.0.0.1 --port {}", address.port())
+}
+
+fn get(address: SocketAddr, path: &str) -> String {
+    let mut socket = eventually(|| TcpStream::connect(address).ok());
+    write!(socket, "GET {path} HTTP/1.1\r\nHost: node\r\n\r\n").unwrap();
+    std::io::read_to_string(socket).unwrap()
 }
 
 #[test]
 fn it_adjusts_just_the_containers_that_concern_the_hook() {
     let host = Host::named("sriov-node");
-    let mut plugin = Plugin::start(&host, &format!("{USUAL}\ngrant = true"), "");
+    let plugin = Plugin::start(&host, &format!("{USUAL}\ngrant = true"), "");
     let mut runtime = plugin.connect();
     let asks = variable("RDMA_VISIBLE_DEVICES=0");
-    let others_memlock = field(13, field(1, "RLIMIT_MEMLOCK"));
     let host_path = field(9, [1, 3].map(|tag| field(tag, "/dev/infiniband")).concat());
 
     for untouched in [
         vec![],
         vec![variable(b"A=\xe9"), variable("RDMA_VISIBLE_DEVICES=void")],
         vec![privileged()],
+        vec![variable("PCIDEVICE_POOL=0000:99:00.0"), privileged()],
+        vec![variable("NVIDIA_MOFED=disabled")],
         vec![passing("rdma_cm", &[])],
         vec![host_path, passing("rdma_cm", &[])],
         vec![with_device(), field(10, hooks())],
     ] {
         assert_eq!(runtime.create(&untouched), UNTOUCHED, "{untouched:?}");
     }
-    for without_memlock in [
+    for adjusted in [
         vec![asks.clone()],
         vec![variable("RDMA_VISIBLE_DEVICES=link=")],
         vec![variable("RDMA_REQUIRE=ready")],
-        vec![with_device(), others_memlock],
+        vec![variable("NVIDIA_MOFED=enabled")],
+        vec![with_device()],
+        vec![asks, privileged()],
+        vec![variable("PCIDEVICE_POOL=0000:3b:00.2"), privileged()],
     ] {
-        assert_eq!(runtime.create(&without_memlock), gets_hook());
-    }
-    assert_has(&plugin.logs("warning"), &["keeps its memlock limit"]);
-    for with_both in [vec![with_device()], vec![asks, privileged()]] {
-        assert_eq!(runtime.create(&with_both), gets_hook_and_memlock());
+        assert_eq!(runtime.create(&adjusted), gets_hook(), "{adjusted:?}");
     }
 }
 
 #[test]
-fn it_lowers_no_limit() {
+fn it_leaves_a_limit_that_is_set_already() {
     let host = Host::named("sriov-node");
-    let plugin = Plugin::start(&host, "default = 'all'\nmemlock = '4KiB'", "");
-    assert_eq!(plugin.connect().create(&[with_device()]), gets_hook());
+    let mut plugin = Plugin::start(&host, "default = 'all'\nmemlock = 'unlimited'", "");
+    let preset = field(13, field(1, "RLIMIT_MEMLOCK"));
+    assert_eq!(
+        plugin.connect().create(&[with_device(), preset]),
+        gets_hook()
+    );
+    assert_has(&plugin.logs("warning"), &["keeps its memlock limit"]);
 }
 
 #[test]
@@ -146,7 +154,7 @@ fn a_changed_policy_takes_effect_and_a_broken_one_does_not() {
         host.sh(&format!("mv new {POLICY}")).succeeds();
     };
     replace(USUAL);
-    eventually(|| (runtime.create(&[with_device()]) == gets_hook_and_memlock()).then_some(()));
+    eventually(|| (runtime.create(&[with_device()]) == gets_hook()).then_some(()));
     assert_eq!(on_host(), USUAL);
 
     replace("defualt = 'none'");
@@ -154,7 +162,7 @@ fn a_changed_policy_takes_effect_and_a_broken_one_does_not() {
         &plugin.logs("error"),
         &["line 1", "defualt", "last good policy"],
     );
-    assert_eq!(runtime.create(&[with_device()]), gets_hook_and_memlock());
+    assert_eq!(runtime.create(&[with_device()]), gets_hook());
     host.sh("rm host/*").succeeds();
     eventually(|| {
         (host
@@ -165,15 +173,12 @@ fn a_changed_policy_takes_effect_and_a_broken_one_does_not() {
     });
     assert_eq!(on_host(), USUAL);
 
-    // So it is for the next plugin too, unless there never was a good one.
+    // So it is after a restart, but not in a new pod, which may be another release's.
     drop(plugin);
     let plugin = Plugin::start(&host, "defualt = 'none'", "");
-    assert_eq!(
-        plugin.connect().create(&[with_device()]),
-        gets_hook_and_memlock()
-    );
+    assert_eq!(plugin.connect().create(&[with_device()]), gets_hook());
     drop(plugin);
-    host.sh(&format!("rm -r host; {START}"))
+    host.sh(&format!("rm pod/*; {START}"))
         .refuses(&["line 1", "defualt"]);
 }
 
@@ -225,10 +230,7 @@ fn a_bad_message_costs_only_the_connection() {
         assert!(runtime.is_closed(), "{cause}");
         assert_has(&plugin.logs("without the hook"), &[cause]);
     }
-    assert_eq!(
-        plugin.connect().create(&[with_device()]),
-        gets_hook_and_memlock()
-    );
+    assert_eq!(plugin.connect().create(&[with_device()]), gets_hook());
 }
 
 #[test]
@@ -241,34 +243,25 @@ fn it_takes_a_synchronization_in_parts_and_calls_that_it_does_not_know() {
     assert_eq!(runtime.call("Synchronize", &more), field(2, number(2, 1)));
     assert_eq!(runtime.call("Synchronize", &containers), b"");
     assert_eq!(runtime.call("OfALaterRelease", &number(1, 1)), b"");
-    assert_eq!(runtime.create(&[with_device()]), gets_hook_and_memlock());
+    assert_eq!(runtime.create(&[with_device()]), gets_hook());
 }
 
 #[test]
 fn it_serves_health_and_metrics_and_keeps_the_labels_current() {
-    let address = TcpListener::bind("127.0.0.1:0")
-        .unwrap()
-        .local_addr()
-        .unwrap();
-    let get = |path: &str| {
-        let mut socket = eventually(|| TcpStream::connect(address).ok());
-        write!(socket, "GET {path} HTTP/1.1\r\nHost: node\r\n\r\n").unwrap();
-        let mut response = String::new();
-        socket.read_to_string(&mut response).unwrap();
-        response
-    };
+    let address = free_address();
+    let get = |path: &str| get(address, path);
     let shows = |line: &str| eventually(|| Some(get("/metrics")).filter(|it| it.contains(line)));
     let host = Host::named("sriov-node");
     let flags = format!(
-        "--listen 127.0.0.1 --port {} --feature-file features.d/rdma-hook --interval 1",
-        address.port()
+        "{} --feature-file features.d/rdma-hook --interval 1",
+        listening_on(address)
     );
     let plugin = Plugin::start(&host, USUAL, &flags);
     assert_has(&get("/healthz"), &[" 503 ", "not connected"]);
 
     let mut runtime = plugin.connect();
     assert_eq!(runtime.create(&[]), UNTOUCHED);
-    assert_eq!(runtime.create(&[with_device()]), gets_hook_and_memlock());
+    assert_eq!(runtime.create(&[with_device()]), gets_hook());
     assert_has(&get("/healthz"), &[" 200 "]);
     assert_has(&get("/other"), &[" 404 "]);
     let metrics = shows("usable");
@@ -307,4 +300,139 @@ fn a_container_with_requirements_and_a_device_gets_the_last_step_too() {
         gets_both
     );
     assert_eq!(runtime.create(&[requires]), gets_hook());
+}
+
+#[test]
+fn slow_clients_keep_nobody_out_and_each_meets_its_deadline() {
+    let (host, address) = (Host::named("sriov-node"), free_address());
+    let _plugin = Plugin::start(&host, USUAL, &listening_on(address));
+    let connect = |_| eventually(|| TcpStream::connect(address).ok());
+    let mut slow: Vec<_> = (0..40).map(connect).collect();
+    assert_has(&get(address, "/metrics"), &[" 200 "]);
+
+    // It sends a byte at each try, so only a deadline for the whole request can end it.
+    let last = slow.last_mut().unwrap();
+    eventually(|| last.write_all(b"G").err());
+}
+
+#[test]
+fn a_port_that_is_taken_is_waited_for() {
+    let host = Host::named("sriov-node");
+    let earlier_plugin = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = earlier_plugin.local_addr().unwrap();
+    let mut plugin = Plugin::start(&host, USUAL, &listening_on(address));
+    let mut runtime = plugin.connect();
+    plugin.logs("cannot serve the metrics");
+    assert_eq!(runtime.create(&[with_device()]), gets_hook());
+    drop(earlier_plugin);
+    assert_has(&get(address, "/healthz"), &[" 200 "]);
+}
+
+#[test]
+fn the_probe_says_whether_it_is_connected() {
+    let host = Host::named("sriov-node");
+    let becomes = |code| {
+        eventually(|| (host.sh(&format!("{START} --probe")).code == Some(code)).then_some(()))
+    };
+    let plugin = Plugin::start(&host, USUAL, "");
+    becomes(1);
+    let runtime = plugin.connect();
+    becomes(0);
+    drop(runtime);
+    becomes(1);
+    let _runtime = plugin.connect();
+    becomes(0);
+    drop(plugin);
+    becomes(1);
+}
+
+#[test]
+fn it_ends_once_its_mount_shows_a_deleted_socket_directory() {
+    let script = format!(
+        "touch {POLICY}; mkdir nri mounted; mount --bind nri mounted; rmdir nri; {}",
+        START.replace("nri.sock", "mounted/nri.sock")
+    );
+    let ran = Host::named("sriov-node").sh(&script);
+    assert_eq!(ran.code, Some(1));
+    assert_has(&ran.stderr, &["has been deleted"]);
+}
+
+#[test]
+fn on_a_full_disk_it_starts_with_the_files_that_are_there() {
+    let host = Host::named("sriov-node");
+    host.sh("mkdir host; mount -t tmpfs -o size=$(($(stat -c %s /run/bin/rdma-hook) + 99999)) tmpfs host").succeeds();
+    let first = Plugin::start(&host, USUAL, "");
+    drop((first.connect(), first));
+    assert_has(&host.sh("cat /dev/zero >host/filler").stderr, &["No space"]);
+    let plugin = Plugin::start(&host, USUAL, "");
+    assert_eq!(plugin.connect().create(&[with_device()]), gets_hook());
+}
+
+#[test]
+fn it_names_and_counts_the_containers_that_lack_the_hook() {
+    let (host, address) = (Host::named("sriov-node"), free_address());
+    let mut plugin = Plugin::start(&host, USUAL, &listening_on(address));
+    let count_is = |count| {
+        assert_has(
+            &get(address, "/metrics"),
+            &[&format!("\nrdma_hook_nri_containers_unguarded {count}\n")],
+        )
+    };
+    let container = |id: &str, fields: &[Vec<u8>]| {
+        let label = [field(1, "io.kubernetes.pod.name"), field(2, id)].concat();
+        [field(1, id), field(5, label), fields.concat()].concat()
+    };
+    let early = container("early\n", &[with_device()]);
+    let running = [
+        early.clone(),
+        container("guarded", &[with_device(), field(10, hooks())]),
+        container("ended", &[with_device(), number(4, 4)]),
+        container("agent", &[privileged()]),
+        container("plain", &[]),
+        vec![0xff],
+    ];
+    let mut runtime = plugin.accept();
+    runtime.call("Synchronize", &running.map(|it| field(2, it)).concat());
+    assert_has(&plugin.logs("unguarded"), &["the pod \"early\\n\""]);
+    count_is(1);
+
+    // These two have got their nodes from a CDI name, after the plugin was asked.
+    let late = |id| container(id, &[with_device()]);
+    runtime.call("PostCreateContainer", &field(2, late("a")));
+    runtime.call("StateChange", &[number(1, 5), field(3, late("b"))].concat());
+    count_is(3);
+    runtime.call("StopContainer", &field(2, early));
+    runtime.call("RemoveContainer", &field(2, late("a")));
+    runtime.call(
+        "StateChange",
+        &[number(1, 11), field(3, late("b"))].concat(),
+    );
+    count_is(0);
+}
+
+#[test]
+fn a_topology_file_beside_the_policy_reaches_the_hook_and_is_validated() {
+    let host = Host::named("dgx-h100");
+    let nearest = || {
+        words(
+            &host
+                .sh("host/rdma-hook plan --json --gpus 0 near=gpus")
+                .json()["given"],
+            "",
+        )
+    };
+    host.write(
+        "/run/scratch/topology.toml",
+        "version = 1\n[gpus]\n'0000:1b:00.0' = ['mlx5_7']",
+    );
+    let plugin = Plugin::start(&host, USUAL, "");
+    let _runtime = plugin.connect();
+    assert_eq!(nearest(), "mlx5_7");
+    host.sh(&format!("{START} --validate")).quietly().succeeds();
+
+    host.write("/run/scratch/topology.toml", "version = 1\n[gpu]");
+    host.sh(&format!("{START} --validate"))
+        .refuses(&["topology.toml, line 2"]);
+    host.sh("rm topology.toml").succeeds();
+    eventually(|| (nearest() == "mlx5_0").then_some(()));
 }

@@ -7,11 +7,16 @@ policy:
   # groups:
   #   compute: link=ib+min-rate=400
 
+# The text of a topology file, for every node: --set-file topology=topology.toml. It comes before the node's own.
+topology: ""
+
 image:
   # No image is published. This is the name in the archive that packaging/build makes.
   repository: localhost/rdma-hook
   # Empty for the chart's appVersion.
   tag: ""
+  # Such as sha256:…, to pin the image.
+  digest: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
@@ -23,14 +28,34 @@ hostPaths:
   hook: /opt/rdma-hook
   # Node Feature Discovery's. Empty for no labels.
   features: /etc/kubernetes/node-feature-discovery/features.d
-# Whether the plugin reads the node's /etc/rdma-hook/topology.toml, for its labels and findings. The hook always does.
+# Whether the plugin reads the node's /etc/rdma-hook/topology.toml, for its labels and findings. The hook needs no mount for that.
 # Turn this off where /etc is read-only.
 readTopology: true
 
+# On the node's network, the plugin starts without waiting for the CNI, and so before most pods.
+hostNetwork: false
 # For /healthz and /metrics.
 port: 9478
 # Seconds between two looks at the devices, for the labels and the metrics.
 interval: 30
+
+# For the Prometheus Operator.
+podMonitor:
+  enabled: false
+  labels: {}
+# It has no effect with hostNetwork.
+networkPolicy:
+  enabled: false
+  # Who may read the metrics, such as [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: monitoring}}}].
+  from: []
+
+serviceAccount:
+  create: true
+  # Empty for the release's name.
+  name: ""
+  annotations: {}
+# Empty for a rolling update in which a node's new plugin connects before its old one ends.
+updateStrategy: {}
 
 resources:
   requests:

@@ -3,7 +3,7 @@
 use super::finding::Severity::{Note, Warning};
 use super::finding::{Finding, Severity};
 use crate::admin::topology::{Neighbours, data_direct, gaps};
-use crate::start::host::{Host, Pairs, TOPOLOGY_FILE};
+use crate::start::host::{Host, Pairs};
 use crate::start::phrase::first_few;
 use crate::start::policy::Policy;
 use crate::start::selection::Part;
@@ -55,7 +55,7 @@ fn stale(host: &Host, pairs: &Pairs) -> Option<Finding> {
         Warning.finding(
             "topology-stale",
             format!(
-                "{TOPOLOGY_FILE} does not fit this machine: {}",
+                "the topology file does not fit this machine: {}",
                 first_few(faults, 4)
             ),
             "repair the node, or write the file anew with `rdma-hook topology --output`",

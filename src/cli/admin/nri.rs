@@ -16,9 +16,18 @@ pub(crate) const NRI_DIRECTORY: &str = "/opt/rdma-hook";
     after_help = "The Helm chart in packaging/helm/rdma-hook runs this on every node."
 )]
 pub(crate) struct NriArgs {
-    /// The policy, which is read again whenever it changes
+    /// The policy, which is read again whenever it changes. So is a topology.toml beside it
     #[arg(long, value_name = "FILE")]
     pub config: PathBuf,
+    /// Only say whether those files have an error
+    #[arg(long)]
+    pub validate: bool,
+    /// A directory that lives as long as the plugin's pod. It keeps the last good policy over a restart
+    #[arg(long, value_name = "DIR")]
+    pub pod_dir: Option<PathBuf>,
+    /// Only say whether the plugin that has that directory is connected to the runtime
+    #[arg(long, requires = "pod_dir", conflicts_with = "validate")]
+    pub probe: bool,
     /// The runtime's NRI socket
     #[arg(long, value_name = "FILE", default_value = "/var/run/nri/nri.sock")]
     pub socket: PathBuf,

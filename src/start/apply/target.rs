@@ -14,8 +14,9 @@ use nix::sys::stat::{FileStat, Mode, fstat, fstatat, stat};
 use super::rootfs::{DIRECTORY, Rootfs};
 use crate::start::container_path::is_same_file;
 use crate::start::host::Network;
-use crate::start::limits;
 use crate::start::oci::STAGES;
+use crate::start::request::Limit;
+use crate::start::{limits, sys};
 
 pub(crate) struct Target {
     pid: i32,
@@ -101,17 +102,17 @@ impl Target {
         Network::Existing(format!("/proc/{}/ns/net", self.pid).into())
     }
 
-    /// The soft limit, in bytes. The hook's own can differ: runc raises that to load its filter.
-    pub(crate) fn memlock_limit(&self) -> Result<u64> {
-        let limits = self.read("limits")?;
-        let mut lines = limits.lines();
-        let values = lines.find_map(|line| line.strip_prefix("Max locked memory"));
-        match values.and_then(|values| values.split_whitespace().next()) {
-            Some("unlimited") => Ok(u64::MAX),
-            bytes => bytes
-                .and_then(|bytes| bytes.parse().ok())
-                .context("cannot tell the memlock limit of the container's process"),
-        }
+    /// The hook's own can differ: runc raises that to load its filter.
+    pub(crate) fn memlock_limit(&self) -> Result<Limit> {
+        let (soft, hard) = sys::swap_memlock(self.pid, None)
+            .context("cannot tell the memlock limit of the container's process")?;
+        Ok(Limit { soft, hard })
+    }
+
+    pub(crate) fn set_memlock_limit(&self, limit: Limit) -> Result<()> {
+        sys::swap_memlock(self.pid, Some((limit.soft, limit.hard)))
+            .context("cannot raise the memlock limit of the container's process")?;
+        Ok(())
     }
 
     /// Whether the process `pid` lives and is no part of this container.

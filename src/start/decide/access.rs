@@ -54,7 +54,6 @@ pub(crate) struct Access<'a> {
     pub is_oci: bool,
     /// Whether an OCI runtime runs in a Slurm job's cgroup.
     pub is_in_job: bool,
-    pub is_privileged: bool,
     /// Whether the container is a pod's, and no device plugin has given it anything.
     pub lacks_plugins_resource: bool,
     /// Whether a umad or issm node could be passed or stay. If not, none needs to be read.
@@ -82,7 +81,6 @@ impl<'a> Access<'a> {
             adds_management: may_add && gets_management,
             is_oci: container.platform != Platform::Enroot,
             is_in_job: container.is_in_job,
-            is_privileged: container.is_privileged,
             lacks_plugins_resource: container.platform == Platform::Kubernetes
                 && !may_add
                 && !passed.has_verbs_node(),
@@ -128,7 +126,6 @@ impl<'a> Access<'a> {
             passed,
             is_oci: false,
             is_in_job: false,
-            is_privileged: false,
             lacks_plugins_resource: false,
             may_have_management,
             existing,

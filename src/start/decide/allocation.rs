@@ -55,7 +55,9 @@ impl<'a> Allocation<'a> {
     ) -> Vec<&'host Device> {
         let has_picked = match self {
             Self::Listed { .. } => true,
-            Self::Passed(access) => !access.is_privileged && !access.passed.whole_directory,
+            Self::Passed(access) => {
+                !access.passed.allows_every_device() && !access.passed.whole_directory
+            }
             // What `gres.conf` does not list stays open to a job that has no NIC.
             Self::OpenToCgroup if variables.is_in_slurm_job() => variables.slurm_gave_a_nic(),
             Self::OpenToCgroup => denies_some(host),

@@ -2,6 +2,7 @@
 //!
 //! A scan finds the devices and their order. Everything else is read when it is first asked for.
 
+mod allocated;
 pub(crate) mod device;
 mod directory;
 mod driverless;
@@ -19,6 +20,7 @@ mod source;
 mod topology_file;
 mod without_verbs;
 
+pub(crate) use allocated::is_rdma_function;
 pub(crate) use device::{
     Class, ClassDirectory, Device, DeviceNumber, Fault, Guid, Identity, Listing, NODE_DIR, Node,
     NodeFile, Port, RDMA_CM, Status, UdevLink,
@@ -32,5 +34,7 @@ pub(crate) use net::{Gid, Holder, Link, Network, Reach};
 pub(crate) use pci::{Family, Function, Kind, MELLANOX};
 pub(crate) use pci_address::PciAddress;
 pub(crate) use source::Source;
-pub(crate) use topology_file::{Pairs, Partner, TOPOLOGY_FILE, TOPOLOGY_VERSION};
+pub(crate) use topology_file::{
+    Pairs, Partner, TOPOLOGY_FILE, TOPOLOGY_FILE_NAME, TOPOLOGY_VERSION,
+};
 pub(crate) use without_verbs::WithoutVerbs;

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::{Deserialize, Deserializer};
@@ -15,6 +15,7 @@ use crate::start::phrase::quote;
 use crate::start::toml_file::{TomlFile, read_value};
 
 pub(crate) const TOPOLOGY_FILE: &str = "/etc/rdma-hook/topology.toml";
+pub(crate) const TOPOLOGY_FILE_NAME: &str = "topology.toml";
 /// Every version up to this one must stay readable.
 pub(crate) const TOPOLOGY_VERSION: u32 = 1;
 
@@ -49,13 +50,24 @@ impl fmt::Display for Partner {
 }
 
 impl Pairs {
-    /// Those of this machine's file, which need not exist.
+    /// Those of this machine's file, which need not exist. The NRI plugin puts the Helm chart's
+    /// beside its copy of the hook, since `/etc` may be read-only, and that one comes first.
     pub(crate) fn installed() -> Result<Self> {
-        let path = Path::new(TOPOLOGY_FILE);
-        let Some(bytes) = limits::read_optional_file(path, limits::TOPOLOGY_FILE)? else {
-            return Ok(Self::default());
-        };
-        Self::parse(limits::text(&bytes, path)?, path).map_err(|error| {
+        let delivered = std::env::current_exe().map(|it| it.with_file_name(TOPOLOGY_FILE_NAME));
+        for path in delivered
+            .iter()
+            .map(PathBuf::as_path)
+            .chain([Path::new(TOPOLOGY_FILE)])
+        {
+            if let Some(bytes) = limits::read_optional_file(path, limits::TOPOLOGY_FILE)? {
+                return Self::from_bytes(&bytes, path);
+            }
+        }
+        Ok(Self::default())
+    }
+
+    pub(crate) fn from_bytes(bytes: &[u8], path: &Path) -> Result<Self> {
+        Self::parse(limits::text(bytes, path)?, path).map_err(|error| {
             anyhow!("{error:#}; correct it, or write it anew with `rdma-hook topology --output`")
         })
     }

@@ -177,7 +177,7 @@ impl Config {
     pub(crate) fn container(&self, runtime_is_root: bool) -> Container {
         let is_in_hosts_user_namespace = runtime_is_root && self.namespace("user").is_none();
         Container {
-            platform: if self.annotations.is_kubernetes() {
+            platform: if self.is_kubernetes() {
                 Platform::Kubernetes
             } else {
                 Platform::Oci
@@ -194,6 +194,14 @@ impl Config {
             step_caller: self.step_caller(),
             termination_log: self.termination_log(),
         }
+    }
+
+    /// Docker gives a pod no annotation, but the kubelet names the cgroup under every engine:
+    /// `/kubepods/podUID/ID`, or `kubepods-podUID.slice:docker:ID`.
+    fn is_kubernetes(&self) -> bool {
+        let names = self.cgroups_path().unwrap_or_default().split(['/', '-']);
+        let mut below_kubepods = names.skip_while(|name| *name != "kubepods");
+        self.annotations.is_kubernetes() || below_kubepods.any(|name| name.starts_with("pod"))
     }
 
     pub(crate) fn has_command(&self) -> bool {
@@ -232,7 +240,7 @@ impl Config {
         let mut sources = writable.filter_map(|mount| mount.source.as_deref());
         let source =
             sources.rfind(|path| is_named(path, 2, "containers") && is_named(path, 4, "pods"))?;
-        self.annotations.is_kubernetes().then(|| source.to_owned())
+        self.is_kubernetes().then(|| source.to_owned())
     }
 
     /// Kubernetes's names for the container, each with its label.

@@ -8,8 +8,8 @@ use log::Level;
 use super::start::{Start, Task};
 use crate::start::logging::Log;
 use crate::start::phrase::quote;
-use crate::start::policy::{HasDefault, Reading};
-use crate::start::request::{Container, MIN_DEVICES, Request, Variables};
+use crate::start::policy::{Grant, HasDefault, Policy, Reading};
+use crate::start::request::{Container, MIN_DEVICES, Request, StepCaller, Variables};
 
 /// From here on the log is as the policy says, even if another of its keys is wrong.
 pub(crate) fn read_policy(policy_path: Option<&Path>, log: &mut Log) -> Reading {
@@ -47,7 +47,7 @@ pub(crate) fn start_of(
         }));
     }
     if let Some(fault) = reading.fault_in_default()
-        && container.is_covered_by_default(&reading.policy)
+        && container.is_covered_by_default(&reading.policy, variables)
     {
         let error = &fault.error;
         // The default may be there to keep devices from this very container.
@@ -59,6 +59,18 @@ pub(crate) fn start_of(
         log.warn(&format!(
             "{error:#}; the container has no RDMA device, and gets none"
         ));
+    }
+    // The NRI plugin has expected nodes that never came, or the policy has changed since. Without
+    // its program, the start hook would fail.
+    if matches!(container.step_caller, Some(StepCaller::StartHook { .. })) && !container.uses_cdi {
+        return Ok(Some(Start {
+            policy: Policy {
+                grant: Grant::Never,
+                ..Policy::default()
+            },
+            task: Task::Choose(Request::for_what_is_passed(&container)),
+            container,
+        }));
     }
     // The hook of a CDI spec counts and logs such a container.
     if !container.uses_cdi {

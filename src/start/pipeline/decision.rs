@@ -29,7 +29,7 @@ pub(crate) struct Decision<'a> {
     pub has_step: bool,
     /// Why the container has no device, if that fails the word `device`.
     pub no_device: Option<String>,
-    /// The limit to write into the container's config.
+    /// The limit to give the container.
     pub raised_memlock: Option<Limit>,
     /// For the index of a device that `near=` has chosen, what it is nearest to.
     pub near: BTreeMap<usize, BTreeMap<PciAddress, Tie>>,
@@ -53,7 +53,8 @@ impl<'a> Decision<'a> {
 
         let (given, needs) = (decision.given_devices(), start.task.needs());
         if !given.is_empty() {
-            decision.raised_memlock = vantage.raised_memlock(&start.policy);
+            decision.raised_memlock = vantage.raised_memlock(start)?;
+            decision.problems.extend(vantage.kept_memlock(start));
             decision.has_step = start.can_have_step();
         }
         let case = Case {

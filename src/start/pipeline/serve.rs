@@ -25,6 +25,9 @@ impl Start {
         };
         let show = |host: &Host, decision: &Decision| {
             let step = self.step_files(decision, earlier.as_ref(), log);
+            if let (Some(target), Some(limit)) = (inside.target(), decision.raised_memlock) {
+                target.set_memlock_limit(limit)?;
+            }
             inside.show(host, &decision.view, step.as_ref())?;
             Ok(decision.variables())
         };

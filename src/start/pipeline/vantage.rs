@@ -2,13 +2,13 @@
 
 use anyhow::Result;
 
-use super::start::Start;
+use super::start::{Start, Task};
 use crate::start::apply::{Inside, Target};
 use crate::start::check::{InSight, NetworkSight, OMNI_PATH_NODE, Opener, Stage};
-use crate::start::decide::FoundNodes;
+use crate::start::decide::{FoundNodes, Problem, ProblemKind};
 use crate::start::host::Host;
 use crate::start::oci::Config;
-use crate::start::policy::{Policy, Requirement};
+use crate::start::policy::Requirement;
 use crate::start::process;
 use crate::start::request::{Container, Limit, Memlock, Platform, StepCaller};
 
@@ -34,12 +34,40 @@ impl<'a> Vantage<'a> {
         })
     }
 
-    /// The limit to give a container that has a device. Only a config can still take one.
-    pub(super) fn raised_memlock(self, policy: &Policy) -> Option<Limit> {
-        let (Self::Config(config), Some(wanted)) = (self, policy.memlock) else {
+    /// The limit to give a container that has a device. Once the runtime has read the config, a
+    /// limit that is written there stands.
+    pub(super) fn raised_memlock(self, start: &Start) -> Result<Option<Limit>> {
+        let Some(wanted) = start.policy.memlock else {
+            return Ok(None);
+        };
+        let own = match self {
+            Self::Config(config) => config.memlock_limit(),
+            Self::Inside(inside) if start.container.memlock == Memlock::Inherited => {
+                inside.target().map(Target::memlock_limit).transpose()?
+            }
+            Self::Inside(_) | Self::Imagined => return Ok(None),
+        };
+        Ok(Limit::for_container(
+            own,
+            wanted,
+            process::may_raise_limits(),
+        ))
+    }
+
+    /// A warning, if the config has a lower limit than the policy, and it is too late to change that.
+    pub(super) fn kept_memlock(self, start: &Start) -> Option<Problem> {
+        let (Self::Inside(inside), Task::Choose(_), Memlock::Bytes(bytes)) =
+            (self, &start.task, start.container.memlock)
+        else {
             return None;
         };
-        Limit::for_container(config.memlock_limit(), wanted, process::may_raise_limits())
+        inside
+            .target()
+            .filter(|_| Some(bytes) < start.policy.memlock)?;
+        Some(ProblemKind::Advice.saying(format!(
+            "the container keeps its config's memlock limit of {} KiB, which is below the policy's",
+            bytes / 1024
+        )))
     }
 
     pub(super) fn in_sight(
@@ -93,7 +121,8 @@ impl<'a> Vantage<'a> {
         match (start.container.memlock, self) {
             (Memlock::Bytes(bytes), _) => Ok(Some(raised.map_or(bytes, |it| it.soft.max(bytes)))),
             (Memlock::Inherited, Self::Inside(inside)) if is_required => {
-                inside.target().map(Target::memlock_limit).transpose()
+                let own = inside.target().map(Target::memlock_limit).transpose()?;
+                Ok(raised.or(own).map(|limit| limit.soft))
             }
             (Memlock::Inherited | Memlock::Unknown, _) => Ok(None),
         }

@@ -23,6 +23,22 @@ pub(crate) struct Request {
 }
 
 impl Request {
+    /// For a container that asks for nothing, and whose config calls the last step all the same.
+    pub(crate) fn for_what_is_passed(container: &Container) -> Self {
+        Self {
+            selection: match container.passed.has_verbs_node() {
+                true => Selection::all(),
+                false => Selection::default(),
+            },
+            scope: Scope::AllVendors,
+            origin: Origin::SiteDefault,
+            needs: Needs::default(),
+            allocated: Vec::new(),
+            gpu_signs: container.gpus.clone(),
+            gpu_variables: GpuVariables::default(),
+        }
+    }
+
     /// `None` if the hook is to leave the container as it is.
     pub(crate) fn of(
         variables: &Variables,
@@ -35,9 +51,14 @@ impl Request {
             // It has named its devices already, and CDI's `finish` checks what it requires.
             return Ok(None);
         } else if let Some(default) = &policy.default
-            && container.is_covered_by_default(policy)
+            && container.is_covered_by_default(policy, variables)
         {
-            (default.clone(), Scope::AllVendors, Origin::SiteDefault)
+            let mut default = default.clone();
+            // A privileged pod is passed every node, so only the device plugin's list tells its own.
+            if !container.may_be_granted(policy) && container.passed.allows_every_device() {
+                default.narrow_to_allocated();
+            }
+            (default, Scope::AllVendors, Origin::SiteDefault)
         } else if !variables.requirements()?.required.is_empty() {
             (
                 Selection::all(),

@@ -9,7 +9,7 @@ use super::memlock::Memlock;
 use super::passed::Passed;
 use super::variables::Variables;
 use crate::start::container_path::{Rule, Walker};
-use crate::start::host::{Directory, NODE_DIR, Node, Source};
+use crate::start::host::{Directory, NODE_DIR, Node, Source, is_rdma_function};
 use crate::start::policy::{Grant, Policy};
 use crate::start::process;
 
@@ -101,10 +101,13 @@ impl Container {
     /// Where the hook adds nothing, the default only narrows what a device plugin gave. It then
     /// leaves alone the containers without RDMA, and the node's privileged agents. A container that
     /// uses CDI has named its devices already.
-    pub(crate) fn is_covered_by_default(&self, policy: &Policy) -> bool {
-        let applies =
-            self.may_be_granted(policy) || (self.passed.has_verbs_node() && !self.is_privileged);
-        applies && !self.is_sandbox && !self.uses_cdi
+    pub(crate) fn is_covered_by_default(&self, policy: &Policy, variables: &Variables) -> bool {
+        let was_given_a_device = || {
+            self.passed.has_verbs_node()
+                && (!self.passed.allows_every_device()
+                    || variables.allocated().iter().any(|id| is_rdma_function(id)))
+        };
+        !self.is_sandbox && !self.uses_cdi && (self.may_be_granted(policy) || was_given_a_device())
     }
 
     /// Whether it has one without the hook.

@@ -43,6 +43,8 @@ pub(crate) struct Passed {
     pub made_to_order: BTreeSet<String>,
     /// The host's `/dev` or `/dev/infiniband` is mounted in.
     pub whole_directory: bool,
+    /// NVIDIA's runtime will add every verbs node, after the NRI plugin has seen the config.
+    pub are_still_to_come: bool,
     /// Empty for a rootless container.
     pub rules: Vec<DeviceRule>,
 }
@@ -62,8 +64,15 @@ impl Passed {
             .named
             .iter()
             .filter(|(name, _)| Node::is_verbs_name(name));
-        (self.whole_directory && mount_opens)
+        self.are_still_to_come
+            || (self.whole_directory && mount_opens)
             || verbs_nodes.any(|(_, number)| number.is_some() || mount_opens)
+    }
+
+    /// That is what `privileged` gives a pod, and what no capability does.
+    pub(crate) fn allows_every_device(&self) -> bool {
+        let mut rules = self.rules.iter();
+        rules.any(|rule| rule.allow && rule.major.is_none() && rule.access.contains('w'))
     }
 
     /// Whether a node of this name could be passed. Unlike `passes`, it needs nothing read.

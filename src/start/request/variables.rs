@@ -53,6 +53,7 @@ const SLURM_NAMES: [(&str, &str); 3] = [
 ];
 /// Slurm sets these for a job that has NICs as a GRES. The names in them are made up.
 const SLURM_NICS: [&str; 2] = ["SLURM_STEP_NICS", "SLURM_JOB_NICS"];
+const NVIDIA_MOFED: &str = "NVIDIA_MOFED";
 const DEVICE_PLUGIN_PREFIX: &str = "PCIDEVICE_";
 
 #[derive(Clone, Debug, Default)]
@@ -165,6 +166,11 @@ impl Variables {
         }
     }
 
+    /// Whether NVIDIA's runtime is told to add every verbs node.
+    pub(crate) fn asks_nvidia_for_nodes(&self) -> bool {
+        self.get(NVIDIA_MOFED) == "enabled"
+    }
+
     pub(crate) fn is_in_slurm_job(&self) -> bool {
         !self.value(SLURM_JOB).is_empty()
     }
@@ -220,6 +226,7 @@ impl Variables {
 fn is_of_use(name: &[u8]) -> bool {
     is_among(name, &OUR_NAMES)
         || is_among(name, &[VISIBLE_GPUS, CUDA_GPUS, SLURM_GPUS, SLURM_MEMLOCK])
+        || name == NVIDIA_MOFED.as_bytes()
         || is_among(name, &SLURM_NICS)
         || is_among(name, &JOB_NAMES)
         || is_among(name, &SLURM_NAMES.map(|(name, _)| name))

@@ -18,7 +18,8 @@ pub(crate) fn run(no_grant: bool, policy_path: Option<&Path>, log: &mut Log) -> 
     }
     let invocation = Invocation::from_stdin(log)?;
     let variables = invocation.variables()?;
-    if asking::is_unconcerned(&variables, &reading, log) {
+    // The NRI plugin adds this call only where it has seen something to do.
+    if !no_grant && asking::is_unconcerned(&variables, &reading, log) {
         return Ok(());
     }
 

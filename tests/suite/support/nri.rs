@@ -14,7 +14,7 @@ use super::{Host, Ran};
 pub const PLUGIN: &str = env!("CARGO_BIN_EXE_rdma-hook-nri");
 pub const POLICY: &str = "/run/scratch/policy.toml";
 pub const START: &str = "rdma-hook-nri --config /run/scratch/policy.toml --socket nri.sock \
-    --host-dir /run/scratch/host";
+    --host-dir /run/scratch/host --pod-dir /run/scratch/pod";
 
 fn varint(mut number: u64) -> Vec<u8> {
     let mut bytes = Vec::new();
@@ -74,10 +74,11 @@ impl Plugin {
     }
 
     pub fn start_with(host: &Host, command: &str) -> Self {
+        std::fs::create_dir_all(host.path("/run/scratch/pod")).unwrap();
         let _ = std::fs::remove_file(host.path("/run/scratch/nri.sock"));
         let listener = UnixListener::bind(host.path("/run/scratch/nri.sock")).unwrap();
         listener.set_nonblocking(true).unwrap();
-        let mut shell = host.shell(&format!("ulimit -Sl 64; exec {command}"));
+        let mut shell = host.shell(&format!("exec {command}"));
         let process = shell.stderr(Stdio::piped()).spawn().unwrap();
         Self { process, listener }
     }
@@ -99,7 +100,12 @@ impl Plugin {
     pub fn connect(&self) -> Connection {
         let mut connection = self.accept();
         connection.send(&frame(2, 2, &field(1, "")));
-        assert_eq!(connection.call("Configure", &[]), field(2, number(2, 8)));
+        // Create, post-create, stop and remove.
+        let events = 8 | 16 | 512 | 1024;
+        assert_eq!(
+            connection.call("Configure", &[]),
+            field(2, number(2, events))
+        );
         assert_eq!(connection.call("Synchronize", &[]), b"");
         connection
     }

@@ -6,11 +6,15 @@ spec:
   selector:
     matchLabels:
       {{- include "rdma-hook.selector" . | nindent 6 }}
+  {{- with .Values.updateStrategy }}
+  updateStrategy: {{ toJson . }}
+  {{- else }}
   # A node's new plugin connects before its old one ends, so that no container starts between the two.
   updateStrategy:
     rollingUpdate:
       maxSurge: 10%
       maxUnavailable: 0
+  {{- end }}
   template:
     metadata:
       labels:
@@ -25,19 +29,16 @@ spec:
         {{- toYaml . | nindent 8 }}
         {{- end }}
     spec:
-      automountServiceAccountToken: false
-      enableServiceLinks: false
-      priorityClassName: {{ toJson .Values.priorityClassName }}
-      nodeSelector: {{ toJson .Values.nodeSelector }}
+      {{- include "rdma-hook.placement" . | nindent 6 }}
       tolerations: {{ toJson .Values.tolerations }}
-      affinity: {{ toJson .Values.affinity }}
-      imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
+      serviceAccountName: {{ include "rdma-hook.serviceAccount" . | quote }}
+      priorityClassName: {{ toJson .Values.priorityClassName }}
       containers:
         - name: plugin
-          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          {{- include "rdma-hook.image" . | nindent 10 }}
           args:
             - --config=/policy/config.toml
+            - --pod-dir=/pod
             - --socket=/host/nri/nri.sock
             - {{ printf "--host-dir=%s" .Values.hostPaths.hook | quote }}
             - --dev-dir=/host/dev
@@ -50,31 +51,35 @@ spec:
           env:
             - name: POD_IP
               valueFrom: {fieldRef: {fieldPath: status.podIP}}
+          {{- /* On the host's network a declared port would keep the next plugin from starting beside this one. */}}
+          {{- if not .Values.hostNetwork }}
           ports:
             - name: metrics
               containerPort: {{ .Values.port }}
-          readinessProbe:
-            httpGet: {path: /healthz, port: metrics}
+          {{- end }}
+          # No probe uses the port, which other pods can reach. None ends the plugin either: it reconnects by itself.
+          startupProbe:
+            exec: {command: &probe [/usr/bin/rdma-hook-nri, --config=/policy/config.toml, --pod-dir=/pod, --probe]}
             periodSeconds: 5
-          # The plugin reconnects by itself. A restart helps only if the socket's directory was made anew.
-          livenessProbe:
-            httpGet: {path: /healthz, port: metrics}
-            periodSeconds: 20
-            failureThreshold: 6
+            timeoutSeconds: 30
+            failureThreshold: 1000000
+          readinessProbe:
+            exec: {command: *probe}
+            periodSeconds: 60
+            timeoutSeconds: 30
+            failureThreshold: 1
           terminationMessagePolicy: FallbackToLogsOnError
           resources: {{ toJson .Values.resources }}
           # The socket and the node's directories are root's. It needs no capability.
           securityContext:
             runAsUser: 0
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
-            seccompProfile: {type: RuntimeDefault}
+            {{- include "rdma-hook.confinement" . | nindent 12 }}
             {{- with .Values.seLinuxOptions }}
             seLinuxOptions: {{ toJson . }}
             {{- end }}
           volumeMounts:
             - {name: policy, mountPath: /policy, readOnly: true}
+            - {name: pod, mountPath: /pod}
             - {name: nri, mountPath: /host/nri, readOnly: true}
             - {name: hook, mountPath: {{ quote .Values.hostPaths.hook }}}
             # The node's sysfs shows the devices of its network, which the pod's own would not.
@@ -90,6 +95,8 @@ spec:
       volumes:
         - name: policy
           configMap: {name: {{ include "rdma-hook.name" . | quote }}}
+        - name: pod
+          emptyDir: {}
         - name: nri
           hostPath: {path: {{ quote .Values.hostPaths.nri }}, type: DirectoryOrCreate}
         - name: hook

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::matches::{Hit, Match};
 use super::ruler::{Ruler, Tie};
-use crate::start::host::{Function, Host, Partner, PciAddress, TOPOLOGY_FILE};
+use crate::start::host::{Function, Host, Partner, PciAddress};
 
 /// What the `near=` terms of a selection have found.
 #[derive(Clone, Debug, Default)]
@@ -138,7 +138,7 @@ impl NearTrail {
                 && !search.dead_cards.iter().any(is_dead)
             {
                 self.warnings.insert(format!(
-                    "{TOPOLOGY_FILE} pairs {gpu} with {partner}, which is the RDMA name or PCI \
+                    "the topology file pairs {gpu} with {partner}, which is the RDMA name or PCI \
                      address of no device here; see `rdma-hook doctor`"
                 ));
             }

@@ -108,6 +108,13 @@ impl Selection {
         }
     }
 
+    pub(crate) fn narrow_to_allocated(&mut self) {
+        for term in &mut self.include {
+            term.text += "+allocated";
+            term.parts.push(Part::Allocated);
+        }
+    }
+
     pub(crate) fn is_none(&self) -> bool {
         self.include.is_empty()
     }

@@ -170,7 +170,7 @@ fn health_fails_only_for_a_device_that_jobs_are_meant_to_have() {
 #[test]
 fn health_fails_for_a_broken_policy_or_the_stock_script_and_not_for_how_the_hook_is_installed() {
     let hook = "/etc/enroot/hooks.d/99-mellanox.sh";
-    let stock = "printf '#!/bin/sh\\n# MELLANOX_VISIBLE_DEVICES\\n'";
+    let stock = "printf '#!/bin/sh\\nls /sys/class/infiniband_verbs/\\n'";
     for (script, expected) in [
         ("rm -r /etc/enroot".to_owned(), ""),
         (

@@ -110,3 +110,25 @@ fn with_another_rc_the_hook_judges_from_outside() {
     host.sh(&format!("{start} --env NCCL_IB_DISABLE=1 --rc rc true"))
         .refuses(&["NCCL_IB_DISABLE"]);
 }
+
+#[test]
+fn a_start_hook_finds_a_program_even_if_the_nodes_that_were_announced_never_came() {
+    for name in ["dgx-h100", "no-rdma"] {
+        let host = Host::named(name);
+        host.set_policy("default = 'all'\nrequire = ['ready']");
+        let stage = Bundle::new(&host, &["NVIDIA_MOFED=enabled"])
+            .in_kubernetes()
+            .plus("hooks/startContainer", json!({ "path": STEP }))
+            .stage();
+        stage
+            .feed("rdma-hook prestart --no-grant")
+            .quietly()
+            .succeeds();
+        host.sh(&format!(
+            "/proc/{}/root{}/rootfs{STEP}",
+            stage.pid, stage.bundle.directory
+        ))
+        .quietly()
+        .succeeds();
+    }
+}

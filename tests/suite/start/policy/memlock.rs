@@ -68,3 +68,26 @@ fn a_size_needs_its_unit_and_the_requirement_names_the_key() {
         precreate(&bundle).refuses(&["line 1", "\"64GiB\""]);
     }
 }
+
+#[test]
+fn prestart_raises_the_limit_that_a_container_inherits_and_never_lowers_it() {
+    let host = Host::named("sriov-node");
+    host.set_policy("memlock = '32KiB'");
+    let asking = || Bundle::new(&host, &["RDMA_VISIBLE_DEVICES=0"]);
+    for (inherited, expected) in [(16 * KIB, 32 * KIB), (48 * KIB, 48 * KIB)] {
+        let stage = asking().stage();
+        let prlimit = format!("prlimit --pid {}", stage.pid);
+        host.sh(&format!("{prlimit} --memlock={inherited}:"))
+            .succeeds();
+        stage.prestart().quietly().succeeds();
+        host.sh(&format!(
+            "{prlimit} --memlock --raw --noheadings --output SOFT"
+        ))
+        .prints(&expected.to_string());
+    }
+    let stage = asking().with("process/rlimits", limit(KIB, KIB)).stage();
+    stage
+        .prestart()
+        .warns(&["keeps its config's memlock limit of 1 KiB"])
+        .succeeds();
+}

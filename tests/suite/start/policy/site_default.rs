@@ -118,6 +118,52 @@ fn in_kubernetes_it_narrows_only_a_container_that_is_passed_a_verbs_node() {
 }
 
 #[test]
+fn only_a_rule_for_every_device_makes_a_pod_privileged_and_its_vf_is_still_its_own() {
+    let host = host_with("default = \"all\"");
+    let pod = |variables: &[&str]| {
+        Bundle::new(&host, variables)
+            .in_kubernetes()
+            .with_capability("CAP_SYS_ADMIN")
+            .passing("uverbs0 uverbs3")
+    };
+    assert_eq!(under_oci(|| pod(&[])).unwrap(), "mlx5_0 mlx5_3");
+
+    let privileged = |variables: &[&str]| {
+        under_oci(|| {
+            pod(variables).plus(
+                "linux/resources/devices",
+                json!({ "allow": true, "access": "rwm" }),
+            )
+        })
+    };
+    assert_eq!(privileged(&[]), None);
+    assert_eq!(privileged(&["PCIDEVICE_POOL=0000:2a:00.0"]), None);
+    assert_eq!(
+        privileged(&["PCIDEVICE_POOL=0000:40:00.0"]).unwrap(),
+        "mlx5_3"
+    );
+}
+
+#[test]
+fn a_pod_without_annotations_is_known_by_its_cgroup() {
+    let host = host_with("default = \"all\"");
+    for (cgroup, is_pod) in [
+        ("/kubepods/burstable/pod5f1c-9a/0a1b", true),
+        ("/kubelet/kubepods/pod5f1c/0a1b", true),
+        ("kubepods-besteffort-pod5f1c_9a.slice:docker:0a1b", true),
+        ("system.slice:docker:0a1b", false),
+        ("/libpod_parent/pod5f1c/kubepods", false),
+    ] {
+        let bundle = Bundle::new(&host, &[]).with("linux/cgroupsPath", json!(cgroup));
+        assert_eq!(
+            bundle.precreate().json() == bundle.config,
+            is_pod,
+            "{cgroup}"
+        );
+    }
+}
+
+#[test]
 fn a_sandbox_is_left_alone_and_no_pod_can_pose_as_one() {
     let host = host_with("default = \"0\"\ngrant = true");
     let with = |annotations: serde_json::Value| {
