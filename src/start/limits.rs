@@ -19,6 +19,8 @@ pub(crate) const POLICY: usize = MIB;
 pub(crate) const ENGINE_CONFIG: usize = 16 * MIB;
 /// At the top of a `daemon.json` and in its `runtimes`. Docker knows about a hundred.
 pub(crate) const DOCKER_KEYS: usize = 1024;
+/// It holds such a file twice, as JSON strings.
+pub(crate) const INSTALL_RECORD: usize = 5 * ENGINE_CONFIG;
 pub(crate) const ENGINE_IMPORTS: usize = 1024;
 /// One message from the container runtime to the NRI plugin. It is ttrpc's own limit.
 pub(crate) const NRI_MESSAGE: usize = 4 * MIB;

@@ -1,6 +1,6 @@
 //! Where results go: stdout, or a file that is replaced in one step.
 
-use std::fs::{self, Permissions};
+use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::Path;
@@ -48,10 +48,26 @@ pub(crate) fn make_directory(path: &Path) -> Result<()> {
 /// Readers see the old content or the new, never a part. Without `mode`, a file keeps its mode and
 /// owner.
 pub(crate) fn replace(path: &Path, bytes: &[u8], mode: Option<u32>) -> Result<()> {
-    write_and_rename(path, bytes, mode).with_context(|| format!("cannot write {}", path.display()))
+    replace_with(path, bytes, mode, |_| Ok(()))
 }
 
-fn write_and_rename(path: &Path, bytes: &[u8], mode: Option<u32>) -> io::Result<()> {
+/// `finish` gets the new file before it takes the old one's place.
+pub(crate) fn replace_with(
+    path: &Path,
+    bytes: &[u8],
+    mode: Option<u32>,
+    finish: impl FnOnce(&File) -> io::Result<()>,
+) -> Result<()> {
+    write_and_rename(path, bytes, mode, finish)
+        .with_context(|| format!("cannot write {}", path.display()))
+}
+
+fn write_and_rename(
+    path: &Path,
+    bytes: &[u8],
+    mode: Option<u32>,
+    finish: impl FnOnce(&File) -> io::Result<()>,
+) -> io::Result<()> {
     // Node Feature Discovery passes over dot files, and CDI and the hook directories pass over
     // this ending.
     let mut file = tempfile::Builder::new()
@@ -70,6 +86,7 @@ fn write_and_rename(path: &Path, bytes: &[u8], mode: Option<u32>) -> io::Result<
     };
     file.as_file()
         .set_permissions(Permissions::from_mode(mode))?;
+    finish(file.as_file())?;
     file.as_file().sync_data()?;
     file.persist(path)?;
     Ok(())

@@ -102,6 +102,12 @@ start_dockerd() {
     tar -C /run/image -c . | docker import - image >/dev/null
 }
 
+install_and_reload_docker() {
+    rdma-hook install docker --default
+    kill -HUP "$(cat /run/docker.pid)"
+    eventually sh -c 'docker info | grep "Default Runtime: rdma"'
+}
+
 # Gives /etc/enroot the mounts and hooks of the machine's own enroot, beside ours.
 configure_real_enroot() {
     local stock

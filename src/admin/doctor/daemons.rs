@@ -34,14 +34,17 @@ fn check_daemon(daemon: Daemon, findings: &mut Vec<Finding>) -> bool {
         Ok(setting) => setting,
         // A file that only root can read, or that is nothing to us, is no finding.
         Err(error) => {
-            if contains(&content_of(daemon.usual_config()), "rdma-hook") {
-                findings.push(Warning.finding(
-                    "engine-config",
-                    format!("{error:#}"),
-                    "correct the file",
-                ));
+            let config = daemon.usual_config();
+            let is_ours = contains(&content_of(config), "rdma-hook")
+                || config.with_added_extension("rdma-hook").exists();
+            if is_ours {
+                let remedy = format!(
+                    "see that {} is on PATH, and correct the file",
+                    daemon.name()
+                );
+                findings.push(Warning.finding("engine-config", format!("{error:#}"), remedy));
             }
-            return false;
+            return is_ours;
         }
     };
     if let Some(fault) = setting.fault {

@@ -179,6 +179,13 @@ fn stock_script(host: &Host, path: &Path) -> Finding {
 fn check_oci_hooks(policy: &Policy, findings: &mut Vec<Finding>) -> Vec<String> {
     let uses_systemd = Path::new("/run/systemd/system").is_dir()
         && containers_conf::cgroup_manager().as_deref() != Some("cgroupfs");
+    if let Ok(Some(fault)) = podman::fault() {
+        findings.push(Warning.finding(
+            "engine-config",
+            fault,
+            "run `rdma-hook install podman` again",
+        ));
+    }
     let mut hooks = Vec::new();
     for path in active_oci_hooks() {
         let shown = path.display();

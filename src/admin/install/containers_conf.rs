@@ -1,10 +1,14 @@
 //! podman's `containers.conf` and its drop-ins, read as podman reads them.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::{Result, anyhow};
+use nix::unistd::geteuid;
 use toml::de::{DeTable, DeValue};
 
+use super::engine::{Answer, ask};
 use super::files::{content_of, files_in, is_same_place, user_config_directory};
 use crate::start::limits;
 
@@ -21,18 +25,49 @@ pub(crate) fn config_directory(for_user: bool) -> Result<PathBuf> {
     }
 }
 
-/// The files, in the order in which podman reads them.
-pub(crate) fn config_files(with_the_users: bool) -> Vec<PathBuf> {
-    let mut directories = Vec::from_iter(config_directory(false));
-    if with_the_users {
-        directories.extend(config_directory(true));
-    }
+/// The files, in the order in which podman reads them: for root, or else for another user, who may be
+/// this one.
+pub(crate) fn config_files(reader: Reader) -> Vec<PathBuf> {
+    let with_drop_ins = |file: PathBuf, drop_ins: &str| {
+        let drop_ins = files_in(&file.with_file_name(drop_ins), "conf");
+        [vec![file], drop_ins].concat()
+    };
     let mut files = vec![PathBuf::from("/usr/share/containers/containers.conf")];
-    for directory in directories {
-        files.push(directory.join("containers.conf"));
-        files.extend(files_in(&directory.join("containers.conf.d"), "conf"));
+    files.extend(with_drop_ins(
+        "/etc/containers/containers.conf".into(),
+        "containers.conf.d",
+    ));
+    if reader == Reader::Rootless || (reader == Reader::ThisUser && !geteuid().is_root()) {
+        files.extend(with_drop_ins(
+            "/etc/containers/containers.rootless.conf".into(),
+            "containers.rootless.d",
+        ));
+    }
+    if let (Reader::ThisUser, Ok(directory)) = (reader, config_directory(true)) {
+        files.extend(with_drop_ins(
+            directory.join("containers.conf"),
+            "containers.conf.d",
+        ));
     }
     files
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Reader {
+    Root,
+    /// Any user but root, without files of their own.
+    Rootless,
+    ThisUser,
+}
+
+/// Whether podman takes `{append = true}` in a list. Before 4.8, it would no longer start.
+pub(crate) fn podman_can_append() -> Result<bool> {
+    let mut file = tempfile::NamedTempFile::new()?;
+    file.write_all(b"[engine]\nhooks_dir = [{append = true}]\n")?;
+    let answer = ask(Command::new("podman")
+        .arg("--version")
+        .env("CONTAINERS_CONF", file.path()));
+    Ok(matches!(answer, Answer::Yes(_)))
 }
 
 /// The value of `hooks_dir` as one file after another changes it.
@@ -89,11 +124,14 @@ impl HooksDir {
 }
 
 pub(crate) fn cgroup_manager() -> Option<String> {
-    config_files(true).iter().rev().find_map(|path| {
-        let content = content_of(path);
-        let file = parse(path, &content).ok()?;
-        Some(engine_key(&file, "cgroup_manager")?.as_str()?.to_owned())
-    })
+    config_files(Reader::ThisUser)
+        .iter()
+        .rev()
+        .find_map(|path| {
+            let content = content_of(path);
+            let file = parse(path, &content).ok()?;
+            Some(engine_key(&file, "cgroup_manager")?.as_str()?.to_owned())
+        })
 }
 
 fn parse<'a>(path: &Path, content: &'a [u8]) -> Result<DeTable<'a>> {

@@ -3,9 +3,9 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail};
 
-use super::containers_conf::{HooksDir, config_directory, config_files};
+use super::containers_conf::{HooksDir, Reader, config_directory, config_files, podman_can_append};
 use super::files::content_of;
 use super::slot::Slot;
 
@@ -39,11 +39,15 @@ pub(crate) enum Change {
 impl DropIn {
     pub(crate) fn find(for_user: bool) -> Result<Self> {
         let path = config_directory(for_user)?.join(NAME);
-        let mut files = config_files(for_user);
-        files.retain(|file| *file != path);
-        let (later_files, earlier_files): (Vec<_>, Vec<_>) = files
-            .into_iter()
-            .partition(|file| file.parent() == path.parent() && *file > path);
+        let (reader, widest) = if for_user {
+            (Reader::ThisUser, Reader::ThisUser)
+        } else {
+            (Reader::Root, Reader::Rootless)
+        };
+        let mut earlier_files = config_files(reader);
+        earlier_files.retain(|file| file.parent() != path.parent() || *file < path);
+        let mut later_files = config_files(widest);
+        later_files.retain(|file| *file != path && !earlier_files.contains(file));
         Ok(Self {
             earlier_files,
             later_files,
@@ -55,25 +59,25 @@ impl DropIn {
     pub(crate) fn change_for(&self, wanted: &Path) -> Result<Change> {
         let (change, content) = if self.is_edited() {
             (Change::Leave, content_of(&self.path))
-        } else if self.outcome(b"")?.lists(wanted) {
+        } else if self.culprit(b"", wanted)?.is_none() {
             (Change::Remove, Vec::new())
         } else {
-            let list = self.list_with(wanted)?;
+            let list = if podman_can_append()? {
+                self.list_that_appends(wanted)?
+            } else {
+                self.list_with(wanted)?
+            };
             let text = format!("{HEADER}{RECORD}{list}\n{}", setting(&list));
             (Change::Write(text.clone()), text.into_bytes())
         };
-        let outcome = self.outcome(&content)?;
-        let culprit = outcome
-            .replaced_by
-            .as_ref()
-            .filter(|file| self.later_files.contains(file));
-        ensure!(
-            outcome.lists(wanted),
-            "podman would not run the hook, because of the hooks_dir in {}, which is yours; add \
-             \"{}\" to that list, and install again",
-            culprit.unwrap_or(&self.path).display(),
-            wanted.display()
-        );
+        if let Some(culprit) = self.culprit(&content, wanted)? {
+            bail!(
+                "podman would not run the hook, because of the hooks_dir in {}, which is yours; add \
+                 \"{}\" to that list, and install again",
+                culprit.display(),
+                wanted.display()
+            );
+        }
         Ok(change)
     }
 
@@ -98,14 +102,62 @@ impl DropIn {
         })
     }
 
-    /// The setting that podman ends up with, if our file has this content.
-    fn outcome(&self, content: &[u8]) -> Result<HooksDir> {
+    pub(crate) fn exists(&self) -> bool {
+        self.path.exists()
+    }
+
+    /// Why podman, as the files now stand, misses the hook's directory or one of the site's.
+    pub(crate) fn fault(&self, wanted: &Path) -> Result<Option<String>> {
+        let content = content_of(&self.path);
+        if let Some(culprit) = self.culprit(&content, wanted)? {
+            return Ok(Some(format!(
+                "podman does not look in {}, because of the hooks_dir in {}",
+                wanted.display(),
+                culprit.display()
+            )));
+        }
+        let mut value = HooksDir::after(&self.earlier_files)?;
+        let sites = value.directories.clone().unwrap_or_default();
+        value.read(&self.path, &content)?;
+        let hidden = sites.iter().find(|directory| !value.lists(directory));
+        Ok(hidden.map(|it| {
+            format!(
+                "{} hides the site's hooks in {} from podman",
+                self.path.display(),
+                it.display()
+            )
+        }))
+    }
+
+    /// The file that keeps podman from `wanted`, for root or for other users, if ours has this content.
+    fn culprit(&self, content: &[u8], wanted: &Path) -> Result<Option<PathBuf>> {
         let mut value = HooksDir::after(&self.earlier_files)?;
         value.read(&self.path, content)?;
-        for path in &self.later_files {
-            value.read(path, &content_of(path))?;
+        let (for_all, for_rootless): (Vec<_>, Vec<_>) = self
+            .later_files
+            .iter()
+            .partition(|file| file.parent() == self.path.parent());
+        for files in [for_all, for_rootless] {
+            for path in files {
+                value.read(path, &content_of(path))?;
+            }
+            if !value.lists(wanted) {
+                return Ok(Some(value.replaced_by.unwrap_or(self.path.clone())));
+            }
         }
-        Ok(value)
+        Ok(None)
+    }
+
+    /// With this, no list of the site's and ours hide one another, whenever the site sets one.
+    fn list_that_appends(&self, wanted: &Path) -> Result<String> {
+        let list = match HooksDir::after(&self.earlier_files)?.directories {
+            Some(_) => serde_json::to_string(&[wanted])?,
+            None => self.list_with(wanted)?,
+        };
+        Ok(format!(
+            "{}, {{append = true}}]",
+            list.trim_end_matches(']')
+        ))
     }
 
     fn list_with(&self, wanted: &Path) -> Result<String> {

@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow};
 use nix::unistd::geteuid;
 use walkdir::WalkDir;
+use xattr::FileExt;
 
-use crate::start::limits;
+use crate::start::{limits, output};
 
 /// The files with this ending, sorted.
 pub(crate) fn files_in(directory: &Path, ending: &str) -> Vec<PathBuf> {
@@ -90,4 +91,24 @@ pub(crate) fn user_config_directory() -> Result<PathBuf> {
     let home = directory_in("HOME")
         .context("neither HOME nor XDG_CONFIG_HOME is set; name the directory with --hooks-dir")?;
     Ok(home.join(".config"))
+}
+
+/// Keeps the file's extended attributes, such as its SELinux label and its ACL.
+pub(crate) fn replace_keeping_attributes(
+    path: &Path,
+    bytes: &[u8],
+    mode: Option<u32>,
+) -> Result<()> {
+    output::replace_with(path, bytes, mode, |new| {
+        for name in xattr::list(path).into_iter().flatten() {
+            // These two vouch for the old content.
+            let is_seal = name == "security.ima" || name == "security.evm";
+            if let Some(value) = xattr::get(path, &name)?.filter(|_| !is_seal)
+                && new.get_xattr(&name)?.as_ref() != Some(&value)
+            {
+                new.set_xattr(&name, &value)?;
+            }
+        }
+        Ok(())
+    })
 }

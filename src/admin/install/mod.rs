@@ -3,6 +3,7 @@
 pub(crate) mod containers_conf;
 pub(crate) mod daemon;
 mod drop_in;
+mod engine;
 pub(crate) mod enroot;
 mod files;
 pub(crate) mod podman;
@@ -105,6 +106,7 @@ fn setup(daemon: Daemon, place: &Place) -> Result<Setup> {
     Ok(Setup {
         daemon,
         config: std::path::absolute(config).context("--engine-config")?,
+        is_named: place.engine_config.is_some(),
         is_dry_run: place.dry_run,
     })
 }

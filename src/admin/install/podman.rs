@@ -5,9 +5,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use super::containers_conf::{DEFAULT_HOOK_DIRECTORIES, HooksDir, config_directory, config_files};
+use super::containers_conf::{
+    DEFAULT_HOOK_DIRECTORIES, HooksDir, Reader, config_directory, config_files,
+};
 use super::drop_in::{DropIn, PRECREATE_DIRECTORY, SHARED_DIRECTORY};
-use super::files::{contains, is_same_place, lock};
+use super::files::{contains, content_of, is_same_place, lock};
 use super::slot::Slot;
 use crate::cli::admin::Stage;
 use crate::start::output;
@@ -29,7 +31,11 @@ pub(crate) fn install(for_user: bool, stage: Stage, call: &OwnCall) -> Result<St
     let change = drop_in.change_for(&wanted)?;
 
     let was_installed = hook_slot(&wanted).holds_ours();
-    let installed = write_hook_file(&wanted, stage, call)?;
+    let installed = write_hook_file(
+        &wanted,
+        stage,
+        &with_earlier_policy(call, &[&wanted, &other]),
+    )?;
     let configured = drop_in.apply(change);
     if configured.is_err() && !was_installed {
         // Leave no half install behind.
@@ -45,7 +51,7 @@ pub(crate) fn install_in(directory: &Path, stage: Stage, call: &OwnCall) -> Resu
          --stage prestart",
         directory.display()
     );
-    let mut report = write_hook_file(directory, stage, call)?;
+    let mut report = write_hook_file(directory, stage, &with_earlier_policy(call, &[directory]))?;
     let mut in_use = directories_in_use().into_iter();
     if !in_use.any(|listed| is_same_place(&listed, directory)) {
         report += "podman runs it once its hooks_dir or --hooks-dir names that directory.\n";
@@ -73,7 +79,7 @@ pub(crate) fn is_shared_directory(directory: &Path) -> bool {
 
 /// Where podman, for this user, and CRI-O look.
 pub(crate) fn directories_in_use() -> Vec<PathBuf> {
-    let configured = HooksDir::after(&config_files(true)).unwrap_or_default();
+    let configured = HooksDir::after(&config_files(Reader::ThisUser)).unwrap_or_default();
     let mut directories = Vec::from(DEFAULT_HOOK_DIRECTORIES.map(PathBuf::from));
     directories.extend(configured.directories.unwrap_or_default());
     directories
@@ -94,6 +100,40 @@ pub(crate) fn stages_of_our_hook(content: &[u8]) -> Vec<String> {
             .map(str::to_owned)
             .collect(),
         _ => Vec::new(),
+    }
+}
+
+/// What keeps podman from running the hook that `install` has put in place, or the site's hooks.
+pub(crate) fn fault() -> Result<Option<String>> {
+    let directories =
+        [PRECREATE_DIRECTORY, SHARED_DIRECTORY].map(|it| Path::new("/etc/containers").join(it));
+    // A file in the shared directory may be for CRI-O alone.
+    let drop_in = DropIn::find(false)?;
+    match directories
+        .iter()
+        .find(|it| hook_slot(it).holds_ours() && (!is_shared_directory(it) || drop_in.exists()))
+    {
+        Some(directory) => drop_in.fault(directory),
+        None => Ok(None),
+    }
+}
+
+/// An install without `--config` keeps the policy that an earlier one has named.
+fn with_earlier_policy(call: &OwnCall, directories: &[&Path]) -> OwnCall {
+    let earlier = directories.iter().find_map(|directory| {
+        let file: Value = serde_json::from_slice(&content_of(&directory.join(FILE_NAME))).ok()?;
+        let mut args = file
+            .pointer("/hook/args")?
+            .as_array()?
+            .iter()
+            .filter_map(Value::as_str);
+        args.find(|arg| *arg == "--config")
+            .and(args.next())
+            .map(str::to_owned)
+    });
+    OwnCall {
+        policy_file: call.policy_file.clone().or(earlier),
+        ..call.clone()
     }
 }
 

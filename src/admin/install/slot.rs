@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::files::{content_of, explained, lock};
+use super::files::{content_of, explained, lock, replace_keeping_attributes};
 use crate::start::output;
 
 const OTHER_WAY: &str = ", or use --user";
@@ -68,7 +68,7 @@ impl Slot {
 
         let installed = format!("Installed {}\n", path.display());
         if !exists(path) || self.holds_ours() {
-            output::replace(path, content, Some(mode))?;
+            replace_keeping_attributes(path, content, Some(mode))?;
             return Ok(installed);
         }
 
@@ -79,7 +79,7 @@ impl Slot {
         // The original is linked and then replaced, so a container that starts meanwhile finds one
         // hook or the other.
         fs::hard_link(path, &kept)?;
-        if let Err(error) = output::replace(path, content, Some(mode)) {
+        if let Err(error) = replace_keeping_attributes(path, content, Some(mode)) {
             let _ = fs::remove_file(&kept);
             return Err(error);
         }

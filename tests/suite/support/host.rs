@@ -6,6 +6,7 @@ use std::process::{Child, Command, Stdio};
 use super::{CHECKOUT, HOOK, Ran, command, fixture, run};
 
 /// Gives the host its own `/etc`, `/run` and `/root`, with the hook and `tests/bin` in `/run/bin`.
+/// The machine's engines are out of reach, so that `install` asks none.
 const FURNISH: &str = r#"
     mkdir /dev/.run && mount -t tmpfs -o mode=755 tmpfs /dev/.run && cd /dev/.run
     mkdir bin etc enroot cdi && mkdir -m 1777 scratch
@@ -21,6 +22,9 @@ const FURNISH: &str = r#"
     ln -s /run/bin/rdma-hook etc/enroot/hooks.d/99-mellanox.sh
     cd / && mount --rbind /dev/.run /run && mount --bind /run/etc /etc
     umount -l /dev/.run && rmdir /dev/.run
+    for engine in containerd dockerd podman; do
+        while path=$(which $engine); do mount --bind /dev/null "$path"; done
+    done
     echo ready && exec cat
 "#;
 

@@ -1,20 +1,23 @@
 //! Docker's `daemon.json`: the runtime `rdma`, and perhaps `default-runtime`.
 
+use std::io::Write;
 use std::path::Path;
+use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
-use jsonc_parser::json;
 use serde_json::Value;
 
-use super::edits::{Change, read_text};
+use super::edits::{Record, Texts, read_text};
 use super::launcher::{Launch, is_wrapper};
 use super::{Plan, Setting, json_text, launcher, nvidia};
+use crate::admin::install::engine::{Answer, ask};
 use crate::start::limits;
 use crate::start::process::OwnCall;
 
 const NAME: &str = "rdma";
 const DEFAULT: &str = "default-runtime";
 const RUNTIMES: &str = "runtimes";
+const ARGUMENTS: &str = "runtimeArgs";
 
 struct Config(Value);
 
@@ -51,6 +54,10 @@ impl Config {
             .flatten()
     }
 
+    fn programs(&self) -> impl Iterator<Item = &str> {
+        self.runtimes().filter_map(|(name, _)| self.path_of(name))
+    }
+
     fn runtime(&self, name: &str) -> Option<&Value> {
         self.0.get(RUNTIMES)?.get(name)
     }
@@ -73,56 +80,104 @@ impl Config {
         if is_wrapper(path) {
             return Ok(Vec::new());
         }
+        Ok([vec![path.to_owned()], self.arguments_of(name)].concat())
+    }
+
+    fn arguments_of(&self, name: &str) -> Vec<String> {
         let arguments = self
             .runtime(name)
-            .and_then(|it| it.get("runtimeArgs")?.as_array());
-        let arguments = arguments.into_iter().flatten().filter_map(Value::as_str);
-        Ok([path]
+            .and_then(|it| it.get(ARGUMENTS)?.as_array());
+        arguments
             .into_iter()
-            .chain(arguments)
+            .flatten()
+            .filter_map(Value::as_str)
             .map(str::to_owned)
-            .collect())
+            .collect()
+    }
+
+    /// What the entry tells the wrapper, by its script or by its first arguments, and the arguments
+    /// that are left for the real runtime.
+    fn launch(&self, config: &Path) -> Option<(Launch, Vec<String>)> {
+        let mut launch = Launch::of(self.path_of(NAME)?, config);
+        let arguments = self.arguments_of(NAME);
+        let mut rest = &arguments[..];
+        loop {
+            rest = match rest {
+                [flag, file, rest @ ..] if flag == "--config" => {
+                    launch.policy_file = Some(file.clone());
+                    rest
+                }
+                [flag, rest @ ..] if flag.starts_with("--config=") => {
+                    launch.policy_file = flag.strip_prefix("--config=").map(str::to_owned);
+                    rest
+                }
+                [flag, program, rest @ ..] if flag == "--real-runtime" => {
+                    launch.real = vec![program.clone()];
+                    rest
+                }
+                _ => return Some((launch, rest.to_vec())),
+            };
+        }
     }
 }
 
-pub(crate) fn plan(path: &Path, call: &OwnCall, as_default: bool) -> Result<Plan> {
+/// `without_ours` is what takes an earlier install back.
+pub(crate) fn plan(
+    path: &Path,
+    without_ours: &Texts,
+    call: &OwnCall,
+    as_default: bool,
+) -> Result<Plan> {
     let text = read_text(path)?.unwrap_or_default();
-    plan_for(path, text, call, as_default)
+    let sites = without_ours
+        .get(path)
+        .map_or(text.clone(), |it| it.clone().unwrap_or_default());
+    plan_for(path, text, &sites, call, as_default)
         .with_context(|| format!("{} is left as it is", path.display()))
 }
 
-fn plan_for(path: &Path, mut text: String, call: &OwnCall, as_default: bool) -> Result<Plan> {
-    let config = Config::parse(&text)?;
+fn plan_for(
+    path: &Path,
+    mut text: String,
+    sites: &str,
+    call: &OwnCall,
+    as_default: bool,
+) -> Result<Plan> {
+    let (config, sites) = (Config::parse(&text)?, Config::parse(sites)?);
     if text.trim_start_matches('\u{feff}').trim().is_empty() {
         text = "{\n}\n".to_owned();
     }
-    let is_installed = config.path_of(NAME).is_some_and(is_wrapper);
-    if config.runtime(NAME).is_some() && !is_installed {
+    if config.runtime(NAME).is_some() && !config.path_of(NAME).is_some_and(is_wrapper) {
         bail!("it has another runtime called {NAME:?}; rename that");
     }
-    let real = config.real_runtime()?;
-    if let Some(program) = real.first().filter(|it| nvidia::is_its_runtime(it)) {
+    let sites_default = sites.real_runtime()?;
+    if let Some(program) = sites_default
+        .first()
+        .filter(|it| nvidia::is_its_runtime(it))
+    {
         return nvidia::plan_as_default(program, call);
     }
 
     let mut plan = Plan::default();
-    let installed = config
-        .path_of(NAME)
-        .map(|program| Launch::of(program, path));
-    let earlier = installed.clone().unwrap_or_default();
+    let installed = config.launch(path);
+    let by_the_site = sites
+        .launch(path)
+        .map(|(launch, _)| launch.real)
+        .filter(|real| !real.is_empty());
     let launch = Launch {
-        policy_file: call.policy_file.clone().or(earlier.policy_file),
-        real: if config.default_name() == NAME {
-            earlier.real
-        } else {
-            real
-        },
+        policy_file: call.policy_file.clone().or(installed
+            .as_ref()
+            .and_then(|(it, _)| it.policy_file.clone())),
+        real: by_the_site.unwrap_or(sites_default),
     };
-    // An entry that is there may have arguments, and is kept unless it has to run something else.
-    if installed.as_ref() != Some(&launch) {
+    if installed
+        .as_ref()
+        .is_none_or(|(installed, _)| *installed != launch)
+    {
         let (program, script) = launcher::for_launch(path, call, &launch)?;
-        if config.path_of(NAME) != Some(&program) {
-            text = json_text::set(&text, &[RUNTIMES, NAME], json!({ "path": program }))?;
+        text = json_text::set(&text, &[RUNTIMES, NAME, "path"], program.into())?;
+        if let Some((_, rest)) = installed.filter(|(_, rest)| *rest != config.arguments_of(NAME)) {
+            text = json_text::set(&text, &[RUNTIMES, NAME, ARGUMENTS], rest.into())?;
         }
         plan.launcher = script;
     }
@@ -133,59 +188,122 @@ fn plan_for(path: &Path, mut text: String, call: &OwnCall, as_default: bool) -> 
             "Start a container with `--runtime {NAME}`, or install with --default."
         ));
     }
-    let programs = config
-        .runtimes()
-        .filter_map(|(name, _)| config.path_of(name));
-    plan.remarks.extend(nvidia::remark_on(programs, call));
-    plan.config = Some(Change::to(path, Some(text))?);
+    validate(&text)?;
+    plan.remarks
+        .extend(nvidia::remark_on(config.programs(), call));
+    plan.edit = Some((path.to_owned(), text));
     Ok(plan)
 }
 
-pub(crate) fn undo(now: &str, noted: Option<&Change>) -> Result<String> {
-    let before = noted
-        .and_then(|it| it.before.as_deref())
-        .unwrap_or_default();
-    let (config, earlier) = (Config::parse(now)?, Config::parse(before)?);
-    let mut text = now.to_owned();
+/// Before version 23 dockerd cannot be asked. The edit is then safe all the same, since it is one
+/// member of one file.
+fn validate(text: &str) -> Result<()> {
+    let mut copy = tempfile::NamedTempFile::new()?;
+    copy.write_all(text.as_bytes())?;
+    match ask(Command::new("dockerd")
+        .args(["--validate", "--config-file"])
+        .arg(copy.path()))
+    {
+        Answer::No(reason) if !reason.contains("unknown flag") => bail!(
+            "dockerd says {}",
+            reason.replace(&*copy.path().to_string_lossy(), "daemon.json")
+        ),
+        _ => Ok(()),
+    }
+}
+
+pub(crate) fn undo(path: &Path, record: &Record) -> Result<Texts> {
+    let mut texts = record.unedited_files()?;
+    if let Some(now) = read_text(path)?.filter(|_| texts.is_empty()) {
+        let before = record.changes.first().and_then(|it| it.before.as_deref());
+        let text = without_ours(now, before.unwrap_or_default())
+            .with_context(|| format!("{} is left as it is", path.display()))?;
+        texts.insert(path.to_owned(), Some(text));
+    }
+    Ok(texts)
+}
+
+fn without_ours(mut text: String, before: &str) -> Result<String> {
+    let (config, earlier) = (Config::parse(&text)?, Config::parse(before)?);
     if !config.path_of(NAME).is_some_and(is_wrapper) {
         return Ok(text);
     }
     if config.default_name() == NAME {
+        // The site may have removed the runtime that was its default.
+        let is_known =
+            |name: &&str| earlier.runtime(name).is_none() || config.runtime(name).is_some();
         text = match earlier
             .0
             .get(DEFAULT)
             .and_then(Value::as_str)
-            .filter(|name| *name != NAME)
+            .filter(is_known)
         {
             Some(name) => json_text::set(&text, &[DEFAULT], name.into())?,
             None => json_text::remove(&text, &[DEFAULT])?,
         };
     }
-    if config.runtimes().count() == 1 && earlier.0.get(RUNTIMES).is_none() {
+    if let Some(sites_own) = earlier.path_of(NAME) {
+        text = json_text::set(&text, &[RUNTIMES, NAME, "path"], sites_own.into())?;
+        if config.arguments_of(NAME) == earlier.arguments_of(NAME) {
+            return Ok(text);
+        }
+        json_text::set(
+            &text,
+            &[RUNTIMES, NAME, ARGUMENTS],
+            earlier.arguments_of(NAME).into(),
+        )
+    } else if config.runtimes().count() == 1 && earlier.0.get(RUNTIMES).is_none() {
         json_text::remove(&text, &[RUNTIMES])
     } else {
         json_text::remove(&text, &[RUNTIMES, NAME])
     }
 }
 
-pub(crate) fn setting(path: &Path) -> Result<Setting> {
+/// An error if dockerd takes its file now, and would not with these `edits`.
+pub(crate) fn remark_on_uninstall(path: &Path, edits: &Texts) -> Result<Option<String>> {
+    if let (Some(now), Some(Some(after))) = (read_text(path)?, edits.get(path))
+        && validate(&now).is_ok()
+    {
+        validate(after)?;
+    }
+    Ok(Some(
+        "After that, a container that was made with the runtime rdma must be made anew.".to_owned(),
+    ))
+}
+
+pub(crate) fn setting(path: &Path, record: &Record) -> Result<Setting> {
     let text = read_text(path)?.unwrap_or_default();
     let config = Config::parse(&text).with_context(|| path.display().to_string())?;
-    let mut programs = config
-        .runtimes()
-        .filter_map(|(name, _)| config.path_of(name));
-    let wrapper = programs.find(|program| program.contains("rdma-hook"));
-    let default = config.path_of(config.default_name());
+    let wrapper = config
+        .programs()
+        .find(|program| program.contains("rdma-hook"));
+    let (name, default) = (config.default_name(), config.path_of(config.default_name()));
+    let nvidia = default.filter(|it| nvidia::is_its_runtime(it));
+    let as_installed = record
+        .changes
+        .first()
+        .and_then(|it| Config::parse(it.after.as_deref()?).ok());
+    let was_default = as_installed.is_some_and(|it| it.default_name() == NAME);
+
+    let fault = match wrapper {
+        _ if nvidia.and_then(nvidia::wrapper_of).is_some() => None,
+        None if text.contains("rdma-hook") => Some(format!(
+            "{} names the wrapper, but not as the \"path\" of a runtime",
+            path.display()
+        )),
+        None => None,
+        Some(_) if (was_default || nvidia.is_some()) && !default.is_some_and(is_wrapper) => {
+            Some(format!(
+                "Docker's default runtime is now {name:?}, whose containers do not meet the wrapper"
+            ))
+        }
+        Some(_) => validate(&text)
+            .err()
+            .map(|error| format!("{}: {error:#}", path.display())),
+    };
     Ok(Setting {
         wrapper: wrapper.map(str::to_owned),
-        nvidia: default
-            .filter(|it| nvidia::is_its_runtime(it))
-            .map(str::to_owned),
-        fault: (wrapper.is_none() && text.contains("rdma-hook")).then(|| {
-            format!(
-                "{} names the wrapper, but not as the \"path\" of a runtime",
-                path.display()
-            )
-        }),
+        nvidia: nvidia.map(str::to_owned),
+        fault,
     })
 }

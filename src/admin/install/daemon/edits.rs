@@ -1,16 +1,17 @@
 //! Changes to a daemon's files, and the record from which they are taken back.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use crate::admin::install::files::explained;
+use crate::admin::install::files::{explained, replace_keeping_attributes};
 use crate::start::{limits, output};
 
-/// Takes our settings out of a text, given the record of how they were put in, if there is one.
-pub(crate) type Undo = fn(&str, Option<&Change>) -> Result<String>;
+/// For each of some files, what it is to hold. `None` for one that is not to exist.
+pub(crate) type Texts = BTreeMap<PathBuf, Option<String>>;
 
 /// A text of `None` is a file that does not exist.
 #[derive(Clone, Deserialize, Serialize)]
@@ -31,6 +32,13 @@ pub(crate) enum Role {
 }
 
 impl Role {
+    fn limit(self) -> usize {
+        match self {
+            Self::Config | Self::Program => limits::ENGINE_CONFIG,
+            Self::Record => limits::INSTALL_RECORD,
+        }
+    }
+
     /// A configuration keeps its mode. The record holds a copy of one, which may have passwords.
     fn mode(self) -> Option<u32> {
         match self {
@@ -42,12 +50,18 @@ impl Role {
 }
 
 impl Change {
-    pub(crate) fn to(path: &Path, after: Option<String>) -> Result<Self> {
+    pub(crate) fn to(path: &Path, after: Option<String>, role: Role) -> Result<Self> {
+        ensure!(
+            after.as_ref().is_none_or(|text| text.len() <= role.limit()),
+            "{} would pass the limit of {} MiB",
+            path.display(),
+            role.limit() >> 20
+        );
         Ok(Self {
             path: path.to_owned(),
-            before: read_text(path)?,
+            before: read_up_to(path, role.limit())?,
             after,
-            role: Role::Config,
+            role,
         })
     }
 
@@ -79,7 +93,7 @@ impl Change {
             return Ok(fs::remove_file(path)?);
         };
         output::make_directory(path.parent().unwrap_or(Path::new("/")))?;
-        output::replace(&path, text.as_bytes(), self.role.mode())
+        replace_keeping_attributes(&path, text.as_bytes(), self.role.mode())
     }
 }
 
@@ -98,7 +112,11 @@ pub(crate) fn apply_all(changes: &[Change]) -> Result<()> {
 
 /// `None` if the file does not exist. A byte order mark is part of the text.
 pub(crate) fn read_text(path: &Path) -> Result<Option<String>> {
-    let Some(bytes) = limits::read_optional_file(path, limits::ENGINE_CONFIG)? else {
+    read_up_to(path, limits::ENGINE_CONFIG)
+}
+
+fn read_up_to(path: &Path, limit: usize) -> Result<Option<String>> {
+    let Some(bytes) = limits::read_optional_file(path, limit)? else {
         return Ok(None);
     };
     limits::text(&bytes, path)?;
@@ -106,70 +124,39 @@ pub(crate) fn read_text(path: &Path) -> Result<Option<String>> {
 }
 
 /// Each file that `install` has changed, as it was before and after.
+#[derive(Default)]
 pub(crate) struct Record {
-    path: PathBuf,
-    changes: Vec<Change>,
+    pub changes: Vec<Change>,
 }
 
 impl Record {
     pub(crate) fn beside(config: &Path) -> Result<Self> {
         let path = config.with_added_extension("rdma-hook");
-        let changes = match read_text(&path)? {
-            Some(text) => serde_json::from_str(&text)
-                .with_context(|| format!("{} is damaged; remove it", path.display()))?,
-            None => Vec::new(),
+        let Some(text) = read_up_to(&path, Role::Record.limit())? else {
+            return Ok(Self::default());
         };
-        Ok(Self { path, changes })
+        let changes = serde_json::from_str(&text)
+            .with_context(|| format!("{} is damaged; remove it", path.display()))?;
+        Ok(Self { changes })
     }
 
-    /// An earlier install may have changed the file too, and an administrator since.
-    pub(crate) fn note(&mut self, change: &Change, undo: Undo) -> Result<()> {
-        let mut noted = change.clone();
-        if let Some(earlier) = self.take(&change.path) {
-            noted.before = without_ours(change.before.clone(), Some(earlier), undo)?;
+    /// The earlier text of each file that nobody has edited since. Those come back byte for byte.
+    pub(crate) fn unedited_files(&self) -> Result<Texts> {
+        let mut texts = Texts::new();
+        for change in &self.changes {
+            if read_text(&change.path)? == change.after {
+                texts.insert(change.path.clone(), change.before.clone());
+            }
         }
-        self.changes.push(noted);
-        Ok(())
+        Ok(texts)
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
-        self.changes.is_empty()
-    }
-
-    /// The changes that take our settings out of the files in the record, and out of `files`.
-    pub(crate) fn take_back(&mut self, mut files: Vec<PathBuf>, undo: Undo) -> Result<Vec<Change>> {
-        files.extend(self.changes.iter().map(|change| change.path.clone()));
-        files.sort_unstable();
-        files.dedup();
-        let mut changes = Vec::new();
-        for path in files {
-            let restored = without_ours(read_text(&path)?, self.take(&path), undo)
-                .with_context(|| format!("{} is left as it is", path.display()))?;
-            changes.push(Change::to(&path, restored)?);
-        }
-        changes.retain(Change::is_needed);
-        Ok(changes)
-    }
-
-    pub(crate) fn as_change(&self) -> Result<Change> {
+    pub(crate) fn to_write_beside(&self, config: &Path) -> Result<Change> {
         let text = (!self.changes.is_empty()).then(|| output::json(&self.changes));
-        Ok(Change {
-            role: Role::Record,
-            ..Change::to(&self.path, text.transpose()?)?
-        })
-    }
-
-    fn take(&mut self, path: &Path) -> Option<Change> {
-        let position = self.changes.iter().position(|it| it.path == path)?;
-        Some(self.changes.remove(position))
-    }
-}
-
-/// A file that nobody has edited since comes back byte for byte.
-fn without_ours(now: Option<String>, noted: Option<Change>, undo: Undo) -> Result<Option<String>> {
-    match (now, noted) {
-        (None, _) => Ok(None),
-        (now, Some(noted)) if now == noted.after => Ok(noted.before),
-        (Some(now), noted) => undo(&now, noted.as_ref()).map(Some),
+        Change::to(
+            &config.with_added_extension("rdma-hook"),
+            text.transpose()?,
+            Role::Record,
+        )
     }
 }

@@ -58,7 +58,7 @@ pub(crate) fn for_launch(
     call: &OwnCall,
     launch: &Launch,
 ) -> Result<(String, Option<Change>)> {
-    let link = Path::new(&call.program).with_file_name(NAME);
+    let link = link_beside(call);
     if *launch == Launch::default() && is_same_place(&link, call.program.as_ref()) {
         return Ok((text_of(&link)?, None));
     }
@@ -82,7 +82,10 @@ pub(crate) fn for_launch(
         shlex::try_join(real)?
     );
     let path = script_beside(config);
-    Ok((text_of(&path)?, Some(as_program(&path, text)?)))
+    Ok((
+        text_of(&path)?,
+        Some(Change::to(&path, Some(text), Role::Program)?),
+    ))
 }
 
 /// The script without its call of the wrapper. A daemon goes on running it until it is restarted,
@@ -94,21 +97,19 @@ pub(crate) fn retired(config: &Path) -> Result<Option<Change>> {
         .strip_prefix(HEADER)
         .and_then(|body| body.lines().last())
     {
-        Some(last) => as_program(&path, format!("{HEADER}{last}\n")).map(Some),
+        Some(last) => Change::to(&path, Some(format!("{HEADER}{last}\n")), Role::Program).map(Some),
         None => Ok(None),
     }
+}
+
+/// The wrapper's own name, which the packages bring.
+pub(crate) fn link_beside(call: &OwnCall) -> PathBuf {
+    Path::new(&call.program).with_file_name(NAME)
 }
 
 /// Each configuration has its own, as each may have another real runtime.
 pub(crate) fn script_beside(config: &Path) -> PathBuf {
     config.with_added_extension("bin").join(NAME)
-}
-
-fn as_program(path: &Path, text: String) -> Result<Change> {
-    Ok(Change {
-        role: Role::Program,
-        ..Change::to(path, Some(text))?
-    })
 }
 
 fn text_of(path: &Path) -> Result<String> {

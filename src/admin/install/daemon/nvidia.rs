@@ -7,10 +7,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 
 use super::Plan;
-use super::containerd_files::parse;
 use super::edits::read_text;
-use super::launcher::is_wrapper;
-use super::toml_text::item_at;
+use super::launcher::{is_wrapper, link_beside};
+use super::toml_text::{parse, value_at};
 use crate::start::process::OwnCall;
 
 pub(crate) fn is_its_runtime(program: &str) -> bool {
@@ -20,8 +19,8 @@ pub(crate) fn is_its_runtime(program: &str) -> bool {
 /// The wrapper that NVIDIA's runtime at `program` runs, if it does. It takes the first of its list.
 pub(crate) fn wrapper_of(program: &str) -> Option<String> {
     let document = parse(&read_text(&config_of(program)).ok()??).ok()?;
-    let list = item_at(&document, &["nvidia-container-runtime", "runtimes"])?;
-    let first = list.as_array()?.get(0)?.as_str()?;
+    let list = value_at(&document, &["nvidia-container-runtime", "runtimes"])?;
+    let first = list.as_array()?.first()?.as_str()?;
     is_wrapper(first).then(|| first.to_owned())
 }
 
@@ -61,9 +60,7 @@ pub(super) fn remark_on<'a>(
 fn remedy(program: &str, call: &OwnCall) -> String {
     format!(
         "put \"{}\" first in `runtimes` below [nvidia-container-runtime] in {}",
-        Path::new(&call.program)
-            .with_file_name("rdma-hook-runtime")
-            .display(),
+        link_beside(call).display(),
         config_of(program).display()
     )
 }

@@ -1,56 +1,205 @@
-//! Changing a TOML file, and keeping its comments and order.
+//! Changing single lines of a TOML file. Every other byte stays where it is, comments included.
 
-use anyhow::{Context, Result};
-use toml_edit::{DocumentMut, InlineTable, Item, Table, TableLike, Value};
+use std::ops::Range;
 
-pub(crate) fn item_at<'a>(document: &'a DocumentMut, keys: &[&str]) -> Option<&'a Item> {
-    keys.iter()
-        .try_fold(document.as_item(), |item, key| item.get(key))
+use anyhow::{Context, Result, anyhow};
+use toml::de::DeTable;
+
+use crate::start::limits;
+use crate::start::phrase::joined;
+
+pub(crate) fn parse(text: &str) -> Result<toml::Table> {
+    text.parse().map_err(|error: toml::de::Error| {
+        let line = limits::line_at(text.as_bytes(), error.span().unwrap_or_default().start);
+        anyhow!("line {line} is not valid TOML: {}", error.message())
+    })
 }
 
-/// Makes what is missing of the tables that `keys` name.
-pub(crate) fn table_at<'a>(
-    document: &'a mut DocumentMut,
-    keys: &[&str],
-) -> Result<&'a mut dyn TableLike> {
-    let mut item = document.as_item_mut();
-    for key in keys {
-        let new = if item.is_inline_table() {
-            Item::Value(InlineTable::new().into())
-        } else {
-            let mut table = Table::new();
-            table.set_implicit(true);
-            Item::Table(table)
-        };
-        let table = item
-            .as_table_like_mut()
-            .context("a key that must be a table is none")?;
-        item = table.entry(key).or_insert(new);
+pub(crate) fn value_at<'a>(table: &'a toml::Table, keys: &[&str]) -> Option<&'a toml::Value> {
+    let (first, others) = keys.split_first()?;
+    others
+        .iter()
+        .try_fold(table.get(*first)?, |value, key| value.get(key))
+}
+
+/// `a."b.c".d`
+pub(crate) fn dotted(keys: &[impl AsRef<str>]) -> String {
+    let is_bare = |key: &str| {
+        !key.is_empty()
+            && key
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-')
+    };
+    let keys = keys.iter().map(AsRef::as_ref);
+    joined(
+        keys.map(|key| {
+            if is_bare(key) {
+                key.to_owned()
+            } else {
+                quoted(key)
+            }
+        }),
+        ".",
+    )
+}
+
+/// Puts `literal` in the place of the value that `keys` lead to, if there is one.
+pub(crate) fn replace(text: &str, keys: &[&str], literal: &str) -> String {
+    span_of(text, keys).map_or(text.to_owned(), |span| spliced(text, span, literal))
+}
+
+/// Sets the string that `keys` lead to. A table that is new goes to the end of the file.
+pub(crate) fn set(text: &str, keys: &[&str], value: &str) -> Result<String> {
+    if span_of(text, keys).is_some() {
+        return Ok(replace(text, keys, &quoted(value)));
     }
-    item.as_table_like_mut()
-        .context("a key that must be a table is none")
-}
-
-/// A value that is replaced keeps its place and its comment.
-pub(crate) fn set(table: &mut dyn TableLike, key: &str, text: &str) {
-    match table.get_mut(key).and_then(Item::as_value_mut) {
-        Some(value) => {
-            let decor = value.decor().clone();
-            *value = Value::from(text);
-            *value.decor_mut() = decor;
-        }
-        None => {
-            table.insert(key, toml_edit::value(text));
-        }
-    }
-}
-
-/// toml_edit ends every line with a line feed alone.
-pub(crate) fn text_like(original: &str, document: &DocumentMut) -> String {
-    let text = document.to_string();
-    if original.contains("\r\n") {
-        text.replace("\r\n", "\n").replace('\n', "\r\n")
+    let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
+    let ended = if text.is_empty() || text.ends_with('\n') {
+        text.to_owned()
     } else {
-        text
+        format!("{text}{newline}")
+    };
+    let assignment = |keys: &[&str]| format!("{} = {}", dotted(keys), quoted(value));
+
+    let (table, key) = keys.split_at(keys.len().saturating_sub(1));
+    let mut attempts = vec![format!(
+        "{ended}{newline}[{}]{newline}{}{newline}",
+        dotted(table),
+        assignment(key)
+    )];
+    // That is no valid TOML if the table is there already, or lies in one that is written inline.
+    for (table, rest) in (1..keys.len()).rev().map(|depth| keys.split_at(depth)) {
+        let Some(span) = span_of(&ended, table) else {
+            continue;
+        };
+        let (line_end, inside) = (lines_around(&ended, &span).end, span.start + 1);
+        // TOML 1.0 has no comma before a closing brace.
+        let comma = if ended
+            .get(inside..)
+            .is_some_and(|it| it.trim_start().starts_with('}'))
+        {
+            " "
+        } else {
+            ","
+        };
+        match ended.as_bytes().get(span.start) {
+            Some(b'[') => attempts.push(spliced(
+                &ended,
+                line_end..line_end,
+                &(assignment(rest) + newline),
+            )),
+            Some(b'{') => attempts.push(spliced(
+                &ended,
+                inside..inside,
+                &format!(" {}{comma}", assignment(rest)),
+            )),
+            _ => {}
+        }
+    }
+    let has_value =
+        |text: &String| parse(text).is_ok_and(|it| value_at(&it, keys) == Some(&value.into()));
+    attempts
+        .into_iter()
+        .find(has_value)
+        .with_context(|| format!("there is no place for {}", dotted(keys)))
+}
+
+/// Removes the line of the value, or of the table's header, that `keys` lead to. `None` if that would
+/// take any other value with it.
+pub(crate) fn remove_line(text: &str, keys: &[&str]) -> Option<String> {
+    let span = span_of(text, keys)?;
+    let mut line = lines_around(text, &span);
+    let is_header = text.get(span.clone())?.starts_with('[');
+    // `set` has put a blank line before it.
+    if is_header
+        && let Some(blank) = ["\n\n", "\n\r\n"].iter().find(|it| {
+            text.get(..line.start)
+                .is_some_and(|before| before.ends_with(*it))
+        })
+    {
+        line.start -= blank.len() - 1;
+    }
+    let shorter = spliced(text, line, "");
+    let mut expected = flattened(parse(text).ok()?);
+    expected.retain(|(path, _)| path != keys);
+    (flattened(parse(&shorter).ok()?) == expected).then_some(shorter)
+}
+
+/// Each value that is no table, with the keys that lead to it.
+pub(crate) fn flattened(table: toml::Table) -> Vec<(Vec<String>, toml::Value)> {
+    let mut values = Vec::new();
+    for (key, value) in table {
+        match value {
+            toml::Value::Table(inner) => {
+                let below = flattened(inner).into_iter();
+                values
+                    .extend(below.map(|(path, value)| ([vec![key.clone()], path].concat(), value)));
+            }
+            value => values.push((vec![key], value)),
+        }
+    }
+    values
+}
+
+/// A JSON string is a TOML string too.
+fn quoted(text: &str) -> String {
+    serde_json::Value::from(text).to_string()
+}
+
+/// For a table, that is its header or its braces.
+fn span_of(text: &str, keys: &[&str]) -> Option<Range<usize>> {
+    let document = DeTable::parse(text).ok()?;
+    let (first, others) = keys.split_first()?;
+    let mut value = document.get_ref().get(*first)?;
+    for key in others {
+        value = value.get_ref().get(*key)?;
+    }
+    Some(value.span())
+}
+
+fn lines_around(text: &str, span: &Range<usize>) -> Range<usize> {
+    let start = text.get(..span.start).and_then(|before| before.rfind('\n'));
+    let rest = text.get(span.end..).and_then(|after| after.find('\n'));
+    start.map_or(0, |it| it + 1)..rest.map_or(text.len(), |it| span.end + it + 1)
+}
+
+fn spliced(text: &str, span: Range<usize>, new: &str) -> String {
+    let mut text = text.to_owned();
+    text.replace_range(span, new);
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const KEYS: [&str; 3] = ["a", "b", "key"];
+
+    #[test]
+    fn a_value_finds_its_place_in_every_form_of_table() {
+        for (before, after) in [
+            ("x = 1\n#y = 2", "x = 1\n#y = 2\n\n[a.b]\nkey = \"v\"\n"),
+            (
+                "[a.b] # c\r\nx = 1\r\n",
+                "[a.b] # c\r\nkey = \"v\"\r\nx = 1\r\n",
+            ),
+            ("[a.b]\nkey = 'old' # c\n", "[a.b]\nkey = \"v\" # c\n"),
+            ("[a]\nb = { x = 1 }\n", "[a]\nb = { key = \"v\", x = 1 }\n"),
+            ("[a]\nb.x = 1\n", "[a]\nb.key = \"v\"\nb.x = 1\n"),
+            ("[a.b.c]\nx = 1\n", "[a.b.c]\nx = 1\n\n[a.b]\nkey = \"v\"\n"),
+        ] {
+            assert_eq!(set(before, &KEYS, "v").unwrap(), after);
+        }
+    }
+
+    #[test]
+    fn a_line_goes_only_if_it_holds_nothing_else() {
+        let without_key = remove_line("x = 1\n\n# why\n[a.b]\nkey = 'v'\n", &KEYS).unwrap();
+        assert_eq!(
+            remove_line(&without_key, &KEYS[..2]).unwrap(),
+            "x = 1\n\n# why\n"
+        );
+        assert_eq!(remove_line("[a]\nb = { key = 'v', x = 1 }\n", &KEYS), None);
+        assert_eq!(remove_line("[a.b]\nx = 1\n", &KEYS[..2]), None);
     }
 }

@@ -1,8 +1,9 @@
-//! `install docker` and `install containerd`. In the guest, the engines themselves judge the files.
+//! `install docker` and `install containerd` where the engine's program is missing. The guest's
+//! `install` has the engines themselves.
 
 use serde_json::{Value, json};
 
-use crate::support::{Bundle, Host, assert_has};
+use crate::support::{Bundle, Host, assert_has, words};
 
 const DOCKER: &str = "/etc/docker/daemon.json";
 const CONTAINERD: &str = "/etc/containerd/config.toml";
@@ -47,7 +48,7 @@ fn install(host: &Host, arguments: &str) -> String {
     assert_eq!(etc(host), before);
 
     let report = host.sh(&command).quietly().stdout;
-    assert_has(&report, &["systemctl restart"]);
+    assert_has(&report, &["systemctl re"]);
     let once = etc(host);
     assert_has(&host.sh(&command).quietly().stdout, &["nothing to do"]);
     assert_eq!(etc(host), once);
@@ -69,7 +70,10 @@ fn containerds_file_gains_the_setting_of_its_version_and_comes_back_byte_for_byt
             Some("# ours\r\nversion = 3\r\n\r\n[debug]\r\n  level = 'info' # why\r\n".to_owned()),
             V3,
         ),
-        (Some("root = '/x'\n".to_owned()), "plugins.cri.containerd"),
+        (
+            Some("disabled_plugins = []\n\n#root = '/x'\n".to_owned()),
+            V2,
+        ),
         (
             Some(format!(
                 "version = 2\n[{V2}.runtimes.runc.options]\n  SystemdCgroup = true\n"
@@ -97,7 +101,7 @@ fn containerds_file_gains_the_setting_of_its_version_and_comes_back_byte_for_byt
         );
         assert_eq!(binary_name(&text), WRAPPER);
 
-        for report in ["systemctl restart", "nothing to do"] {
+        for report in ["systemctl re", "nothing to do"] {
             assert_has(
                 &host.sh("rdma-hook uninstall containerd").quietly().stdout,
                 &[report],
@@ -208,7 +212,7 @@ fn doctor_judges_the_setting_that_counts() {
     for (text, cause) in [
         (
             format!("version = 3\n{}", by_hand(V2)),
-            "ignores in a file of version 3",
+            "is not the table of version 3",
         ),
         (format!("version = 2\n{}", by_hand(V2)), "no runtime_type"),
         (
@@ -221,7 +225,7 @@ fn doctor_judges_the_setting_that_counts() {
         ),
         (
             format!("version = 3\ndisabled_plugins = ['cri']\n{}", by_hand(V3)),
-            "disables the CRI",
+            "CRI plugin is disabled",
         ),
         (format!("version = 3\n# {WRAPPER}"), "not-installed"),
     ] {
@@ -295,8 +299,20 @@ fn what_cannot_be_understood_or_wrapped_is_refused_and_untouched() {
             "cannot run it",
         ),
         ("containerd", CONTAINERD, "version = 2\n[plugins", "line 2"),
-        ("containerd", CONTAINERD, "version = 9", "upgrade"),
-        ("containerd", CONTAINERD, &format!("[{V2}]"), "version = 2"),
+        ("containerd", CONTAINERD, "version = 9", "Set BinaryName"),
+        (
+            "containerd",
+            CONTAINERD,
+            "version = 3\nimports = ['conf.d/*']",
+            "one version",
+        ),
+        (
+            "containerd",
+            CONTAINERD,
+            "version = 2\ndisabled_plugins = ['io.containerd.grpc.v1.cri']",
+            "install docker",
+        ),
+        ("containerd", CONTAINERD, &format!("[{V2}]"), "not on PATH"),
         (
             "containerd",
             CONTAINERD,
@@ -309,12 +325,7 @@ fn what_cannot_be_understood_or_wrapped_is_refused_and_untouched() {
             "version = 3\nimports = ['config.toml*']",
             "end that pattern",
         ),
-        (
-            "containerd",
-            CONTAINERD,
-            &two_readings,
-            "conf.d/a.toml alone",
-        ),
+        ("containerd", CONTAINERD, &two_readings, "several files"),
         ("containerd", CONTAINERD, &kata, "io.containerd.kata.v2"),
     ] {
         host.write(path, text);
@@ -427,10 +438,14 @@ fn a_second_install_follows_a_changed_policy_and_a_changed_runtime() {
     install(&host, "docker --default");
     runs(CONTAINERD, "crun");
     runs(DOCKER, "runc");
-    let ran = host.sh(&format!(
+    host.sh(&format!(
         "rm {CONTAINERD}.rdma-hook; rdma-hook uninstall containerd"
-    ));
-    assert_has(&ran.ok().stdout, &["set the runtime crun again"]);
+    ))
+    .succeeds();
+    assert_eq!(
+        binary_name(&host.read("/etc/containerd/conf.d/99-rdma-hook.toml")),
+        "crun"
+    );
 }
 
 #[test]
@@ -442,10 +457,156 @@ fn uninstall_leaves_a_runtime_class_that_the_site_has_made() {
         "version = 3\nimports = ['class.toml']\n",
     );
     host.write(CONTAINERD, start);
-    host.write(imported, class("earlier"));
+    host.write(imported, "version = 3\n".to_owned() + &class("earlier"));
     install(&host, "containerd");
     host.write(CONTAINERD, host.read(CONTAINERD) + &class("later"));
     host.sh("rdma-hook uninstall containerd").succeeds();
-    assert_eq!(host.read(imported), class("earlier"));
+    assert_has(&host.read(imported), &[&class("earlier")]);
     assert_eq!(host.read(CONTAINERD), start.to_owned() + &class("later"));
+}
+
+#[test]
+fn comments_stay_where_they_were() {
+    let host = host();
+    let before = "version = 2\n\n[debug]\n#root = \"/var/lib/containerd\"\n";
+    host.write(CONTAINERD, before);
+    install(&host, "containerd");
+    let installed = host.read(CONTAINERD);
+    assert!(installed.starts_with(before), "{installed}");
+    host.write(
+        CONTAINERD,
+        installed.replace("\n[plugins", "\n# Ticket 7\n[plugins"),
+    );
+    host.sh("rdma-hook uninstall containerd").succeeds();
+    assert_eq!(
+        host.read(CONTAINERD),
+        format!("{before}\n# Ticket 7\n\n# Ticket 7\n")
+    );
+}
+
+#[test]
+fn a_distribution_with_its_own_containerd_is_refused() {
+    let host = host();
+    host.sh("mkdir /etc/k0s; touch /etc/k0s/containerd.toml; rdma-hook install containerd")
+        .refuses(&["k0s", "--engine-config"]);
+    assert_eq!(etc(&host), "");
+}
+
+#[test]
+fn doctor_sees_another_runtime_become_the_default() {
+    let host = host();
+    host.write(
+        DOCKER,
+        r#"{"runtimes": {"nvidia": {"path": "nvidia-container-runtime"}}}"#,
+    );
+    install(&host, "docker --default");
+    host.write(
+        DOCKER,
+        host.read(DOCKER).replace(
+            "\"default-runtime\": \"rdma\"",
+            "\"default-runtime\": \"nvidia\"",
+        ),
+    );
+    assert_has(&doctor(&host), &["default runtime is now", "nvidia"]);
+    host.sh(&format!("rm {DOCKER}*")).succeeds();
+
+    host.write(CONTAINERD, "version = 3\n");
+    install(&host, "containerd");
+    let other = format!(
+        "[{V3}]\ndefault_runtime_name = 'crun'\n[{V3}.runtimes.crun]\nruntime_type = 'io.containerd.runc.v2'\n"
+    );
+    host.write(CONTAINERD, host.read(CONTAINERD) + &other);
+    assert_has(&doctor(&host), &["no longer runs the wrapper"]);
+    install(&host, "containerd");
+    assert_eq!(host.read(CONTAINERD).matches(WRAPPER).count(), 1);
+}
+
+#[test]
+fn dockers_entry_keeps_its_arguments_and_follows_the_real_runtime() {
+    let host = host();
+    host.sh("touch own.toml").succeeds();
+    let runtimes = json!({
+        "own": { "path": "crun" },
+        "rdma": { "path": WRAPPER, "runtimeArgs": ["--config", "/run/scratch/own.toml", "--debug"] },
+    });
+    let by_hand = json!({ "default-runtime": "own", "runtimes": runtimes });
+    host.write(DOCKER, by_hand.to_string());
+    let config = || serde_json::from_str::<Value>(&host.read(DOCKER)).unwrap();
+    let runs = |expected| {
+        let entry = &config()["runtimes"]["rdma"];
+        host.sh(&format!(
+            "{} {} list",
+            entry["path"],
+            words(&entry["runtimeArgs"], "")
+        ))
+        .prints(expected);
+        assert_has(&host.read(entry["path"].as_str().unwrap()), &["own.toml"]);
+    };
+    install(&host, "docker --default");
+    runs("crun --debug list");
+    host.write(
+        DOCKER,
+        host.read(DOCKER).replace("\"crun\"", "\"/run/bin/runc\""),
+    );
+    install(&host, "docker --default");
+    runs("runc --debug list");
+
+    host.write(
+        DOCKER,
+        host.read(DOCKER).replace("\"/run/bin/runc\"", "\"crun\""),
+    );
+    host.sh("rdma-hook uninstall docker").succeeds();
+    assert_eq!(config(), by_hand);
+}
+
+#[test]
+fn a_large_file_that_installs_can_be_uninstalled() {
+    let host = host();
+    host.write(
+        DOCKER,
+        json!({ "labels": ["\"".repeat(4_500_000)] }).to_string(),
+    );
+    let before = etc(&host);
+    host.sh("rdma-hook install docker; rdma-hook uninstall docker")
+        .succeeds();
+    assert_eq!(etc(&host), before);
+}
+
+#[test]
+fn an_edited_file_keeps_its_extended_attributes() {
+    let host = host();
+    host.write(DOCKER, "{}");
+    // An ACL for the file's own owner: the one attribute that every tmpfs takes.
+    let entry = |tag: u16, id: u32| {
+        [
+            &tag.to_le_bytes()[..],
+            &6_u16.to_le_bytes(),
+            &id.to_le_bytes(),
+        ]
+        .concat()
+    };
+    let entries = [
+        (1, 0),
+        (2, nix::unistd::geteuid().as_raw()),
+        (4, 0),
+        (16, 0),
+        (32, 0),
+    ]
+    .map(|(tag, id)| entry(tag, id));
+    let (path, name) = (host.path(DOCKER), "system.posix_acl_access");
+    xattr::set(
+        &path,
+        name,
+        &[2_u32.to_le_bytes().to_vec(), entries.concat()].concat(),
+    )
+    .unwrap();
+    let before = xattr::get(&path, name).unwrap();
+    assert!(before.is_some());
+    for verb in ["install", "uninstall"] {
+        assert_has(
+            &host.sh(&format!("rdma-hook {verb} docker")).ok().stdout,
+            &["systemctl reload docker"],
+        );
+        assert_eq!(xattr::get(&path, name).unwrap(), before);
+    }
 }

@@ -154,20 +154,17 @@ fn podmans_own_hooks_dir_stays_in_the_list() {
 }
 
 #[test]
-fn an_enroot_under_another_prefix_is_found_on_path() {
+fn the_enroot_on_path_comes_before_a_leftover_directory() {
     let host = Host::named("sriov-node");
-    host.sh(
-        "rm -r /etc/enroot; [ ! -e /usr/local/etc ] || mount -t tmpfs tmpfs /usr/local/etc; \
-        mkdir /run/prefix",
-    )
-    .succeeds();
+    host.sh("[ ! -e /usr/local/etc ] || mount -t tmpfs tmpfs /usr/local/etc; mkdir /run/prefix")
+        .succeeds();
     host.write(
         "/run/bin/enroot",
         "config::export ENROOT_SYSCONF_PATH \"/run/prefix\"\n",
     );
     host.sh("rdma-hook install enroot")
         .prints("Installed /run/prefix/hooks.d/99-mellanox.sh");
-    host.sh("PATH=/nowhere /run/bin/rdma-hook install enroot")
+    host.sh("rm -r /etc/enroot; PATH=/nowhere /run/bin/rdma-hook install enroot")
         .refuses(&["ENROOT_SYSCONF_PATH", "--hooks-dir"]);
 }
 
@@ -291,5 +288,41 @@ fn a_full_or_read_only_disk_gets_its_own_remedy() {
         ));
         assert!(!ran.stderr.contains("as root"), "{ran:?}");
         ran.refuses(&[STOCK, remedy]);
+    }
+}
+
+#[test]
+fn a_second_install_keeps_the_policys_path() {
+    let host = Host::named("sriov-node");
+    host.sh("touch own.toml; rdma-hook install podman --config own.toml; rdma-hook install podman --stage prestart").succeeds();
+    assert_has(
+        &host.read("/etc/containers/oci/hooks.d/rdma-hook.json"),
+        &["/run/scratch/own.toml"],
+    );
+}
+
+#[test]
+fn doctor_sees_one_list_of_directories_hide_the_other() {
+    for (file, finding) in [
+        ("containers.conf", "hides the site's hooks in /etc/site"),
+        (
+            "containers.rootless.conf",
+            "the hooks_dir in /etc/containers/containers.rootless.conf",
+        ),
+    ] {
+        let host = Host::named("sriov-node");
+        let doctor = || host.sh("rdma-hook doctor").stdout;
+        host.sh("rdma-hook install podman").succeeds();
+        assert!(!doctor().contains("[engine-config]"));
+        host.write(
+            &format!("/etc/containers/{file}"),
+            "engine.hooks_dir = ['/etc/site']",
+        );
+        assert_has(&doctor(), &[finding, "[engine-config]"]);
+        let again = host.sh("rdma-hook install podman");
+        match file {
+            "containers.conf" => assert!(!doctor().contains("[engine-config]"), "{again:?}"),
+            _ => again.refuses(&[file]),
+        }
     }
 }
