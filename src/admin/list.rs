@@ -30,7 +30,11 @@ const HEADINGS: [&str; 12] = [
 pub(crate) fn run(args: &ReportArgs) -> Result<()> {
     let host = host_in(args.snapshot.as_deref())?;
     if args.json {
-        let devices = host.devices().iter().map(DeviceJson::of).collect();
+        let devices = host
+            .devices()
+            .iter()
+            .map(|device| DeviceJson::of(device, &host))
+            .collect();
         return output::print(output::json(&ListJson { devices })?);
     }
     if host.lacks_uverbs_module() {
@@ -51,7 +55,10 @@ fn table(host: &Host) -> Table {
     let mut table = Table::new(&HEADINGS);
     for (device, pf) in rows {
         let indent = if pf.is_some() { "  " } else { "" };
-        let (status, colour) = status_cell(device);
+        let (mut status, colour) = status_cell(device);
+        if host.manages_nvswitches(device) {
+            status += ", NVSwitch management";
+        }
         let cells: [&str; 12] = [
             &device.index.to_string(),
             &format!("{indent}{}", device.name().unwrap_or_default()),
@@ -137,6 +144,8 @@ struct DeviceJson<'a> {
     ports: Vec<PortJson<'a>>,
     interfaces: &'a [String],
     nodes: Vec<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    nvswitch_management: bool,
 }
 
 #[derive(Serialize)]
@@ -155,7 +164,7 @@ struct PortFacts<'a> {
 }
 
 impl<'a> DeviceJson<'a> {
-    fn of(device: &'a Device) -> Self {
+    fn of(device: &'a Device, host: &Host) -> Self {
         let function = &device.function;
         let ports = device.ports().or_empty();
         Self {
@@ -185,6 +194,7 @@ impl<'a> DeviceJson<'a> {
                 .collect(),
             interfaces: device.interfaces().or_empty(),
             nodes: device.nodes().map(Node::path).collect(),
+            nvswitch_management: host.manages_nvswitches(device),
         }
     }
 }

@@ -1,11 +1,13 @@
 //! The commands that an administrator runs, one file or folder for each.
 
 pub(crate) mod cdi;
+mod compare;
 pub(crate) mod doctor;
 mod imagined;
 pub(crate) mod install;
 pub(crate) mod labels;
 pub(crate) mod list;
+mod nvswitch;
 pub(crate) mod plan;
 mod replay;
 pub(crate) mod snapshot;
@@ -32,6 +34,7 @@ fn dispatch(command: AdminCommand, policy_path: Option<&Path>) -> Result<ExitCod
         AdminCommand::List(args) => list::run(&args)?,
         AdminCommand::Plan(args) => plan::run(&args, policy_path)?,
         AdminCommand::Doctor(args) => return doctor::run(&args, policy_path),
+        AdminCommand::Compare(args) => return compare::run(&args),
         AdminCommand::Try(args) => try_out::run(&args, policy_path)?,
         AdminCommand::Topology(args) => topology::run(&args)?,
         AdminCommand::Snapshot { replace_guids } => snapshot::run(replace_guids)?,

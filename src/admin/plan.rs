@@ -186,6 +186,13 @@ impl Plan {
                 plan.not_checked.push(requirement.to_string());
             }
         }
+        if decision
+            .gpu_direct
+            .as_ref()
+            .is_some_and(|it| it.depends_on_library())
+        {
+            plan.not_checked.push(Requirement::Gpudirect.to_string());
+        }
         match decision.refusal() {
             // A hook that refuses gives nothing and changes nothing.
             Some(refusal) => plan.refusal = Some(refusal.message),

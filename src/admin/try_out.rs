@@ -56,9 +56,7 @@ pub(crate) fn run(args: &TryArgs, policy_path: Option<&Path>) -> Result<()> {
     if let Some(start) = start {
         let mut source = Source::in_own_cgroup()?;
         // A file with errors is read again by a request that needs it, and reported then.
-        if let Ok(pairs) = recorded.pairs() {
-            source.set_pairs(pairs.clone());
-        }
+        source.topology = recorded.topology().ok().cloned();
         answers = start.serve_inside(&Inside::already(rootfs, source)?, &log)?;
     }
     replay::enter_container()?;

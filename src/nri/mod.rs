@@ -91,7 +91,7 @@ fn serve(args: &NriArgs) -> Result<()> {
         }
         shared.lock().policy_is_current = directory.is_current();
         if Instant::now() >= next_survey {
-            let survey = surveyor.look(&shared.policy(), directory.in_force.pairs.as_ref());
+            let survey = surveyor.look(&shared.policy(), directory.in_force.topology.as_ref());
             shared.lock().survey = survey;
             next_survey = Instant::now() + Duration::from_secs(args.interval);
         }

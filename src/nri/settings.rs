@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use crate::start::host::{Pairs, TOPOLOGY_FILE_NAME};
+use crate::start::host::{TOPOLOGY_FILE_NAME, Topology};
 use crate::start::policy::Policy;
 use crate::start::{limits, output};
 
@@ -22,7 +22,7 @@ pub(crate) struct Texts {
 pub(crate) struct Settings {
     pub texts: Texts,
     pub policy: Policy,
-    pub pairs: Option<Pairs>,
+    pub topology: Option<Topology>,
 }
 
 impl Texts {
@@ -61,8 +61,8 @@ impl Settings {
         let topology = texts.topology.as_ref();
         Ok(Self {
             policy: Policy::from_bytes(&texts.policy, policy_path)?,
-            pairs: topology
-                .map(|text| Pairs::from_bytes(text, &topology_path))
+            topology: topology
+                .map(|text| Topology::from_bytes(text, &topology_path))
                 .transpose()?,
             texts,
         })

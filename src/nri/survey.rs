@@ -10,7 +10,7 @@ use super::news::News;
 use crate::admin::doctor::Severity;
 use crate::admin::{doctor, labels};
 use crate::cli::admin::NriArgs;
-use crate::start::host::{Host, Pairs, Source};
+use crate::start::host::{Host, Source, Topology};
 use crate::start::policy::Policy;
 use crate::start::{limits, output};
 
@@ -35,9 +35,9 @@ impl<'a> Surveyor<'a> {
     }
 
     /// A failure is only logged, because containers are served without this.
-    pub(crate) fn look(&mut self, policy: &Policy, pairs: Option<&Pairs>) -> Option<Survey> {
+    pub(crate) fn look(&mut self, policy: &Policy, topology: Option<&Topology>) -> Option<Survey> {
         let mut warnings = Vec::new();
-        let survey = self.try_to_look(policy, pairs, &mut warnings);
+        let survey = self.try_to_look(policy, topology, &mut warnings);
         if let Err(error) = &survey {
             warnings.push(format!("cannot look at the devices: {error:#}"));
         }
@@ -48,11 +48,11 @@ impl<'a> Surveyor<'a> {
     fn try_to_look(
         &self,
         policy: &Policy,
-        pairs: Option<&Pairs>,
+        topology: Option<&Topology>,
         warnings: &mut Vec<String>,
     ) -> Result<Survey> {
         let mut source = Source::with_nodes_in(&self.args.dev_dir)?;
-        source.pairs = pairs.cloned();
+        source.topology = topology.cloned();
         let mut host = Host::scan(&Rc::new(source))?;
         let mut survey = Survey {
             devices: BTreeMap::from([("usable", 0), ("held", 0), ("broken", 0)]),
@@ -61,7 +61,7 @@ impl<'a> Surveyor<'a> {
         for device in host.devices() {
             *survey.devices.entry(device.status().name()).or_default() += 1;
         }
-        for finding in doctor::check_host(&mut host, policy)? {
+        for finding in doctor::check_host(&mut host, policy, &mut Vec::new())? {
             let kind = (finding.severity, finding.check);
             *survey.findings.entry(kind).or_default() += 1;
             if finding.severity != Severity::Note {

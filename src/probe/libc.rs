@@ -5,6 +5,7 @@ use core::ffi::{CStr, c_char, c_int, c_uint, c_void};
 pub type Main = extern "C" fn(c_int, *const *const c_char) -> c_int;
 
 pub const RTLD_NOW: c_int = 2;
+pub const RTLD_NOLOAD: c_int = 4;
 
 #[repr(C)]
 pub struct DlInfo {

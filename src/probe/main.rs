@@ -43,6 +43,18 @@ fn ask<'a>(verbs: &Verbs, mut trials: impl Iterator<Item = &'a CStr>) {
         libc::answer(&[c"lists", verbs.name_of(device)]);
     }
     libc::answer(&[c"listed"]);
+    for (feature, library, function) in [
+        (c"dma-buf", verbs.path(), c"ibv_reg_dmabuf_mr"),
+        (
+            c"data-direct",
+            c"libmlx5.so.1",
+            c"mlx5dv_get_data_direct_sysfs_path",
+        ),
+    ] {
+        if let Some(has_it) = verbs::has_function(library, function) {
+            libc::answer(&[feature, if has_it { c"yes" } else { c"no" }]);
+        }
+    }
 
     while let (Some(name), Some(port), Some(gid_index)) =
         (trials.next(), trials.next(), trials.next())

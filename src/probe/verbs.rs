@@ -90,6 +90,14 @@ impl Verbs {
     }
 }
 
+/// `None` unless the library has been loaded already.
+pub fn has_function(library: &CStr, name: &CStr) -> Option<bool> {
+    // SAFETY: the name ends in NUL, and with this flag no code is loaded.
+    let library = unsafe { libc::dlopen(library.as_ptr(), libc::RTLD_NOW | libc::RTLD_NOLOAD) };
+    // SAFETY: the library is open, and the name ends in NUL.
+    (!library.is_null()).then(|| !unsafe { libc::dlsym(library, name.as_ptr()) }.is_null())
+}
+
 /// `dlsym` gives a function's default version, where a plain reference might get that of ABI 1.0.
 ///
 /// # Safety

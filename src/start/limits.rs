@@ -61,6 +61,7 @@ pub(crate) const SNAPSHOT: usize = 16 * MIB;
 /// The kernel's own limit.
 pub(crate) const SNAPSHOT_DEVICES: usize = 8192;
 pub(crate) const SNAPSHOT_PORTS: usize = 65536;
+pub(crate) const COMPARED_SNAPSHOTS: usize = 100_000;
 pub(crate) const SNAPSHOT_LINES: usize = 131072;
 
 /// Reads to the end, unless that is more than `limit` bytes away.

@@ -35,7 +35,9 @@ impl<'a> Offers<'a> {
         let offered = rows.iter().filter(|row| row.outcome == Outcome::Given);
         let offered: Vec<_> = offered.map(|row| row.device).collect();
 
-        let mut sets = vec![("all", offered.clone())];
+        let mut networks = offered.clone();
+        networks.retain(|device| !host.manages_nvswitches(device));
+        let mut sets = vec![("all", networks)];
         let mut by_address: BTreeMap<&str, Vec<&Device>> = BTreeMap::new();
         for device in offered {
             sets.extend(device.name().map(|name| (name, vec![device])));

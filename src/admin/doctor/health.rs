@@ -41,6 +41,7 @@ fn hurts(finding: &Finding, meant: &Meant) -> bool {
             .is_some_and(|device| !device.has_active_port()),
         "no-subnet-manager" | "port-unreadable" | "roce-gid" | "held" | "broken" | "node-mode"
         | "vf-guid" => meant.device_of(finding).is_some(),
+        "pcie-link" | "rail-rate" => meant.device_of(finding).is_some() || meant.has_vf_of(finding),
         _ => false,
     }
 }
@@ -88,6 +89,14 @@ impl<'a> Meant<'a> {
                 && finding.name.as_deref() == device.name()
         };
         self.devices.iter().copied().find(is_it)
+    }
+
+    fn has_vf_of(&self, finding: &Finding) -> bool {
+        let mut pfs = self
+            .devices
+            .iter()
+            .filter_map(|device| device.function.carved_from());
+        pfs.any(|pf| finding.address == Some(pf.to_string()))
     }
 
     fn card_of(&self, finding: &Finding) -> Option<&'a Function> {

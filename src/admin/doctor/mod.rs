@@ -9,6 +9,7 @@ mod health;
 mod policy;
 mod report;
 mod setup;
+mod slow;
 mod topology;
 mod user_files;
 
@@ -49,7 +50,7 @@ pub(crate) fn run(args: &DoctorArgs, policy_path: Option<&Path>) -> Result<ExitC
         not_run.push("config");
     }
 
-    findings.extend(check_host(&mut host, &policy)?);
+    findings.extend(check_host(&mut host, &policy, &mut not_run)?);
     if is_live {
         findings.extend(devices::denied(&Host::within_this_job()?));
         findings.extend(setup::check(&host, &policy)?);
@@ -77,14 +78,18 @@ pub(crate) fn run(args: &DoctorArgs, policy_path: Option<&Path>) -> Result<ExitC
     Ok(ExitCode::SUCCESS)
 }
 
-/// The checks of the devices and the policy. They do not depend on who runs them, or on what is
-/// installed.
-pub(crate) fn check_host(host: &mut Host, policy: &Policy) -> Result<Vec<Finding>> {
+/// The checks of the devices and the policy. They do not depend on what is installed.
+pub(crate) fn check_host(
+    host: &mut Host,
+    policy: &Policy,
+    not_run: &mut Vec<&'static str>,
+) -> Result<Vec<Finding>> {
     let mut findings = topology::check(host, policy);
     // The other checks must not fail on a topology file that has been reported.
-    host.set_pairs(host.own_pairs().unwrap_or_default());
+    host.topology = host.own_topology().unwrap_or_default().into();
     findings.extend(expectations::check(host, policy)?);
     findings.extend(policy::check(host, policy)?);
     findings.extend(devices::check(host, policy)?);
+    findings.extend(slow::check(host, not_run));
     Ok(findings)
 }

@@ -11,7 +11,7 @@ pub(crate) struct Diagnosis {
     /// Whether nothing would stop a job.
     pub ok: bool,
     findings: Vec<Finding>,
-    /// The checks that need the live host.
+    /// The checks that need root or the live host.
     not_run: Vec<&'static str>,
 }
 
@@ -35,7 +35,7 @@ impl Diagnosis {
         }
         if !self.not_run.is_empty() {
             text += &format!(
-                "not run, as they need the live host: {}\n",
+                "not run, as they need root or the live host: {}\n",
                 self.not_run.join(", ")
             );
         }

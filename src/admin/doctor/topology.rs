@@ -9,8 +9,8 @@ use crate::start::policy::Policy;
 use crate::start::selection::Part;
 
 pub(crate) fn check(host: &Host, policy: &Policy) -> Vec<Finding> {
-    let pairs = &match host.own_pairs() {
-        Ok(pairs) => pairs,
+    let pairs = &match host.own_topology() {
+        Ok(topology) => topology.pairs,
         Err(error) => {
             let remedy = "until then no container starts that asks with near=";
             return vec![Severity::Error.finding("topology-file", format!("{error:#}"), remedy)];

@@ -44,7 +44,8 @@ pub(crate) fn feature_file(host: &Host, policy: &Policy) -> Result<(String, Vec<
 fn labels(host: &Host, policy: &Policy) -> Result<BTreeMap<String, String>> {
     let mut labels = BTreeMap::new();
     let mut pf_count = 0;
-    for device in host.devices().iter().filter(|device| device.is_usable()) {
+    let counts = |device: &&Device| device.is_usable() && !host.manages_nvswitches(device);
+    for device in host.devices().iter().filter(counts) {
         for name in features_of(device) {
             labels.insert(name, "true".to_owned());
         }

@@ -4,10 +4,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 
-use crate::start::host::pci::vpd;
+use crate::start::host::pci::{config_space, vpd};
+use crate::start::host::software::{MAKER_OF_MACHINE, MEMORY_PEERS};
 use crate::start::host::{
     Class, Device, DeviceNumber, Fact, Function, Gid, Host, Link, Listing, NODE_DIR,
-    NVIDIA_DIRECTORY, Node, NodeFile, Port, Reach,
+    NVIDIA_DIRECTORY, Node, NodeFile, NvidiaDriver, Port, Reach, Software,
 };
 
 /// Nobody but root can make a device node, so `/dev/null` stands in for each, and sysfs states its
@@ -44,6 +45,7 @@ impl Files {
             files.function(function);
         }
         files.gpus(host);
+        files.software(host.software());
         for device in host.devices() {
             files.device(device);
         }
@@ -99,13 +101,7 @@ impl Files {
             self.attribute(&directory, "modalias", alias);
         }
         self.fact(&directory, "sriov_totalvfs", function.total_vfs());
-        match function.chip_id() {
-            Fact::Known(id) => {
-                self.attributes
-                    .insert(format!("{directory}/vpd"), vpd::with_v3(id));
-            }
-            not_known => self.fact(&directory, "vpd", not_known),
-        }
+        self.wiring(&directory, function);
         if let Fact::Known(pf) = function.physfn() {
             self.link(format!("{directory}/physfn"), format!("../{pf}"));
         }
@@ -114,6 +110,91 @@ impl Files {
             self.link_in_sys(&format!("{driver}/{address}"), &directory);
             self.link_in_sys(&format!("{directory}/driver"), &driver);
         }
+    }
+
+    fn wiring(&mut self, directory: &str, function: &Function) {
+        match (function.chip_id(), function.has_nvswitch_mark()) {
+            (Fact::Unreadable, _) | (_, Fact::Unreadable) => {
+                self.fact(directory, "vpd", Fact::<u8>::Unreadable)
+            }
+            (Fact::Absent, Fact::Absent) => {}
+            (id, mark) => self.binary(directory, "vpd", vpd::with(id.known(), mark.is_true())),
+        }
+        for (which, link) in [("current", function.link()), ("max", function.best_link())] {
+            self.fact(
+                directory,
+                &format!("{which}_link_speed"),
+                link.map(|it| format!("{:.1} GT/s PCIe", it.speed)),
+            );
+            self.fact(
+                directory,
+                &format!("{which}_link_width"),
+                link.map(|it| it.lanes),
+            );
+        }
+        if let Fact::Known(group) = function.iommu_group() {
+            self.link_in_sys(
+                &format!("{directory}/iommu_group"),
+                &format!("/sys/kernel/iommu_groups/{group}"),
+            );
+        }
+        let acs = function.acs().known().map(|word| (config_space::ACS, word));
+        let ats = function.has_ats().known().map(|_| (config_space::ATS, 0));
+        match Vec::from_iter(acs.into_iter().chain(ats)) {
+            _ if function.acs().is_unreadable() => self.binary(directory, "config", Vec::new()),
+            words if !words.is_empty() => self.binary(
+                directory,
+                "config",
+                config_space::with_control_words(&words),
+            ),
+            _ => {}
+        }
+    }
+
+    fn software(&mut self, software: &Software) {
+        if software.is_vm == Some(true) {
+            self.binary("/sys", MAKER_OF_MACHINE, b"QEMU".into());
+        }
+        for (name, version) in &software.modules {
+            self.attribute(&format!("/sys/module/{name}"), "version", version);
+        }
+        let [peers, ..] = MEMORY_PEERS;
+        for name in &software.memory_peers {
+            self.attribute(&format!("/sys/{peers}/{name}"), "version", 1);
+        }
+        for (name, text) in software.nvidia.iter().flat_map(NvidiaDriver::files) {
+            self.attribute(NVIDIA_DIRECTORY, name, text);
+        }
+    }
+
+    fn details(&mut self, directory: &str, device: &Device) {
+        let (details, function) = (
+            device.details(),
+            format!("/sys/devices/{}", device.function.path()),
+        );
+        self.fact(directory, "fw_ver", details.firmware.as_ref().into());
+        self.fact(directory, "board_id", details.board.as_ref().into());
+        self.fact(&function, "p2p", details.p2p.as_ref().into());
+        if let Some(interface) = device.interfaces().or_empty().first() {
+            self.fact(
+                &format!("{function}/net/{interface}"),
+                "mtu",
+                details.mtu.into(),
+            );
+        }
+        if let Some(port) = device.ports().or_empty().first() {
+            for (index, pkey) in [("0", details.pkey), ("1", details.full_pkey)] {
+                let table = format!("{directory}/ports/{}/pkeys", port.number);
+                self.fact(&table, index, pkey.map(|it| format!("{it:#06x}")).into());
+            }
+        }
+    }
+
+    fn binary(&mut self, directory: &str, name: &str, content: Vec<u8>) {
+        let path = format!("{directory}/{name}");
+        self.directories
+            .extend(path.rsplit_once('/').map(|(parent, _)| parent.to_owned()));
+        self.attributes.insert(path, content);
     }
 
     fn gpus(&mut self, host: &Host) {
@@ -154,6 +235,7 @@ impl Files {
         if let (Listing::Listed, Some(name)) = (listing, device.name()) {
             let directory = self.rdma_device(function, name);
             self.fact(&directory, "node_guid", device.guid());
+            self.details(&directory, device);
             if function.is_parentless() {
                 self.fact(&directory, "parent", interfaces.first().into());
             }
@@ -173,7 +255,7 @@ impl Files {
             }
             self.fact(&entry, "port", node.port.into());
             if class == Class::Verbs {
-                self.attribute(&entry, "abi_version", 1);
+                self.attribute(&entry, "abi_version", device.details().abi.unwrap_or(1));
             }
             self.node(&entry, node);
             if let Some(companion) = &node.ibdev

@@ -5,7 +5,7 @@ use crate::start::host::{Listing, Node};
 pub(super) const HEADER: &str = "rdma-hook snapshot";
 
 /// Every version up to this one must stay readable.
-pub(super) const VERSION: u32 = 2;
+pub(super) const VERSION: u32 = 3;
 
 /// The value of a field whose attribute could not be read.
 pub(super) const UNREADABLE: &str = "?";

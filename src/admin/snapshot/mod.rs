@@ -6,6 +6,7 @@ mod format;
 mod gpus;
 mod guids;
 mod parse;
+mod speed;
 mod write;
 
 use std::path::Path;

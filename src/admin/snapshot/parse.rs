@@ -8,11 +8,12 @@ use anyhow::{Context, Result, bail, ensure};
 use super::fields::{Fields, Interfaces, file_name, hexadecimal, octal, parsed, short_text};
 use super::format::{HEADER, LISTINGS, UNREADABLE, VERSION, usual_mode};
 use super::gpus::GpuLines;
+use super::speed;
 use crate::start::host::device::management;
 use crate::start::host::{
-    Class, ClassDirectory, Device, Fact, Family, Function, Gid, Guid, Host, Identity, Link,
-    Listing, Node, NodeFile, PciAddress, Port, RDMA_CM, Reach, UdevLink, WithoutVerbs,
-    is_file_name, natural_order, scan,
+    Class, ClassDirectory, Details, Device, Fact, Family, Function, Gid, Guid, Host, Identity,
+    Link, Listing, Node, NodeFile, PciAddress, Port, RDMA_CM, Reach, Software, Topology, UdevLink,
+    WithoutVerbs, is_file_name, natural_order, scan,
 };
 use crate::start::limits;
 use crate::start::phrase::quote;
@@ -64,6 +65,7 @@ struct DeviceRecord {
     name: Option<String>,
     listing: Listing,
     guid: Fact<Guid>,
+    details: Details,
     interfaces: Interfaces,
     ports: Vec<Port>,
     verbs: Option<Node>,
@@ -78,6 +80,8 @@ struct Reader {
     pci_functions: Vec<Function>,
     capability_nodes: Vec<Node>,
     gpu_lines: GpuLines,
+    nvswitch_management: BTreeSet<PciAddress>,
+    software: Software,
     udev_links: Vec<UdevLink>,
     /// What may appear only once, as keyword and subject.
     seen: BTreeSet<(&'static str, String)>,
@@ -111,6 +115,10 @@ impl Reader {
                 self.gpu_lines.gpu(subject, &parent.function, &mut fields)?
             }
             "pair" => self.gpu_lines.pair(subject, &mut fields)?,
+            "nvswitch-management" => drop(self.nvswitch_management.insert(subject.parse()?)),
+            "machine" | "module" | "memory-peer" | "nvidia" => {
+                speed::software_line(&mut self.software, keyword, subject, &mut fields)?
+            }
             "link" => self.link(subject, &mut fields)?,
             _ => bail!("unknown keyword {}", quote(keyword)),
         }
@@ -157,6 +165,7 @@ impl Reader {
         function.physfn = Fact::from(fields.value("physfn", parsed)?).into();
         function.total_vfs = fields.fact("total-vfs", parsed)?.into();
         function.chip_id = fields.fact("vpd-v3", short_text)?.into();
+        function.wiring = Box::new(speed::wiring(fields)?).into();
         self.current = Some(FunctionRecord {
             function,
             interfaces: fields.interfaces()?,
@@ -199,6 +208,7 @@ impl Reader {
             name,
             listing,
             guid: fields.fact("guid", parsed)?,
+            details: speed::details(fields)?,
             interfaces,
             ports: Vec::new(),
             verbs: None,
@@ -385,9 +395,14 @@ impl Reader {
         self.udev_links.sort_unstable();
         host.without_verbs = self.without_verbs.into();
         host.pci_functions = self.pci_functions.into();
-        if !self.gpu_lines.pairs.0.is_empty() {
-            host.set_pairs(self.gpu_lines.pairs.clone());
+        let topology = Topology {
+            pairs: self.gpu_lines.pairs.clone(),
+            nvswitch_management: self.nvswitch_management,
+        };
+        if topology != Topology::default() {
+            host.topology = topology.into();
         }
+        host.software = self.software.into();
         host.gpus = self.gpu_lines.lists();
         host.capability_nodes = self.capability_nodes.into();
         host.udev_links = self.udev_links.into();
@@ -402,6 +417,7 @@ impl DeviceRecord {
         management::sort(&mut self.management_nodes, self.name.as_deref());
         let mut device = Device::new(function.clone(), verbs.name.clone());
         device.name = self.name.into();
+        device.details = Box::new(self.details).into();
         device.identity = Box::new(Identity {
             verbs,
             listing: self.listing,

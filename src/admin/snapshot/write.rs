@@ -1,13 +1,15 @@
 //! From a `Host` to a snapshot's text.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt::Display;
 
+use super::fields::short_text;
 use super::format::{HEADER, LISTINGS, UNREADABLE, VERSION, usual_mode};
 use super::guids::GuidReplacements;
+use crate::admin::nvswitch;
 use crate::start::host::{
-    Device, Fact, Function, Gpu, Host, Kind, Link, MELLANOX, Node, NodeFile, Port, Reach,
-    RenderNode,
+    Details, Device, Fact, Function, Gpu, Host, Kind, Link, MELLANOX, Node, NodeFile, PcieLink,
+    Port, Reach, RenderNode, Software,
 };
 
 /// What is written below one `function` line.
@@ -24,6 +26,11 @@ pub(crate) fn write(host: &Host, guids: &GuidReplacements) -> String {
     let mut writer = Writer {
         text: format!("{HEADER} {VERSION}"),
         guids,
+        on_fast_paths: on_fast_paths(host),
+        nvswitch_candidates: nvswitch::candidates(host)
+            .iter()
+            .map(|it| it.path())
+            .collect(),
         has_data_direct: !host.data_direct_functions().is_empty(),
     };
     writer.line(
@@ -35,6 +42,7 @@ pub(crate) fn write(host: &Host, guids: &GuidReplacements) -> String {
             "shared"
         },
     );
+    writer.software(host.software());
     for directory in host.classes() {
         writer.line(0, "class", directory.class.name());
         writer.field("abi", directory.abi_version.as_ref());
@@ -67,7 +75,11 @@ pub(crate) fn write(host: &Host, guids: &GuidReplacements) -> String {
             writer.gpu(gpu, host.render_nodes());
         }
     }
-    for (gpu, partners) in host.own_pairs().unwrap_or_default().0 {
+    let topology = host.own_topology().unwrap_or_default();
+    for address in topology.nvswitch_management {
+        writer.line(0, "nvswitch-management", address);
+    }
+    for (gpu, partners) in topology.pairs.0 {
         writer.line(0, "pair", gpu);
         for partner in partners {
             writer.word(guids.in_name(&partner.to_string()));
@@ -82,6 +94,16 @@ pub(crate) fn write(host: &Host, guids: &GuidReplacements) -> String {
         writer.word(&link.node);
     }
     writer.text + "\n"
+}
+
+/// The NICs, GPUs and Data Direct functions, and the bridges above them. Reading how any other function
+/// is connected could wake it for nothing.
+fn on_fast_paths(host: &Host) -> HashSet<&str> {
+    let nics = host.devices().iter().map(|device| &device.function);
+    let ends = nics
+        .chain(host.gpus().into_iter().map(|gpu| &gpu.function))
+        .chain(host.data_direct_functions());
+    ends.flat_map(Function::way_from_root).collect()
 }
 
 /// The functions that have RDMA hardware, by path.
@@ -123,6 +145,8 @@ struct Writer<'a> {
     guids: &'a GuidReplacements,
     /// Only then are the chips' ids of use.
     has_data_direct: bool,
+    on_fast_paths: HashSet<&'a str>,
+    nvswitch_candidates: HashSet<&'a str>,
 }
 
 impl Writer<'_> {
@@ -144,6 +168,66 @@ impl Writer<'_> {
                 function.chip_id().map(|id| self.guids.of_chip_id(id)),
             );
         }
+        if self.on_fast_paths.contains(function.path()) {
+            self.wiring(function);
+        }
+    }
+
+    fn wiring(&mut self, function: &Function) {
+        let link = |link: PcieLink| format!("{}x{}", link.speed, link.lanes);
+        self.field("pcie", function.link().known().map(link));
+        self.field("pcie-max", function.best_link().known().map(link));
+        self.fact("iommu-group", function.iommu_group());
+        self.fact("acs", function.acs().map(four_digits));
+        self.fact("ats", function.has_ats().map(|_| "yes"));
+        if self.nvswitch_candidates.contains(function.path()) {
+            self.fact("nvswitch-mark", function.has_nvswitch_mark().map(|_| "yes"));
+        }
+    }
+
+    fn software(&mut self, software: &Software) {
+        if let Some(is_vm) = software.is_vm {
+            self.line(0, "machine", if is_vm { "vm" } else { "bare-metal" });
+            self.text_field("kernel", software.kernel.as_deref());
+        }
+        if let Some(driver) = &software.nvidia {
+            self.line(
+                0,
+                "nvidia",
+                if driver.is_open {
+                    "open"
+                } else {
+                    "proprietary"
+                },
+            );
+            self.text_field("version", Some(&driver.version));
+            self.field(
+                "override",
+                Some(driver.topology_override).filter(|it| *it != 0),
+            );
+        }
+        for (name, version) in &software.modules {
+            self.line(0, "module", name);
+            self.text_field("version", Some(version));
+        }
+        for name in &software.memory_peers {
+            self.line(0, "memory-peer", name);
+        }
+    }
+
+    fn details(&mut self, details: &Details) {
+        self.text_field("firmware", details.firmware.as_deref());
+        self.text_field("board", details.board.as_deref());
+        self.field("abi", details.abi);
+        self.field("mtu", details.mtu);
+        self.field("pkey", details.pkey.map(four_digits));
+        self.field("full-pkey", details.full_pkey.map(four_digits));
+        self.text_field("p2p", details.p2p.as_deref());
+    }
+
+    /// A text that the reader would refuse is left out.
+    fn text_field(&mut self, key: &str, text: Option<&str>) {
+        self.field(key, text.and_then(short_text));
     }
 
     fn gpu(&mut self, gpu: &Gpu, render_nodes: &[RenderNode]) {
@@ -176,6 +260,7 @@ impl Writer<'_> {
     fn device(&mut self, device: &Device) {
         self.device_line(device.name());
         self.fact("guid", device.guid().map(|guid| self.guids.of(guid)));
+        self.details(device.details());
         for (word, listing) in LISTINGS {
             if listing == device.identity().listing {
                 self.word(word);

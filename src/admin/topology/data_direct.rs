@@ -9,12 +9,8 @@ use crate::start::selection::Ruler;
 /// The GPUs that share a switch with such a function, each with the nearest ones.
 pub(crate) fn gpus_with_one(host: &Host) -> Vec<(&Gpu, Vec<&Function>)> {
     let mut gpus = Vec::new();
-    let all = host.data_direct_functions();
     for gpu in host.gpus() {
-        let ruler = Ruler::new(host, &gpu.function, &[]);
-        let best = all.iter().map(|it| ruler.shared_levels(it)).max();
-        let mut nearest = all.clone();
-        nearest.retain(|it| ruler.shares_switch_with(it) && Some(ruler.shared_levels(it)) == best);
+        let nearest = Ruler::new(host, &gpu.function, &[]).data_direct_functions();
         if !nearest.is_empty() {
             gpus.push((gpu, nearest));
         }

@@ -6,12 +6,15 @@ mod nccl;
 mod record;
 mod report;
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, ensure};
 
 use super::imagined::host_in;
+use super::nvswitch;
 use super::table::Colour;
 use crate::cli::admin::TopologyArgs;
-use crate::start::host::{Device, Function, Gpu, Host, Pairs, Partner, TOPOLOGY_FILE};
+use crate::start::host::{Device, Function, Gpu, Host, Pairs, Partner, PciAddress, TOPOLOGY_FILE};
 use crate::start::output;
 use crate::start::selection::{Hit, Ruler, Tie};
 
@@ -29,7 +32,11 @@ pub(crate) struct Neighbours<'a> {
 impl<'a> Neighbours<'a> {
     pub(crate) fn of(host: &'a Host, gpu: &'a Gpu, partners: &[Partner]) -> Self {
         let ruler = Ruler::new(host, &gpu.function, partners);
-        let nearest = ruler.nearest(&Vec::from_iter(host.devices().iter().map(Hit::sure)));
+        let networks = host
+            .devices()
+            .iter()
+            .filter(|device| !host.manages_nvswitches(device));
+        let nearest = ruler.nearest(&Vec::from_iter(networks.map(Hit::sure)));
         let mut devices: Vec<_> = nearest.iter().map(|hit| hit.device).collect();
         let dead_cards = ruler.nearest_cards(&host.dead_cards(), devices.first().copied());
         let closeness = match dead_cards.first() {
@@ -52,8 +59,11 @@ impl<'a> Neighbours<'a> {
 }
 
 pub(crate) fn run(args: &TopologyArgs) -> Result<()> {
-    let host = host_in(args.report.snapshot.as_deref())?;
+    let mut host = host_in(args.report.snapshot.as_deref())?;
     let is_recording = args.output.is_some();
+    if is_recording {
+        host.nvswitch_management = nvswitch_management_to_record(&host).into();
+    }
     // The file in use has no say in its own replacement, which may be wanted because it is wrong.
     let installed = if is_recording {
         Pairs::default()
@@ -88,8 +98,9 @@ pub(crate) fn run(args: &TopologyArgs) -> Result<()> {
     }
 
     if let Some(path) = &args.output {
+        let management = host.nvswitch_management.get().cloned().unwrap_or_default();
         ensure!(
-            !rows.is_empty(),
+            !rows.is_empty() || !management.is_empty(),
             "this host has no GPU, so there is nothing to record"
         );
         let guessed = gaps::on_flat_bus(&host, &from_nccl);
@@ -100,7 +111,7 @@ pub(crate) fn run(args: &TopologyArgs) -> Result<()> {
                 guessed.remedy
             );
         }
-        record::write(path, &rows, &guessed.gpus)?;
+        record::write(path, &rows, &guessed.gpus, &management)?;
     } else if rows.is_empty() {
         log::info!("this host has no GPU of NVIDIA's or AMD's");
     } else if rows
@@ -116,6 +127,14 @@ pub(crate) fn run(args: &TopologyArgs) -> Result<()> {
     } else {
         output::print(report::table(&rows).render(Colour::is_wanted()))
     }
+}
+
+/// Without root, those that were recorded stay.
+fn nvswitch_management_to_record(host: &Host) -> BTreeSet<PciAddress> {
+    nvswitch::management_functions(host).unwrap_or_else(|| {
+        log::warn!("only root can tell which functions manage NVSwitches; on HGX B200 and B300, run this as root");
+        host.topology().map(|it| it.nvswitch_management.clone()).unwrap_or_default()
+    })
 }
 
 /// Without root these cannot be had. That matters only for a GPU that no other source names.

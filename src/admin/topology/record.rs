@@ -17,8 +17,13 @@ const HEADER: &str = "\
 ";
 
 /// A file that is in the way may hold corrections, so it is kept beside the new one.
-pub(crate) fn write(path: &Path, rows: &[Neighbours], guessed: &[PciAddress]) -> Result<()> {
-    let text = text(rows, guessed);
+pub(crate) fn write(
+    path: &Path,
+    rows: &[Neighbours],
+    guessed: &[PciAddress],
+    nvswitch_management: &BTreeSet<PciAddress>,
+) -> Result<()> {
+    let text = start(nvswitch_management) + &gpus(rows, guessed);
     if path.is_file() {
         let earlier = limits::read_file(path, limits::INSTALLED_FILE)?;
         if !earlier.is_empty() && earlier != text.as_bytes() {
@@ -43,9 +48,23 @@ fn free_name_beside(path: &Path) -> PathBuf {
     kept
 }
 
+/// Without such functions the file has version 1, which an older hook reads too.
+fn start(nvswitch_management: &BTreeSet<PciAddress>) -> String {
+    if nvswitch_management.is_empty() {
+        return format!("{HEADER}version = 1\n");
+    }
+    let addresses = joined(
+        nvswitch_management.iter().map(|it| format!("\"{it}\"")),
+        ", ",
+    );
+    format!(
+        "{HEADER}version = {TOPOLOGY_VERSION}\n\n# These reach no other node, so only a name selects one.\nnvswitch_management = [{addresses}]\n"
+    )
+}
+
 /// A guess is written as a comment, or it would pass for a fact from then on.
-fn text(rows: &[Neighbours], guessed: &[PciAddress]) -> String {
-    let mut text = format!("{HEADER}version = {TOPOLOGY_VERSION}\n\n[gpus]\n");
+fn gpus(rows: &[Neighbours], guessed: &[PciAddress]) -> String {
+    let mut text = "\n[gpus]\n".to_owned();
     for (index, row) in rows.iter().enumerate() {
         if row.devices.is_empty() && row.dead_cards.is_empty() {
             continue;

@@ -29,6 +29,12 @@ Examples:
   rdma-hook doctor --health
   rdma-hook doctor --json --snapshot node17.txt")]
     Doctor(DoctorArgs),
+    /// Find the odd node among the snapshots of a fleet; exit 1 if there is one
+    #[command(after_help = "\
+Example:
+  srun --nodes 64 --output 'fleet/%N.txt' rdma-hook snapshot
+  rdma-hook compare fleet/*.txt")]
+    Compare(CompareArgs),
     /// Run the hook for a throwaway container on a replayed host; needs neither root nor RDMA
     /// hardware
     #[command(after_help = "\
@@ -104,6 +110,16 @@ pub(crate) struct DoctorArgs {
     /// Report only what would hurt a job on this node, and exit 1 for any of that
     #[arg(long, conflicts_with = "strict")]
     pub health: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct CompareArgs {
+    /// One snapshot for each node, which the file's name stands for
+    #[arg(value_name = "FILE", required = true)]
+    pub files: Vec<PathBuf>,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
 }
 
 #[derive(Args)]

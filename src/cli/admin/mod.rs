@@ -5,7 +5,7 @@ mod install;
 mod nri;
 
 pub(crate) use commands::{
-    AdminCommand, Asking, DoctorArgs, PlanArgs, ReportArgs, TopologyArgs, TryArgs,
+    AdminCommand, Asking, CompareArgs, DoctorArgs, PlanArgs, ReportArgs, TopologyArgs, TryArgs,
 };
 pub(crate) use install::{Engine, InstallArgs, Place, Stage};
 pub(crate) use nri::{NRI_DIRECTORY, NriArgs};

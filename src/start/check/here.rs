@@ -2,16 +2,36 @@
 
 use std::fs::File;
 use std::os::fd::AsFd;
+use std::path::Path;
 use std::rc::Rc;
 
 use anyhow::Result;
 
 use super::in_sight::{InSight, NetworkSight, Opener, Stage};
-use crate::start::host::{Class, Fault, Host, Source, Status};
+use crate::start::decide::ONLY_NVSWITCH_MANAGEMENT;
+use crate::start::host::{Class, Fault, Function, Host, Source, Status};
 use crate::start::request::Memlock;
 
 pub(crate) fn devices_here() -> Result<Host> {
     Host::scan(&Rc::new(Source::from_inside()?))
+}
+
+/// Those whose node is here, and may be opened.
+pub(crate) fn gpus_here(host: &Host) -> Vec<Function> {
+    let opens = |node: String| Path::new(&node).exists() && !host.source.is_denied(&node);
+    let mut gpus = host.gpus();
+    gpus.retain(|gpu| {
+        let mut render_nodes = host
+            .render_nodes()
+            .iter()
+            .filter(|node| node.gpu == gpu.address);
+        render_nodes.any(|node| opens(format!("/dev/dri/renderD{}", node.minor)))
+            || gpu
+                .information()
+                .and_then(|it| it.minor)
+                .is_some_and(|minor| opens(format!("/dev/nvidia{minor}")))
+    });
+    gpus.into_iter().map(|gpu| gpu.function.clone()).collect()
 }
 
 impl<'a> InSight<'a> {
@@ -42,6 +62,8 @@ pub(crate) fn why_no_device_here(host: &Host) -> String {
         )
     } else if has(Status::Broken(Fault::NoNode)) {
         format!("/sys shows RDMA devices, but /dev/infiniband has no node of one; {GIVE_ONE}")
+    } else if host.devices().iter().any(|it| it.is_usable()) {
+        ONLY_NVSWITCH_MANAGEMENT.to_owned()
     } else if let Some(first) = host.devices().first() {
         format!(
             "no RDMA device can be used: {} is {}; use the host's network, or run `rdma-hook doctor` on the host",

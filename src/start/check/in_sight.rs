@@ -16,6 +16,13 @@ pub(crate) struct InSight<'a> {
     pub opener: Opener<'a>,
 }
 
+impl InSight<'_> {
+    /// Whether there is a container, and what is not judged now will never be.
+    pub(crate) fn is_last_look(&self) -> bool {
+        !matches!(self.stage, Stage::Early | Stage::BeforeUnheardStep) && self.root.is_some()
+    }
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Stage {
     /// Another look follows, which judges all that depends on the image.

@@ -3,6 +3,7 @@
 mod active;
 mod enforcement;
 mod gid;
+pub(crate) mod gpudirect;
 mod here;
 mod image_files;
 mod in_sight;
@@ -17,7 +18,8 @@ mod verdict;
 mod wording;
 
 pub(crate) use gid::best_port;
-pub(crate) use here::{devices_here, why_no_device_here};
+pub(crate) use gpudirect::GpuDirect;
+pub(crate) use here::{devices_here, gpus_here, why_no_device_here};
 pub(crate) use in_sight::{InSight, NetworkSight, Opener, Stage};
 pub(crate) use memlock::ENOUGH_MEMLOCK;
 pub(crate) use omni_path::OMNI_PATH_NODE;

@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::active::inactive_devices;
 use super::enforcement::{Failures, enforce};
 use super::gid::{common_gid_index, missing_gids, weak_gids};
+use super::gpudirect::{Finding, GpuDirect};
 use super::in_sight::{InSight, NetworkSight, Stage};
 use super::library::{Asked, Loader, missing_files, no_library};
 use super::memlock::low_memlock;
@@ -39,6 +40,8 @@ pub(crate) struct Case<'a> {
     pub words: BTreeSet<Requirement>,
     pub variables: &'a Variables,
     pub in_sight: InSight<'a>,
+    /// `None` without that word, a GPU or a device.
+    pub gpu_direct: Option<&'a GpuDirect>,
 }
 
 impl Verdict {
@@ -59,6 +62,9 @@ impl Verdict {
                     .memlock
                     .and_then(|it| low_memlock(it, case.variables)),
                 Requirement::Settings => verdict.judge_settings(case)?,
+                Requirement::Gpudirect => {
+                    verdict.judge_gpu_direct(case, library.as_ref().and_then(|it| it.as_ref().ok()))
+                }
                 Requirement::Traffic => verdict.judge_traffic(case, library.as_ref()),
             };
             verdict.failures.extend(fault.map(|fault| (word, fault)));
@@ -98,11 +104,13 @@ impl Verdict {
         Ok(problems)
     }
 
-    /// One run of the probe serves both `library` and `traffic`. `None` where it cannot run.
+    /// One run of the probe serves `library`, `traffic` and `gpudirect`. `None` where it cannot run.
     fn ask_library(&mut self, case: &Case) -> Option<Result<Answer, String>> {
         let stage = case.in_sight.stage;
         let wants_traffic = case.words.contains(&Requirement::Traffic);
-        let wants_answer = wants_traffic || case.words.contains(&Requirement::Library);
+        let wants_answer = wants_traffic
+            || case.words.contains(&Requirement::Library)
+            || case.gpu_direct.is_some_and(GpuDirect::depends_on_library);
         if !wants_answer || !matches!(stage, Stage::Inside | Stage::BesideRuntime) {
             return None;
         }
@@ -165,9 +173,7 @@ impl Verdict {
             }
             Some(Err(fault)) => return Some(fault.clone()),
             None => {
-                let is_last_look =
-                    !matches!(case.in_sight.stage, Stage::Early | Stage::BeforeUnheardStep);
-                if is_last_look && case.in_sight.root.is_some() && !case.given.is_empty() {
+                if case.in_sight.is_last_look() && !case.given.is_empty() {
                     let warning = "\"traffic\" is not judged, since the container's libibverbs cannot \
                                    be run here; start the job with `rdma-hook check traffic --`";
                     self.warnings.push(warning.to_owned());
@@ -182,6 +188,23 @@ impl Verdict {
             }
         }
         failed_trials(case.given, answer)
+    }
+
+    fn judge_gpu_direct(&mut self, case: &Case, library: Option<&Answer>) -> Option<String> {
+        let gpu_direct = case.gpu_direct?;
+        self.warnings.extend(gpu_direct.warning(library));
+        match gpu_direct.finding(library) {
+            Finding::No(fault) => return Some(fault),
+            Finding::Yes(way) => {
+                for device in case.given {
+                    self.prove(device, format!("no obstacle to GPUDirect by {way}"));
+                }
+            }
+            Finding::Unknown(_)
+                if !case.in_sight.is_last_look() && gpu_direct.depends_on_library() => {}
+            Finding::Unknown(cause) => self.warnings.push(format!("GPUDirect is unknown: {cause}")),
+        }
+        None
     }
 
     fn judge_gids(&mut self, case: &Case) -> Option<String> {

@@ -3,7 +3,8 @@
 use super::access::Access;
 use super::allocation::Allocation;
 use super::causes::{
-    ADDRESSES_SHOWN, NOT_PASSED, missing_hardware, skipped_among, sum_up, why_host_has_none,
+    ADDRESSES_SHOWN, NOT_PASSED, ONLY_NVSWITCH_MANAGEMENT, missing_hardware, skipped_among, sum_up,
+    why_host_has_none,
 };
 use super::problem::{Problem, ProblemKind};
 use super::row::{Outcome, Row};
@@ -167,10 +168,18 @@ impl Tally<'_> {
 
     /// A card that has fallen off the bus leaves no trace, but for the policy's `[expect]`.
     fn is_node_without_rdma(&self) -> bool {
-        !self.host.has_rdma_hardware()
+        (!self.host.has_rdma_hardware() || self.has_only_nvswitch_management())
             && self.policy.expect.iter().all(|line| line.least == 0)
             && self.host.without_verbs().is_empty()
             && self.host.cards_without_driver().is_empty()
+    }
+
+    fn has_only_nvswitch_management(&self) -> bool {
+        let devices = self.host.devices();
+        !devices.is_empty()
+            && devices
+                .iter()
+                .all(|device| self.host.manages_nvswitches(device))
     }
 
     fn has_unavailable(&self) -> bool {
@@ -224,6 +233,8 @@ impl Tally<'_> {
         let origin = self.origin;
         if request.selection.is_none() {
             format!("{origin} is \"none\"")
+        } else if self.has_only_nvswitch_management() {
+            ONLY_NVSWITCH_MANAGEMENT.to_owned()
         } else if self.count(Outcome::Denied) > 0 {
             format!("those that it selects are {}; {ASK_SLURM}", Status::Denied)
         } else if self.count(Outcome::NotPassed) > 0 {

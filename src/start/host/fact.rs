@@ -99,6 +99,12 @@ impl<T> Lazy<T> {
     }
 }
 
+impl<T> Default for Lazy<T> {
+    fn default() -> Self {
+        Self::unread()
+    }
+}
+
 impl<T> From<Fact<T>> for Lazy<T> {
     fn from(fact: Fact<T>) -> Self {
         Self(fact.into())

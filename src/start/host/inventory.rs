@@ -1,7 +1,7 @@
 //! All that is known of one host.
 
 use std::cell::OnceCell;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
 use anyhow::Result;
@@ -10,8 +10,9 @@ use super::device::{Class, ClassDirectory, Device, Node, UdevLink};
 use super::gpu::Gpus;
 use super::pci::{Function, Kind};
 use super::pci_address::PciAddress;
+use super::software::Software;
 use super::source::Source;
-use super::topology_file::Pairs;
+use super::topology_file::{Pairs, Topology};
 use super::without_verbs::WithoutVerbs;
 
 #[derive(Clone, Debug, Default)]
@@ -29,7 +30,9 @@ pub(crate) struct Host {
     pub udev_links: OnceCell<Vec<UdevLink>>,
     pub is_exclusive: OnceCell<bool>,
     pub gpus: Gpus,
-    pub pairs: OnceCell<Pairs>,
+    pub topology: OnceCell<Topology>,
+    pub nvswitch_management: OnceCell<BTreeSet<PciAddress>>,
+    pub software: OnceCell<Software>,
 }
 
 impl Host {
@@ -94,25 +97,40 @@ impl Host {
         functions.filter(|it| it.is_data_direct()).collect()
     }
 
-    /// The pairs that a snapshot has recorded, or else those of this machine's topology file.
+    /// What a snapshot has recorded, or else this machine's topology file.
+    pub(crate) fn topology(&self) -> Result<&Topology> {
+        if let Some(topology) = self.topology.get().or(self.source.topology.as_ref()) {
+            return Ok(topology);
+        }
+        let installed = Topology::installed()?;
+        Ok(self.topology.get_or_init(|| installed))
+    }
+
     pub(crate) fn pairs(&self) -> Result<&Pairs> {
-        if let Some(pairs) = self.pairs.get().or(self.source.pairs.as_ref()) {
-            return Ok(pairs);
-        }
-        let installed = Pairs::installed()?;
-        Ok(self.pairs.get_or_init(|| installed))
+        Ok(&self.topology()?.pairs)
     }
 
-    /// The pairs that are this very host's: for a snapshot, only those that it has recorded.
-    pub(crate) fn own_pairs(&self) -> Result<Pairs> {
+    /// What is this very host's: for a snapshot, only what it has recorded.
+    pub(crate) fn own_topology(&self) -> Result<Topology> {
         if self.source.is_live() {
-            return self.pairs().cloned();
+            return self.topology().cloned();
         }
-        Ok(self.pairs.get().cloned().unwrap_or_default())
+        Ok(self.topology.get().cloned().unwrap_or_default())
     }
 
-    pub(crate) fn set_pairs(&mut self, pairs: Pairs) {
-        self.pairs = pairs.into();
+    /// Whether the topology file says so. One with an error stops only the requests that use `near=`.
+    pub(crate) fn manages_nvswitches(&self, device: &Device) -> bool {
+        let recorded = || {
+            self.topology()
+                .map(|it| it.nvswitch_management.clone())
+                .unwrap_or_default()
+        };
+        let address = device.function.own_pci().filter(|_| device.is_mellanox());
+        address.is_some_and(|it| self.nvswitch_management.get_or_init(recorded).contains(&it))
+    }
+
+    pub(crate) fn software(&self) -> &Software {
+        self.software.get_or_init(|| Software::read(&self.source))
     }
 
     pub(crate) fn rdma_cm(&self) -> Option<&Node> {

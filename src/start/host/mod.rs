@@ -16,14 +16,15 @@ pub(crate) mod pci;
 mod pci_address;
 pub(crate) mod scan;
 pub(crate) mod selinux;
+pub(crate) mod software;
 mod source;
 mod topology_file;
 mod without_verbs;
 
 pub(crate) use allocated::is_rdma_function;
 pub(crate) use device::{
-    Class, ClassDirectory, Device, DeviceNumber, Fault, Guid, Identity, Listing, NODE_DIR, Node,
-    NodeFile, Port, RDMA_CM, Status, UdevLink,
+    Class, ClassDirectory, Details, Device, DeviceNumber, Fault, Guid, Identity, Listing, NODE_DIR,
+    Node, NodeFile, Port, RDMA_CM, Status, UdevLink,
 };
 pub(crate) use directory::Directory;
 pub(crate) use fact::Fact;
@@ -31,10 +32,11 @@ pub(crate) use file_name::{is_file_name, natural_order, number_after};
 pub(crate) use gpu::{Gpu, Gpus, Information, Maker, NVIDIA_DIRECTORY, RenderNode};
 pub(crate) use inventory::Host;
 pub(crate) use net::{Gid, Holder, Link, Network, Reach};
-pub(crate) use pci::{Family, Function, Kind, MELLANOX};
+pub(crate) use pci::{Family, Function, Kind, MELLANOX, PcieLink, Wiring};
 pub(crate) use pci_address::PciAddress;
+pub(crate) use software::{NvidiaDriver, Software};
 pub(crate) use source::Source;
 pub(crate) use topology_file::{
-    Pairs, Partner, TOPOLOGY_FILE, TOPOLOGY_FILE_NAME, TOPOLOGY_VERSION,
+    Pairs, Partner, TOPOLOGY_FILE, TOPOLOGY_FILE_NAME, TOPOLOGY_VERSION, Topology,
 };
 pub(crate) use without_verbs::WithoutVerbs;

@@ -12,7 +12,7 @@ use nix::unistd::{AccessFlags, access};
 
 use super::directory::Directory;
 use super::net::{Addresses, Holders, Network, namespace};
-use super::topology_file::Pairs;
+use super::topology_file::Topology;
 
 /// The directories are held open, so they stay the host's after the hook enters a container.
 /// The default has nothing to read, and stands behind a snapshot.
@@ -26,7 +26,8 @@ pub(crate) struct Source {
     heeds_own_cgroup: bool,
     /// Whether this process may be in a container, whose network is not the host's.
     is_inside: bool,
-    pub(crate) pairs: Option<Pairs>,
+    /// Takes the place of the topology file.
+    pub(crate) topology: Option<Topology>,
 }
 
 impl Source {
@@ -87,11 +88,6 @@ impl Source {
     /// The sysfs that shows the container's network namespace.
     pub(crate) fn namespaced_sys(&self) -> &Directory {
         self.container_sys.as_ref().unwrap_or(&self.sys)
-    }
-
-    /// Takes these in the place of the topology file's.
-    pub(crate) fn set_pairs(&mut self, pairs: Pairs) {
-        self.pairs = Some(pairs);
     }
 
     /// Whether there is a machine behind it, and not a snapshot.

@@ -6,13 +6,13 @@ use anyhow::{Context, Result, bail};
 
 use super::start::{Start, Task};
 use super::vantage::Vantage;
-use crate::start::check::{Case, Verdict};
+use crate::start::check::{Case, GpuDirect, Verdict};
 use crate::start::decide::{
     Access, FoundNodes, Problem, ProblemKind, Row, choose, refusal_among, verify, warning_among,
 };
 use crate::start::host::{Device, Host, PciAddress};
 use crate::start::policy::{Enforce, Requirement};
-use crate::start::request::{GID_INDEX, GIVEN_DEVICES, Limit, Origin, Platform};
+use crate::start::request::{ContainersGpus, GID_INDEX, GIVEN_DEVICES, Limit, Origin, Platform};
 use crate::start::selection::Tie;
 use crate::start::view::{StoredPin, View};
 
@@ -27,6 +27,7 @@ pub(crate) struct Decision<'a> {
     pub gid_index: Option<u32>,
     /// Whether the container is to judge itself, in the last step of its start.
     pub has_step: bool,
+    pub gpu_direct: Option<GpuDirect>,
     /// Why the container has no device, if that fails the word `device`.
     pub no_device: Option<String>,
     /// The limit to give the container.
@@ -57,7 +58,14 @@ impl<'a> Decision<'a> {
             decision.problems.extend(vantage.kept_memlock(start));
             decision.has_step = start.can_have_step();
         }
+        if needs.words.includes(Requirement::Gpudirect) && !given.is_empty() {
+            let gpus =
+                ContainersGpus::find(host, &start.container.gpus, &needs.variables.about_gpus())?;
+            decision.gpu_direct =
+                GpuDirect::on_host(host, &gpus.functions, gpus.warning.is_none(), &given);
+        }
         let case = Case {
+            gpu_direct: decision.gpu_direct.as_ref(),
             given: &given,
             words: needs.words.for_count(given.len()),
             variables: &needs.variables,
@@ -111,6 +119,7 @@ impl<'a> Decision<'a> {
             problems: allotment.problems,
             gid_index: None,
             has_step: false,
+            gpu_direct: None,
             raised_memlock: None,
             near: allotment.near,
             no_device: None,

@@ -41,6 +41,7 @@ impl Start {
         let mut orders = Orders {
             words,
             nodes: given.iter().map(|it| it.verbs_name().to_owned()).collect(),
+            gpu_direct: decision.gpu_direct.clone(),
             is_before_command: caller == StepCaller::Command,
             ..Orders::default()
         };

@@ -97,7 +97,11 @@ impl Policy {
     /// The devices within `allow`. Here `near=` counts devices that are not usable too: were it to
     /// move on to the next ones, an image could widen the policy by making a device look broken.
     pub(crate) fn allowed(&self, host: &Host) -> Result<Members> {
-        Evaluator::new(host, &self.groups, Viewpoint::of_the_site()).members(&self.allow)
+        let viewpoint = Viewpoint {
+            sets_have_all: true,
+            ..Viewpoint::of_the_site()
+        };
+        Evaluator::new(host, &self.groups, viewpoint).members(&self.allow)
     }
 
     /// Each group's name, with the devices that a request for it would be given. `near=gpus` counts

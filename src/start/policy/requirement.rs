@@ -23,6 +23,7 @@ pub(crate) enum Requirement {
     Memlock,
     Settings,
     Traffic,
+    Gpudirect,
 }
 
 impl Requirement {

@@ -11,7 +11,8 @@ use clap::Args;
 use serde::Serialize;
 
 use crate::start::check::{
-    Case, InSight, Stage, Verdict, best_port, devices_here, why_no_device_here,
+    Case, GpuDirect, InSight, Stage, Verdict, best_port, devices_here, gpus_here,
+    why_no_device_here,
 };
 use crate::start::host::Port;
 use crate::start::phrase::{joined, printable};
@@ -23,8 +24,8 @@ const USUAL_WORDS: &str = "ready,settings";
 
 #[derive(Args, Debug, PartialEq)]
 pub(crate) struct CheckArgs {
-    /// What must hold: device, active, gid, library, memlock (or ready for these), settings, traffic;
-    /// ^WORD leaves one out
+    /// What must hold: device, active, gid, library, memlock (or ready for these), settings, traffic,
+    /// gpudirect; ^WORD leaves one out
     #[arg(default_value = USUAL_WORDS)]
     words: Vec<String>,
     /// Print JSON
@@ -95,13 +96,26 @@ pub(crate) fn run(args: &CheckArgs) -> Result<ExitCode> {
 impl Report {
     fn of(words: BTreeSet<Requirement>) -> Result<Self> {
         let host = devices_here()?;
-        let given: Vec<_> = host.devices().iter().filter(|it| it.is_usable()).collect();
+        let mut given = Vec::from_iter(host.devices());
+        given.retain(|device| device.is_usable() && !host.manages_nvswitches(device));
+        let gpus = words
+            .contains(&Requirement::Gpudirect)
+            .then(|| gpus_here(&host));
+        let gpu_direct = gpus
+            .as_ref()
+            .and_then(|gpus| GpuDirect::on_host(&host, gpus, true, &given));
         let mut verdict = Verdict::on(&Case {
+            gpu_direct: gpu_direct.as_ref(),
             given: &given,
             words: words.clone(),
             variables: &Variables::of_this_process(),
             in_sight: InSight::here(&File::open("/")?, Stage::Inside),
         })?;
+        if gpus.is_some_and(|gpus| gpus.is_empty()) {
+            verdict
+                .warnings
+                .push("there is no GPU here, so \"gpudirect\" has nothing to judge".to_owned());
+        }
         if given.is_empty() {
             let cause = why_no_device_here(&host);
             match [Requirement::Device, Requirement::Traffic]

@@ -86,6 +86,7 @@ fn judge(orders: &Orders, stage: Stage) -> Result<Vec<Problem>> {
     let root = File::open("/")?;
     let mut case = Case {
         given: &given,
+        gpu_direct: orders.gpu_direct.as_ref(),
         words: orders.words.for_count(given.len()),
         variables: &variables,
         in_sight: InSight::here(&root, stage),

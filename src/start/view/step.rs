@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::start::check::GpuDirect;
 use crate::start::request::Words;
 
 /// In the cover on `/dev/infiniband`: the one place where the hook can make a directory in any
@@ -27,6 +28,7 @@ pub(crate) struct Orders {
     pub words: Words,
     /// The verbs nodes of the devices that the container was given.
     pub nodes: Vec<String>,
+    pub gpu_direct: Option<GpuDirect>,
     /// What the job's tasks will have, unless the container sets another value.
     pub job_variables: BTreeMap<String, String>,
     /// Under enroot, the limit that the job's tasks will get. Only the hook is told of it.

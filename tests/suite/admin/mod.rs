@@ -1,6 +1,7 @@
 //! The tests of `src/admin`.
 
 mod cdi;
+mod compare;
 mod doctor;
 mod install;
 mod labels;

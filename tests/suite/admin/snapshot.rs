@@ -7,6 +7,11 @@ fn a_host_its_snapshot_and_the_fixture_give_the_same_answers() {
     for name in fixture_names() {
         let host = Host::named(&name);
         let taken = host.sh("rdma-hook snapshot").quietly().stdout;
+        // These lines stand for a topology file, which the replayed host lacks.
+        let fixture: String = fixture(&name)
+            .split_inclusive('\n')
+            .filter(|line| !line.starts_with("nvswitch-management"))
+            .collect();
         for args in [
             &["list", "--json"][..],
             &[
@@ -19,14 +24,10 @@ fn a_host_its_snapshot_and_the_fixture_give_the_same_answers() {
         ] {
             let live = host.sh(&format!("rdma-hook {}", args.join(" "))).json();
             assert_eq!(on_snapshot(&taken, "", args, &[]).json(), live, "{name}");
-            assert_eq!(
-                on_snapshot(&fixture(&name), "", args, &[]).json(),
-                live,
-                "{name}"
-            );
+            assert_eq!(on_snapshot(&fixture, "", args, &[]).json(), live, "{name}");
         }
         let findings = |snapshot: &str| on_snapshot(snapshot, "", &["doctor"], &[]).stdout;
-        assert_eq!(findings(&taken), findings(&fixture(&name)), "{name}");
+        assert_eq!(findings(&taken), findings(&fixture), "{name}");
         assert_eq!(
             Host::replay(&taken).sh("rdma-hook snapshot").ok().stdout,
             taken,
@@ -86,8 +87,8 @@ fn one_saved_on_windows_or_indented_in_a_mail_reads_the_same() {
 
 #[test]
 fn a_newer_version_and_what_is_no_snapshot_get_clear_messages() {
-    on_snapshot("rdma-hook snapshot 3\nhologram x", "", &["list"], &[])
-        .refuses(&["version 3", "upgrade rdma-hook"]);
+    on_snapshot("rdma-hook snapshot 4\nhologram x", "", &["list"], &[])
+        .refuses(&["version 4", "upgrade rdma-hook"]);
     for text in ["", "{}", "rdma-hook snapshot 0"] {
         on_snapshot(text, "", &["list"], &[]).refuses(&["not a snapshot"]);
     }

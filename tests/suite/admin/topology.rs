@@ -206,7 +206,7 @@ fn doctor_says_when_the_file_is_needed_and_when_it_no_longer_fits() {
 fn a_bad_file_stops_only_requests_with_near() {
     let host = Host::named("dgx-h100");
     for (text, cause) in [
-        ("version = 2\nfuture = 1", "upgrade rdma-hook"),
+        ("version = 3\nfuture = 1", "upgrade rdma-hook"),
         ("", "version = 1"),
         (
             "version = 1\n[gpu]",

@@ -2,6 +2,7 @@
 //! turns these on.
 
 mod containment;
+mod gpudirect;
 mod verdicts;
 
 use std::process::Command;

@@ -9,7 +9,8 @@ use serde_json::Value;
 
 use super::edits::{Record, Texts, read_text};
 use super::launcher::{Launch, is_wrapper};
-use super::{Plan, Setting, json_text, launcher, nvidia};
+use super::outcome::{Plan, Setting};
+use super::{json_text, launcher, nvidia};
 use crate::admin::install::engine::{Answer, ask};
 use crate::start::limits;
 use crate::start::process::OwnCall;

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-use super::Plan;
 use super::edits::read_text;
 use super::launcher::{is_wrapper, link_beside};
+use super::outcome::Plan;
 use super::toml_text::{parse, value_at};
 use crate::start::process::OwnCall;
 

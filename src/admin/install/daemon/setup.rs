@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 
 use super::edits::{Change, Record, Role, Texts, apply_all};
-use super::{Daemon, containerd, docker, launcher, nvidia};
+use super::kind::Daemon;
+use super::{containerd, docker, launcher, nvidia};
 use crate::admin::install::files::lock;
 use crate::start::process::OwnCall;
 

@@ -19,6 +19,9 @@ pub(crate) struct Answer {
     pub load_error: Option<String>,
     /// `None` if it never finished its list.
     pub devices: Option<BTreeSet<String>>,
+    pub has_dma_buf: bool,
+    /// `None` if no libmlx5 has been loaded.
+    pub has_data_direct: Option<bool>,
     /// For each device that was tried, what failed.
     pub trials: BTreeMap<String, Result<(), String>>,
     /// The lines that the library and the loader have printed.
@@ -57,6 +60,8 @@ impl Answer {
                 ["loaded", path] => path.clone_into(&mut answer.library),
                 ["lists", name] => drop(listed.insert(name.to_owned())),
                 ["listed"] => answer.devices = Some(std::mem::take(&mut listed)),
+                ["dma-buf", has] => answer.has_dma_buf = has == "yes",
+                ["data-direct", has] => answer.has_data_direct = Some(has == "yes"),
                 ["works", name] => drop(answer.trials.insert(name.to_owned(), Ok(()))),
                 ["fails", name, call, reason] => {
                     let failure = format!("{call} failed with {}", quote(reason));

@@ -6,6 +6,7 @@ use nix::errno::Errno;
 use nix::net::if_::if_nametoindex;
 
 use super::class::Class;
+use super::details::Details;
 use super::guid::Guid;
 use super::management;
 use super::node::Node;
@@ -34,6 +35,7 @@ pub(crate) struct Device {
     pub(crate) upper_interfaces: Lazy<Vec<String>>,
     pub(crate) guid: Lazy<Guid>,
     pub(crate) ports: Lazy<Vec<Port>>,
+    pub(crate) details: OnceCell<Box<Details>>,
 }
 
 impl Device {
@@ -50,6 +52,7 @@ impl Device {
             upper_interfaces: Lazy::unread(),
             guid: Lazy::unread(),
             ports: Lazy::unread(),
+            details: OnceCell::new(),
         }
     }
 
@@ -244,7 +247,7 @@ impl Device {
     }
 
     /// The RDMA device's own directory below `/sys`, if the container's network namespace has it.
-    fn directory(&self) -> Option<String> {
+    pub(super) fn directory(&self) -> Option<String> {
         let name = self.name().filter(|_| !self.is_out_of_sight())?;
         Some(Class::Devices.entry(&self.function, name))
     }

@@ -2,6 +2,8 @@
 
 mod attributes;
 mod class;
+mod details;
+mod details_reader;
 mod guid;
 pub(crate) mod management;
 mod node;
@@ -11,6 +13,7 @@ mod udev;
 
 pub(crate) use attributes::Device;
 pub(crate) use class::{Class, ClassDirectory};
+pub(crate) use details::Details;
 pub(crate) use guid::Guid;
 pub(crate) use node::{DeviceNumber, NODE_DIR, Node, NodeFile, RDMA_CM};
 pub(crate) use port::Port;

@@ -1,12 +1,14 @@
 //! The parent of an RDMA device: a PCI function, an auxiliary device below one, or nothing.
 
 use std::borrow::Cow;
+use std::cell::OnceCell;
 use std::rc::Rc;
 
 use serde::Deserialize;
 
 use super::links::below_devices;
 use super::vpd;
+use super::wiring::Wiring;
 use crate::start::host::directory::Directory;
 use crate::start::host::fact::{Fact, Lazy};
 use crate::start::host::net::Link;
@@ -66,6 +68,8 @@ pub(crate) struct Function {
     pub(crate) physfn: Lazy<PciAddress>,
     pub(crate) total_vfs: Lazy<u32>,
     pub(crate) chip_id: Lazy<String>,
+    /// In a box, since a start would pay for its size with each device.
+    pub(crate) wiring: OnceCell<Box<Wiring>>,
 }
 
 impl Function {
@@ -95,6 +99,7 @@ impl Function {
             physfn: Lazy::unread(),
             total_vfs: Lazy::unread(),
             chip_id: Lazy::unread(),
+            wiring: OnceCell::new(),
         }
     }
 
@@ -133,6 +138,19 @@ impl Function {
     pub(crate) fn pci_path(&self) -> Option<&str> {
         let (_, length) = self.pci?;
         self.path.get(..length)
+    }
+
+    /// The directory of each PCI function from its root port down to itself.
+    pub(crate) fn way_from_root(&self) -> Vec<&str> {
+        let mut paths = Vec::new();
+        let mut path = self.pci_path().unwrap_or_default();
+        while let (above, name) = split_last(path)
+            && PciAddress::parse(name).is_some()
+        {
+            paths.insert(0, path);
+            path = above;
+        }
+        paths
     }
 
     /// The address that selects this function: a scalable function does not answer to its PF's.
@@ -241,11 +259,15 @@ impl Function {
     }
 
     fn read_chip_id(&self) -> Fact<String> {
-        let data = self
-            .source
-            .sys
-            .read_whole(&format!("devices/{}/vpd", self.path));
-        Fact::from_read(data).filter_map(|data| vpd::v3_in(&data))
+        self.read_binary("vpd").filter_map(|data| vpd::v3_in(&data))
+    }
+
+    pub(super) fn read_binary(&self, name: &str) -> Fact<Vec<u8>> {
+        Fact::from_read(
+            self.source
+                .sys
+                .read_whole(&format!("devices/{}/{name}", self.path)),
+        )
     }
 
     fn read_physfn(&self) -> Fact<PciAddress> {
@@ -263,14 +285,14 @@ impl Function {
         self.read(name).filter_map(|text| text.parse().ok())
     }
 
-    fn read(&self, name: &str) -> Fact<String> {
+    pub(super) fn read(&self, name: &str) -> Fact<String> {
         match self.pci_path() {
             Some(pci) => Fact::from_read(self.source.sys.read(&format!("devices/{pci}/{name}"))),
             None => Fact::Absent,
         }
     }
 
-    fn read_linked_name(&self, link: &str) -> Fact<String> {
+    pub(super) fn read_linked_name(&self, link: &str) -> Fact<String> {
         let Some(pci) = self.pci_path() else {
             return Fact::Absent;
         };

@@ -2,6 +2,7 @@
 //! ConnectX chip, which is what ties a Data Direct function to its NIC.
 
 const READ_ONLY_FIELDS: u8 = 0x90;
+const NVSWITCH_MARK: &[u8] = b"SMDL=SW_MNG";
 const END: u8 = 0x78;
 /// A tag with this bit has a length of two bytes after it.
 const IS_LARGE: u8 = 0x80;
@@ -31,18 +32,24 @@ fn v3_among(mut fields: &[u8]) -> Option<String> {
     None
 }
 
-/// The least data from which `v3_in` reads `value`, for a replay.
-pub(crate) fn with_v3(value: &str) -> Vec<u8> {
-    let length = value.len() as u8;
-    let start = [
-        READ_ONLY_FIELDS,
-        length.saturating_add(3),
-        0,
-        b'V',
-        b'3',
-        length,
-    ];
-    [&start, value.as_bytes(), &[END]].concat()
+pub(crate) fn has_nvswitch_mark(vpd: &[u8]) -> bool {
+    vpd.windows(NVSWITCH_MARK.len())
+        .any(|it| it == NVSWITCH_MARK)
+}
+
+/// The least data from which these are read, for a replay.
+pub(crate) fn with(v3: Option<&str>, has_nvswitch_mark: bool) -> Vec<u8> {
+    let field = |keyword: &[u8], value: &[u8]| [keyword, &[value.len() as u8], value].concat();
+    let mut fields = v3.map(|it| field(b"V3", it.as_bytes())).unwrap_or_default();
+    if has_nvswitch_mark {
+        fields.extend(field(b"VA", NVSWITCH_MARK));
+    }
+    [
+        &[READ_ONLY_FIELDS, fields.len() as u8, 0],
+        &fields[..],
+        &[END],
+    ]
+    .concat()
 }
 
 #[cfg(test)]

@@ -65,10 +65,15 @@ impl<'host, 'a> Evaluator<'host, 'a> {
             .iter()
             .find_map(|part| self.names.find(part, author));
         let mut hits = match named {
-            Some(named) if term.parts.len() == 1 => return Ok(named),
+            Some(named) if term.is_name() => return Ok(named),
             Some(named) => named,
             None => self.host.devices().iter().map(Hit::sure).collect(),
         };
+        // A group has such a function only if it names that.
+        let may_name = |part: &Part| part.names_devices() || matches!(part, Part::Group(_));
+        if !self.viewpoint.sets_have_all && !term.parts.iter().any(may_name) {
+            hits.retain(|hit| !self.host.manages_nvswitches(hit.device));
+        }
         for part in &term.parts {
             self.narrow(&mut hits, part, author)?;
         }

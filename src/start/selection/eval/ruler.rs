@@ -144,6 +144,14 @@ impl<'a> Ruler<'a> {
         self.shared_levels(function) >= FIRST_SWITCH_LEVEL
     }
 
+    /// On GB200 and GB300, the functions through which a GPU reaches its NICs.
+    pub(crate) fn data_direct_functions(&self) -> Vec<&'a Function> {
+        let mut nearest = self.host.data_direct_functions();
+        let best = nearest.iter().map(|it| self.shared_levels(it)).max();
+        nearest.retain(|it| self.shares_switch_with(it) && Some(self.shared_levels(it)) == best);
+        nearest
+    }
+
     /// How far down from the root complex the two have one path.
     pub(crate) fn shared_levels(&self, function: &Function) -> usize {
         let others = function.pci_path().unwrap_or_default().split('/');

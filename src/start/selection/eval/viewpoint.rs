@@ -12,6 +12,8 @@ pub(crate) struct Viewpoint<'a> {
     pub gpus: Option<&'a [Function]>,
     /// Says which devices `allocated` matches.
     pub is_allocated: &'a dyn Fn(&Device) -> bool,
+    /// Whether sets have the functions that manage NVSwitches, as `allow` must if a name is to give one.
+    pub sets_have_all: bool,
     /// Says which properties count as unknown, to find the devices that fail on those alone.
     pub is_in_doubt: &'a dyn Fn(&Part) -> bool,
 }
@@ -24,6 +26,7 @@ impl<'a> Viewpoint<'a> {
             near_candidates: Candidates::All,
             gpus: None,
             is_allocated: &|_| false,
+            sets_have_all: false,
             is_in_doubt: &|_| false,
         }
     }
@@ -38,6 +41,7 @@ impl<'a> Viewpoint<'a> {
             near_candidates: Candidates::Usable,
             gpus,
             is_allocated,
+            sets_have_all: false,
             is_in_doubt: &|_| false,
         }
     }

@@ -58,9 +58,11 @@ fn a_healthy_node_gets_no_warning() {
         live(&Host::named("roce-kubernetes")),
         ["note exclusive-mode"]
     );
-    for name in ["gb300-infiniband", "azure-ndv5"] {
-        assert_eq!(live(&Host::named(name)), ["note topology-needed"], "{name}");
-    }
+    assert_eq!(live(&Host::named("azure-ndv5")), ["note topology-needed"]);
+    assert_eq!(
+        live(&Host::named("gb300-infiniband")),
+        ["note topology-needed", "note pkey"]
+    );
     assert_eq!(live(&Host::named("no-rdma")), ["note no-devices"]);
 }
 

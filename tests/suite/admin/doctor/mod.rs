@@ -2,3 +2,4 @@
 
 mod findings;
 mod node_health;
+mod slow;

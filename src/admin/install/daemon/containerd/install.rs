@@ -8,8 +8,9 @@ use super::files::{File, PLUGINS, load, plugin_of_version};
 use super::reading::{BINARY, RUNC_SHIM, Reading, TYPE, common_version};
 use crate::admin::install::daemon::edits::Texts;
 use crate::admin::install::daemon::launcher::{self, Launch, is_wrapper};
+use crate::admin::install::daemon::nvidia;
+use crate::admin::install::daemon::outcome::Plan;
 use crate::admin::install::daemon::toml_text::{dotted, parse, set, value_at};
-use crate::admin::install::daemon::{Plan, nvidia};
 use crate::start::phrase::first_few;
 use crate::start::process::OwnCall;
 
@@ -58,7 +59,7 @@ pub(crate) fn plan(config: &Path, without_ours: &Texts, call: &OwnCall) -> Resul
         Some(wrapper) if Launch::of(wrapper, config) == launch => (wrapper.to_owned(), None),
         _ => launcher::for_launch(config, call, &launch)?,
     };
-    let setting = Setting {
+    let setting = Ours {
         handler,
         runtime_type,
         program: &program,
@@ -77,13 +78,14 @@ pub(crate) fn plan(config: &Path, without_ours: &Texts, call: &OwnCall) -> Resul
     })
 }
 
-struct Setting<'a> {
+/// The setting to make.
+struct Ours<'a> {
     handler: &'a str,
     runtime_type: &'a str,
     program: &'a str,
 }
 
-impl Setting<'_> {
+impl Ours<'_> {
     fn first_edit_that_works(
         &self,
         config: &Path,

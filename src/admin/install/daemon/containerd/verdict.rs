@@ -9,7 +9,8 @@ use super::reading::{Reading, TYPE, Unasked};
 use super::undo::undo;
 use crate::admin::install::daemon::edits::{Record, Texts};
 use crate::admin::install::daemon::launcher::is_wrapper;
-use crate::admin::install::daemon::{Setting, nvidia};
+use crate::admin::install::daemon::nvidia;
+use crate::admin::install::daemon::outcome::Setting;
 use crate::start::phrase::first_few;
 
 /// Distributions that bring their own containerd, each with the file that it reads.

@@ -1,0 +1,106 @@
+//! What `compare` has found, as text and as JSON.
+
+use serde::Serialize;
+
+use super::facts::DEVICE;
+use crate::start::phrase::{counted, first_few, printable};
+
+/// For each group. The JSON has them all.
+const DIFFERENCES_SHOWN: usize = 40;
+
+#[derive(Serialize)]
+pub(super) struct Report {
+    pub ok: bool,
+    groups: Vec<Group>,
+    unread: Vec<Unread>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Group {
+    pub hardware: String,
+    pub nodes: Vec<String>,
+    pub differences: Vec<Difference>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Difference {
+    /// Empty for a fact of the node itself.
+    pub devices: Vec<String>,
+    pub fact: String,
+    pub usual: String,
+    pub odd: String,
+    /// Those that have the odd value.
+    pub nodes: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Unread {
+    pub node: String,
+    pub error: String,
+}
+
+impl Report {
+    pub(super) fn new(groups: Vec<Group>, unread: Vec<Unread>) -> Self {
+        let ok = unread.is_empty() && groups.iter().all(|group| group.differences.is_empty());
+        Self { ok, groups, unread }
+    }
+
+    pub(super) fn text(&self) -> String {
+        let mut lines = Vec::from_iter(
+            self.unread
+                .iter()
+                .map(|it| format!("not compared: {}", it.error)),
+        );
+        for Group {
+            hardware,
+            nodes,
+            differences,
+        } in &self.groups
+        {
+            lines.push(format!(
+                "{} with {hardware}: {}",
+                counted(nodes.len(), "node"),
+                first_few(nodes, 3)
+            ));
+            lines.extend(
+                differences
+                    .iter()
+                    .take(DIFFERENCES_SHOWN)
+                    .map(Difference::line),
+            );
+            match differences.len().saturating_sub(DIFFERENCES_SHOWN) {
+                _ if differences.is_empty() && nodes.len() > 1 => {
+                    lines.push("  no difference".to_owned())
+                }
+                0 => {}
+                more => lines.push(format!("  and {more} more, which --json shows")),
+            }
+        }
+        lines.iter().map(|line| printable(line) + "\n").collect()
+    }
+}
+
+impl Difference {
+    /// `  node7: rate of 0000:18:00.0 (mlx5_0): 100 Gb/s, usually 400 Gb/s`
+    fn line(&self) -> String {
+        let Self {
+            devices,
+            fact,
+            usual,
+            odd,
+            nodes,
+        } = self;
+        let of = if devices.is_empty() {
+            ""
+        } else if fact == DEVICE {
+            " "
+        } else {
+            " of "
+        };
+        format!(
+            "  {}: {fact}{of}{}: {odd}, usually {usual}",
+            first_few(nodes, 8),
+            first_few(devices, 3)
+        )
+    }
+}

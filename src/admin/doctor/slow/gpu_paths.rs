@@ -1,0 +1,127 @@
+//! What keeps a GPU from the NICs beside it. Where the two meet only at the CPU, NCCL does not use
+//! GPUDirect, and nothing is said.
+
+use std::collections::BTreeSet;
+
+use crate::admin::doctor::finding::Finding;
+use crate::admin::doctor::finding::Severity::{Note, Warning};
+use crate::start::check::gpudirect::{Way, data_direct_obstacle};
+use crate::start::host::software::NVIDIA_PEER_MEMORY;
+use crate::start::host::{Device, Fact, Host, Kind, Maker};
+use crate::start::phrase::first_few;
+use crate::start::selection::Ruler;
+
+/// The bits of ACS that send requests and completions up to the CPU.
+const REDIRECTS: u16 = 0x04 | 0x08;
+
+pub(super) fn missing_ways(host: &Host, nics: &[&Device]) -> Vec<Finding> {
+    let software = host.software();
+    let (mut findings, mut ways) = (Vec::new(), BTreeSet::new());
+    for gpu in host.gpus() {
+        let ruler = Ruler::new(host, &gpu.function, &[]);
+        let partners = host.pairs().map_or(&[][..], |pairs| pairs.of(gpu.address));
+        let is_beside = |nic: &&&Device| {
+            ruler.shares_switch_with(&nic.function) || partners.iter().any(|it| nic.is_named_by(it))
+        };
+        ways.extend(
+            nics.iter()
+                .filter(is_beside)
+                .map(|nic| Way::of(software, &gpu.function, nic))
+                .max(),
+        );
+        for function in ruler.data_direct_functions() {
+            if let Some(Way::None(cause)) = data_direct_obstacle(software, &gpu.function, function)
+            {
+                findings.push(warning("data-direct", &cause));
+            }
+        }
+    }
+    let is_proprietary = software
+        .nvidia
+        .as_ref()
+        .is_some_and(|driver| !driver.is_open);
+    match ways.first() {
+        Some(Way::None(cause)) => findings.push(warning("gpu-memory", cause)),
+        Some(Way::PeerMemory)
+            if is_proprietary
+                && software.modules.contains_key(NVIDIA_PEER_MEMORY)
+                && software.memory_peers.is_empty() =>
+        {
+            findings.push(Note.finding(
+                "gpu-memory",
+                format!("{NVIDIA_PEER_MEMORY} is loaded, but not listed in /sys/kernel/mm/memory_peers, so NCCL before 2.23 does not use GPUDirect"),
+                "use a newer NCCL, or NVIDIA's open module",
+            ));
+        }
+        _ => {}
+    }
+    findings
+}
+
+fn warning(check: &'static str, cause_and_remedy: &str) -> Finding {
+    let (cause, remedy) = cause_and_remedy
+        .split_once("; ")
+        .unwrap_or((cause_and_remedy, ""));
+    Warning.finding(check, cause, remedy.trim_start_matches("on the host, "))
+}
+
+/// Only for ordinary switches. Grace and Vera, whose root ports are NVIDIA's, need ACS. So does a NIC
+/// with ATS, which is how a host of VMs is set up.
+pub(super) fn redirecting_ports(
+    host: &Host,
+    nics: &[&Device],
+    not_run: &mut Vec<&'static str>,
+) -> Option<Finding> {
+    if !host.data_direct_functions().is_empty() {
+        return None;
+    }
+    let mut between = BTreeSet::new();
+    let mut lacks_root = false;
+    for gpu in host.gpus() {
+        let (ruler, to_gpu) = (
+            Ruler::new(host, &gpu.function, &[]),
+            gpu.function.way_from_root(),
+        );
+        if to_gpu.first().is_none_or(|root_port| {
+            host.function_at(root_port).vendor() == Fact::Known(Maker::Nvidia.vendor())
+        }) {
+            continue;
+        }
+        for nic in nics
+            .iter()
+            .map(|nic| &nic.function)
+            .filter(|it| it.is(Kind::Pf) && ruler.shares_switch_with(it))
+        {
+            lacks_root |= nic.has_ats().is_unreadable();
+            if nic.has_ats() != Fact::Absent {
+                continue;
+            }
+            let to_nic = nic.way_from_root();
+            let shared = to_gpu
+                .iter()
+                .zip(&to_nic)
+                .take_while(|(a, b)| a == b)
+                .count();
+            for way in [&to_gpu, &to_nic] {
+                between.extend(
+                    way.get(shared..way.len().saturating_sub(1))
+                        .unwrap_or_default()
+                        .iter()
+                        .copied(),
+                );
+            }
+        }
+    }
+    let mut ports = Vec::from_iter(between.into_iter().map(|path| host.function_at(path)));
+    not_run.extend(
+        (lacks_root || ports.iter().any(|port| port.acs().is_unreadable())).then_some("acs"),
+    );
+    ports.retain(|port| port.acs().map(|word| word & REDIRECTS != 0).is_true());
+    (!ports.is_empty()).then(|| {
+        Warning.finding(
+            "acs",
+            format!("ACS at {} sends traffic between GPUs and their NICs up to the CPU", first_few(ports.iter().map(|it| it.address()), 4)),
+            "unless this machine runs VMs, turn ACS off in its firmware, or on those ports with setpci",
+        )
+    })
+}

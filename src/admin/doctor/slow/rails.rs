@@ -1,0 +1,193 @@
+//! A rail that differs from its like, and what else a device's own settings say.
+
+use std::collections::BTreeMap;
+
+use crate::admin::doctor::finding::Finding;
+use crate::admin::doctor::finding::Severity::{Note, Warning};
+use crate::admin::nvswitch::share_a_slot;
+use crate::start::host::{Device, Host, Kind};
+use crate::start::phrase::first_few;
+use crate::start::selection::Ruler;
+
+pub(super) fn check(host: &Host, nics: &[&Device]) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for cards in like_cards(host, nics).into_values() {
+        for (device, own, usual) in odd_ones(&cards, megabits)
+            .into_iter()
+            .filter(|(_, own, usual)| own < usual)
+        {
+            let [own, usual] = [own, usual].map(|it| f64::from(it) / 1000.0);
+            findings.push(about(
+                device,
+                Warning.finding(
+                    "rail-rate",
+                    format!("it runs at {own} Gb/s, and its like at {usual}"),
+                    "check the cable and the switch's port",
+                ),
+            ));
+        }
+        for (device, own, usual) in odd_ones(&cards, |it| it.details().verbs_mtu()) {
+            let message =
+                format!("its interface gives verbs an MTU of {own}, and its like have {usual}");
+            findings.push(about(
+                device,
+                Warning.finding("rail-mtu", message, "give the rails' interfaces one MTU"),
+            ));
+        }
+        for (device, own, usual) in odd_ones(&cards, |it| it.details().partition()) {
+            let message =
+                format!("it is in the partition {own:#06x}, and its like in {usual:#06x}");
+            findings.push(about(
+                device,
+                Warning.finding(
+                    "rail-partition",
+                    message,
+                    "check the subnet manager's partitions",
+                ),
+            ));
+        }
+    }
+    findings.extend(mixed_firmware(nics));
+    findings.extend(limited_pkeys(nics));
+    findings.extend(
+        nics.iter()
+            .filter_map(|device| Some(about(device, foreign_abi(device)?))),
+    );
+    findings
+}
+
+fn about(device: &Device, finding: Finding) -> Finding {
+    finding.about(&device.function, device.name())
+}
+
+/// Storage and front-end NICs are often of the rails' model. They tend to differ in their board, in their
+/// number of ports, or in having no GPU beside them. EFA's figures are constants.
+fn like_cards<'a>(
+    host: &Host,
+    nics: &[&'a Device],
+) -> BTreeMap<impl Ord + use<'a>, Vec<&'a Device>> {
+    let gpus = host.gpus();
+    let rulers = Vec::from_iter(gpus.iter().map(|gpu| Ruler::new(host, &gpu.function, &[])));
+    let pfs = Vec::from_iter(
+        nics.iter()
+            .copied()
+            .filter(|it| it.function.is(Kind::Pf) && !it.is_efa()),
+    );
+    let mut groups = BTreeMap::<_, Vec<&Device>>::new();
+    for card in pfs.chunk_by(|a, b| share_a_slot(&a.function, &b.function)) {
+        for &device in card {
+            let (function, [port]) = (&device.function, device.ports().or_empty()) else {
+                continue;
+            };
+            let kind = (
+                function.vendor().known(),
+                function.model().known(),
+                &device.details().board,
+                card.len(),
+            );
+            let has_gpu = rulers
+                .iter()
+                .any(|ruler| ruler.shares_switch_with(function));
+            if port.is_in("active") {
+                groups
+                    .entry((kind, port.link().known().map(|it| it.name()), has_gpu))
+                    .or_default()
+                    .push(device);
+            }
+        }
+    }
+    // The ports of two front-end cards make no majority.
+    groups.retain(|_, devices| {
+        devices
+            .chunk_by(|a, b| share_a_slot(&a.function, &b.function))
+            .count()
+            > 2
+    });
+    groups
+}
+
+fn megabits(device: &Device) -> Option<u32> {
+    Some((device.ports().or_empty().first()?.gigabits().known()? * 1000.0) as u32)
+}
+
+/// Each with its own value and the usual one, which at least three of every four must have.
+fn odd_ones<'a, T: Ord + Copy>(
+    cards: &[&'a Device],
+    value_of: impl Fn(&Device) -> Option<T>,
+) -> Vec<(&'a Device, T, T)> {
+    let values = Vec::from_iter(
+        cards
+            .iter()
+            .filter_map(|&device| Some((device, value_of(device)?))),
+    );
+    let mut counts = BTreeMap::<T, usize>::new();
+    for (_, value) in &values {
+        *counts.entry(*value).or_default() += 1;
+    }
+    let Some((usual, _)) = counts
+        .into_iter()
+        .find(|(_, count)| count * 4 >= values.len() * 3)
+    else {
+        return Vec::new();
+    };
+    let odd = values.into_iter().filter(|(_, own)| *own != usual);
+    odd.map(|(device, own)| (device, own, usual)).collect()
+}
+
+/// Each board has firmware of its own.
+fn mixed_firmware(nics: &[&Device]) -> Vec<Finding> {
+    let mut boards = BTreeMap::<_, BTreeMap<_, Vec<_>>>::new();
+    for device in nics.iter().filter(|device| device.function.is(Kind::Pf)) {
+        if let (Some(board), Some(firmware)) = (&device.details().board, &device.details().firmware)
+        {
+            boards
+                .entry(board)
+                .or_default()
+                .entry(firmware)
+                .or_default()
+                .extend(device.name());
+        }
+    }
+    boards.retain(|_, versions| versions.len() > 1);
+    let notes = boards.into_iter().map(|(board, versions)| {
+        let versions = versions
+            .into_iter()
+            .map(|(version, names)| format!("{version} ({})", first_few(names, 2)));
+        Note.finding(
+            "firmware",
+            format!(
+                "the cards of the board {board} have different firmware: {}",
+                first_few(versions, 4)
+            ),
+            "bring them to one version",
+        )
+    });
+    notes.collect()
+}
+
+fn limited_pkeys(nics: &[&Device]) -> Option<Finding> {
+    let limited = nics
+        .iter()
+        .filter(|device| device.details().full_pkey.is_some());
+    let names = first_few(limited.filter_map(|device| device.name()), 4);
+    (!names.is_empty()).then(|| Note.finding(
+        "pkey",
+        format!("the P_Key at index 0 of {names} is a limited one beside a full one, so MPI may work where NCCL does not"),
+        "set NCCL_IB_PKEY to the index of the full one, or have the subnet manager put that first",
+    ))
+}
+
+/// These are the ranges of rdma-core's own providers.
+fn foreign_abi(device: &Device) -> Option<Finding> {
+    let stock = match device.function.driver().known()? {
+        "mlx5_core" | "efa" | "bnxt_en" | "ionic" | "mana" => 1..=1,
+        "ice" | "i40e" | "iavf" | "idpf" => 0..=5,
+        _ => return None,
+    };
+    let abi = device.details().abi.filter(|abi| !stock.contains(abi))?;
+    Some(Note.finding(
+        "kernel-abi",
+        format!("its driver has the ABI version {abi}, which no provider of rdma-core speaks"),
+        "put the card maker's own provider into the images",
+    ))
+}
