@@ -121,6 +121,22 @@ configure_real_enroot() {
     mkdir /dev/mqueue
 }
 
+# real_enroot_start ARGUMENT...: as the user, after add_user and configure_real_enroot.
+real_enroot_start() {
+    touch /run/work/home/image/etc/{environment,fstab}
+    as_user "PATH=$PATH:${ENROOT%/*}" ENROOT_SYSCONF_PATH=/etc/enroot ENROOT_DATA_PATH=/run/work/home ENROOT_LOGIN_SHELL=n enroot start "$@"
+}
+
+# use_cgroup_v1 CONTROLLER...
+use_cgroup_v1() {
+    umount /sys/fs/cgroup
+    mount -t tmpfs tmpfs /sys/fs/cgroup
+    for controller; do
+        mkdir "/sys/fs/cgroup/$controller"
+        mount -t cgroup -o "$controller" cgroup "/sys/fs/cgroup/$controller"
+    done
+}
+
 add_user() {
     useradd --no-log-init --home-dir /run/work/home --create-home alice
     cp -a /run/image /run/work/home/image

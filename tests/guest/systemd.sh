@@ -35,6 +35,6 @@ UNIT
     # The packages were only unpacked, so the users that their scripts would make are still missing.
     systemd-sysusers >/dev/null 2>&1
     mount --make-rshared /
-    container=other unshare --pid --fork --mount-proc --propagation shared /lib/systemd/systemd --unit=cases.service >/dev/null 2>&1
+    container=other unshare --pid --fork --mount-proc --propagation shared /lib/systemd/systemd --unit=cases.service --show-status=no --log-level=warning >/dev/null 2>&1
     exit
 }
