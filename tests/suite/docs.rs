@@ -1,36 +1,95 @@
 //! The examples in the README and the docs.
 
-use crate::support::{CHECKOUT, Host, assert_has, fixture, on_snapshot};
+use std::path::Path;
+
+use crate::support::{CHECKOUT, Host, fixture, fixture_names, on_snapshot};
 
 fn page(path: &str) -> String {
     std::fs::read_to_string(format!("{CHECKOUT}/{path}")).unwrap()
 }
 
-fn first_block(path: &str, language: &str) -> String {
+fn page_paths() -> Vec<String> {
+    let mut paths = Vec::new();
+    for directory in [".", "docs"] {
+        for entry in std::fs::read_dir(format!("{CHECKOUT}/{directory}")).unwrap() {
+            paths.push(format!(
+                "{directory}/{}",
+                entry.unwrap().file_name().display()
+            ));
+        }
+    }
+    paths.retain(|path| path.ends_with(".md"));
+    paths
+}
+
+fn blocks(path: &str, language: &str) -> Vec<String> {
     page(path)
         .split(&format!("```{language}\n"))
-        .nth(1)
-        .unwrap()
-        .split("```")
-        .next()
-        .unwrap()
-        .to_owned()
+        .skip(1)
+        .map(|rest| rest.split("```").next().unwrap().to_owned())
+        .collect()
+}
+
+fn first_block(path: &str, language: &str) -> String {
+    blocks(path, language).remove(0)
 }
 
 #[test]
-fn the_readmes_list_is_the_real_output() {
-    assert_has(
-        &first_block("README.md", "console"),
-        &[&on_snapshot(&fixture("sriov-node"), "", &["list"], &[])
-            .ok()
-            .stdout],
-    );
+fn each_console_example_shows_the_real_output() {
+    let host = Host::named("no-rdma");
+    std::fs::create_dir(host.path("/run/scratch/testdata")).unwrap();
+    for name in fixture_names() {
+        host.write(&format!("/run/scratch/testdata/{name}.txt"), fixture(&name));
+    }
+    let mut commands_run = 0;
+    for path in page_paths() {
+        for block in blocks(&path, "console") {
+            for example in format!("\n{block}").split("\n$ ").skip(1) {
+                let (command, shown) = example.split_once('\n').unwrap_or((example, ""));
+                let printed = host.sh(&format!("exec 2>&1; {command}")).stdout;
+                let (printed, shown) = match shown.trim_end().strip_suffix("\n...") {
+                    Some(start) => (printed.get(..start.len()).unwrap_or(&printed), start),
+                    None => (printed.trim_end(), shown.trim_end()),
+                };
+                assert_eq!(printed, shown, "{path}: {command}");
+                commands_run += 1;
+            }
+        }
+    }
+    assert!(commands_run > 15);
+}
+
+/// The anchor that GitHub gives a heading.
+fn anchor(heading: &str) -> String {
+    let words = heading
+        .trim_start_matches(['#', ' '])
+        .to_lowercase()
+        .replace(' ', "-");
+    words.replace(
+        |letter: char| !letter.is_alphanumeric() && !"-_".contains(letter),
+        "",
+    )
 }
 
 #[test]
-fn the_table_of_gpus_is_the_real_output() {
-    let table = on_snapshot(&fixture("gb300-infiniband"), "", &["topology"], &[]).ok();
-    assert_has(&first_block("docs/gpus.md", "console"), &[&table.stdout]);
+fn each_link_leads_to_a_file_and_a_heading() {
+    for path in page_paths() {
+        for rest in page(&path).split("](").skip(1) {
+            let link = rest.split(')').next().unwrap();
+            let (file, wanted) = link.split_once('#').unwrap_or((link, ""));
+            let target = match file {
+                "" => Path::new(&path).to_owned(),
+                _ => Path::new(&path).with_file_name(file),
+            };
+            let text = std::fs::read_to_string(Path::new(CHECKOUT).join(target))
+                .unwrap_or_else(|error| panic!("{path}: {link}: {error}"));
+            let mut headings = text.lines().filter(|line| line.starts_with('#'));
+            assert!(
+                wanted.is_empty() || headings.any(|heading| anchor(heading) == wanted),
+                "{path}: {link}"
+            );
+        }
+    }
 }
 
 #[test]
@@ -86,12 +145,4 @@ fn the_example_policy_and_snapshot_are_valid() {
     )
     .json();
     assert_eq!(plan["given"].as_array().unwrap().len(), 8);
-}
-
-#[test]
-fn the_example_of_check_is_the_real_output() {
-    let block = first_block("docs/requirements.md", "console");
-    let (command, output) = block.split_once('\n').unwrap();
-    let ran = Host::named("no-rdma").sh(command.trim_start_matches("$ "));
-    assert_eq!(ran.stdout, output);
 }

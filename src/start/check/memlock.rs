@@ -8,8 +8,8 @@ pub(crate) const ENOUGH_MEMLOCK: u64 = 1 << 30;
 const FOR_A_JOB: &str = "set LimitMEMLOCK=infinity for slurmd and PropagateResourceLimitsExcept=MEMLOCK \
     in slurm.conf, or run `ulimit -l unlimited` before srun";
 const FOR_OTHERS: &str = "under enroot or Apptainer, run `ulimit -l unlimited` first; under podman \
-    or Docker, add --ulimit memlock=-1; or set memlock = \"unlimited\" in the policy, which works \
-    for precreate, the wrapper and NRI unless the engine is rootless";
+    or Docker, add --ulimit memlock=-1; or set memlock = \"unlimited\" in the policy, which serves \
+    every OCI engine that is not rootless";
 
 pub(crate) fn low_memlock(limit: u64, variables: &Variables) -> Option<String> {
     let remedy = if variables.is_in_slurm_job() {

@@ -1,4 +1,4 @@
-//! A rail that differs from its like, and what else a device's own settings say.
+//! A rail that differs from similar ones, and what else a device's own settings say.
 
 use std::collections::BTreeMap;
 
@@ -21,14 +21,15 @@ pub(super) fn check(host: &Host, nics: &[&Device]) -> Vec<Finding> {
                 device,
                 Warning.finding(
                     "rail-rate",
-                    format!("it runs at {own} Gb/s, and its like at {usual}"),
+                    format!("it runs at {own} Gb/s, and similar cards at {usual}"),
                     "check the cable and the switch's port",
                 ),
             ));
         }
         for (device, own, usual) in odd_ones(&cards, |it| it.details().verbs_mtu()) {
-            let message =
-                format!("its interface gives verbs an MTU of {own}, and its like have {usual}");
+            let message = format!(
+                "its interface gives verbs an MTU of {own}, and similar cards have {usual}"
+            );
             findings.push(about(
                 device,
                 Warning.finding("rail-mtu", message, "give the rails' interfaces one MTU"),
@@ -36,7 +37,7 @@ pub(super) fn check(host: &Host, nics: &[&Device]) -> Vec<Finding> {
         }
         for (device, own, usual) in odd_ones(&cards, |it| it.details().partition()) {
             let message =
-                format!("it is in the partition {own:#06x}, and its like in {usual:#06x}");
+                format!("it is in the partition {own:#06x}, and similar cards in {usual:#06x}");
             findings.push(about(
                 device,
                 Warning.finding(

@@ -129,7 +129,10 @@ fn a_rail_is_odd_only_against_a_clear_majority_of_its_like() {
     let slow = "100 Gb/sec (1X NDR)";
     assert_has(
         &found(&hgx_with("400 Gb/sec (4X NDR)", slow)),
-        &["warning rail-rate mlx5_4", "100 Gb/s, and its like at 400"],
+        &[
+            "warning rail-rate mlx5_4",
+            "100 Gb/s, and similar cards at 400",
+        ],
     );
     for (name, rate) in [
         ("dgx-h100", "400 Gb/sec (4X NDR)"),
