@@ -18,8 +18,9 @@ pub(crate) fn host_in(snapshot: Option<&Path>) -> Result<Host> {
     }
 }
 
-pub(crate) fn imagined_container(platform: Platform, asking: &Asking) -> Container {
+pub(crate) fn imagined_container(host: &Host, platform: Platform, asking: &Asking) -> Container {
     let mut container = Container::new(platform, asking.privileged);
+    container.imagined_verbs_node = platform == Platform::Enroot && !host.devices().is_empty();
     if let Some(list) = &asking.gpus {
         container.gpus = GpuSigns::Listed(list.clone());
     }

@@ -18,7 +18,7 @@ use crate::start::logging::Log;
 use crate::start::oci::Config;
 use crate::start::phrase::{counted, first_few, printable};
 use crate::start::pipeline::{Decision, Start, Task, Vantage, asking};
-use crate::start::policy::{POLICY_FILE, Policy, Reading, Requirement};
+use crate::start::policy::{Enforce, POLICY_FILE, Policy, Reading, Requirement};
 use crate::start::request::{Origin, Platform};
 use crate::start::selection::{Scope, Tie};
 use crate::start::view::Layout;
@@ -31,7 +31,7 @@ pub(crate) fn run(args: &PlanArgs, policy_path: Option<&Path>) -> Result<()> {
     } else {
         Platform::Oci
     };
-    let container = imagined_container(platform, &args.asking);
+    let container = imagined_container(&host, platform, &args.asking);
     let mut variables = imagined_variables(&args.selection, &args.asking);
     // This machine's enroot says nothing about the host that a snapshot came from.
     if args.enroot
@@ -47,6 +47,7 @@ pub(crate) fn run(args: &PlanArgs, policy_path: Option<&Path>) -> Result<()> {
         );
     }
     let reading = Reading::of(policy_path);
+    let spares_plain_images = reading.policy.enforce == Enforce::Verbs;
     let plan = match asking::start_of(container, &variables, reading, &Log::default())? {
         Some(start) => Plan::of(&host, &start)?,
         None => Plan::default(),
@@ -56,6 +57,9 @@ pub(crate) fn run(args: &PlanArgs, policy_path: Option<&Path>) -> Result<()> {
         log::warn!("{warning}");
     }
     tell_of_guesses(&host, &plan)?;
+    if spares_plain_images && plan.refusal.is_some() {
+        log::info!("this is for an image with libibverbs; the policy's \"require\" stops no other");
+    }
     if args.report.json {
         output::print(output::json(&plan)?)?;
     } else {

@@ -35,7 +35,7 @@ pub(crate) fn run(args: &TryArgs, policy_path: Option<&Path>) -> Result<()> {
     };
     // These are read first, because the replay hides the real /dev and /sys.
     let reading = Reading::of(policy_path);
-    let container = imagined_container(Platform::Enroot, &args.asking);
+    let container = imagined_container(&recorded, Platform::Enroot, &args.asking);
     let variables = variables_for(args, &reading.policy);
     let log = Log::default();
     let start = asking::start_of(container, &variables, reading, &log)?;

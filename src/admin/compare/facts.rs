@@ -1,6 +1,6 @@
 //! What is compared of one node. What rightly differs is left out, and so is what a snapshot lacks.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::start::host::{Device, Function, Host, Kind, Port, Reach, Status};
 use crate::start::phrase::joined;
@@ -38,83 +38,94 @@ pub(super) fn hardware(host: &Host) -> BTreeSet<String> {
         .collect()
 }
 
+/// Each is `None` where the snapshot does not tell.
+type Facts = Vec<(&'static str, Option<String>)>;
+
 pub(super) fn facts(host: &Host) -> Vec<NodeFact> {
-    let mut facts = Vec::new();
-    let mut add = |subject: &str, what, value: Option<String>| {
-        facts.extend(value.map(|value| NodeFact {
-            subject: subject.to_owned(),
-            what,
-            value,
-        }));
-    };
-    let software = host.software();
-    add("", "kernel", software.kernel.clone());
-    add(
-        "",
-        "GPUs",
-        Some(host.gpus().len())
-            .filter(|count| *count > 0 || software.is_vm.is_some())
-            .map(|it| it.to_string()),
-    );
-    // A snapshot that says what kind of machine it is has its drivers too.
-    if software.is_vm.is_some() {
-        let nvidia = software.nvidia.as_ref().map(|it| {
-            format!(
-                "{} {}",
-                it.version,
-                if it.is_open { "open" } else { "proprietary" }
-            )
-        });
-        let modules = joined(
-            software
-                .modules
-                .iter()
-                .map(|(name, version)| format!("{name} {version}")),
-            ", ",
-        );
-        add(
-            "",
-            "NVIDIA's driver",
-            Some(nvidia.unwrap_or("none".to_owned())),
-        );
-        add(
-            "",
-            "driver versions",
-            Some(if modules.is_empty() {
-                "the kernel's own".to_owned()
-            } else {
-                modules
-            }),
-        );
-    }
+    let mut subjects = vec![("", facts_of_node(host))];
     for (card, why) in cards_without_device(host) {
-        add(card.address(), DEVICE, Some(why.to_owned()));
+        subjects.push((card.address(), vec![(DEVICE, Some(why.to_owned()))]));
     }
-    // A VF's facts change as pods take it, so only their number counts.
-    let devices = host.devices_with_their_pfs();
-    let mut vfs = vec![0_usize; devices.len()];
-    for pf in devices.iter().filter_map(|(_, pf)| *pf) {
-        if let Some(count) = vfs.get_mut(pf.index) {
-            *count += 1;
+    let mut vfs = BTreeMap::<usize, Vec<&Device>>::new();
+    for (device, pf) in host.devices_with_their_pfs() {
+        if let Some(pf) = pf {
+            vfs.entry(pf.index).or_default().push(device);
         }
     }
-    for (device, vfs) in host
+    for device in host
         .devices()
         .iter()
-        .zip(vfs)
-        .filter(|(device, _)| device.function.carved_from().is_none())
+        .filter(|device| device.function.carved_from().is_none())
     {
         let subject = if device.function.is_parentless() {
             device.name().unwrap_or_default()
         } else {
             device.function.address()
         };
-        add(subject, "VFs", Some(vfs.to_string()));
-        for (what, value) in facts_of(device, host) {
-            add(subject, what, value);
+        let vfs = vfs.remove(&device.index).unwrap_or_default();
+        subjects.push((subject, vec![("VFs", Some(vfs.len().to_string()))]));
+        subjects.push((subject, facts_of_card(device, host)));
+        subjects.push((subject, facts_of_traffic(device)));
+        // The VFs of a pool change as pods take them. A card's only VF is a rail, which is down while idle.
+        if let [rail] = vfs[..]
+            && rail.has_active_port()
+        {
+            subjects.push((rail.function.address(), facts_of_traffic(rail)));
         }
     }
-    facts
+
+    let mut known = Vec::new();
+    for (subject, facts) in subjects {
+        for (what, value) in facts {
+            known.extend(value.map(|value| NodeFact {
+                subject: subject.to_owned(),
+                what,
+                value,
+            }));
+        }
+    }
+    known
+}
+
+fn facts_of_node(host: &Host) -> Facts {
+    let software = host.software();
+    // A snapshot that says what kind of machine it is has its drivers and its GPUs too.
+    let is_complete = software.is_vm.is_some();
+    let gpus = host.gpus().len();
+    let nvidia = match &software.nvidia {
+        Some(it) if it.is_open => format!("{} open", it.version),
+        Some(it) => format!("{} proprietary", it.version),
+        None => "none".to_owned(),
+    };
+    let modules = if software.modules.is_empty() {
+        "the kernel's own".to_owned()
+    } else {
+        joined(
+            software
+                .modules
+                .iter()
+                .map(|(name, version)| format!("{name} {version}")),
+            ", ",
+        )
+    };
+    let mode = if host.is_exclusive() {
+        "exclusive"
+    } else {
+        "shared"
+    };
+    let rdma_cm = if host.rdma_cm().is_some() {
+        "there"
+    } else {
+        "missing"
+    };
+    vec![
+        ("kernel", software.kernel.clone()),
+        ("GPUs", (is_complete || gpus > 0).then(|| gpus.to_string())),
+        ("NVIDIA's driver", is_complete.then_some(nvidia)),
+        ("driver versions", is_complete.then_some(modules)),
+        ("namespace mode", Some(mode.to_owned())),
+        ("rdma_cm", Some(rdma_cm.to_owned())),
+    ]
 }
 
 fn cards_without_device(host: &Host) -> impl Iterator<Item = (&Function, &'static str)> {
@@ -130,69 +141,76 @@ fn cards_without_device(host: &Host) -> impl Iterator<Item = (&Function, &'stati
     dead.chain(without_verbs.map(|card| (card, "without a verbs device")))
 }
 
-fn facts_of(device: &Device, host: &Host) -> [(&'static str, Option<String>); 10] {
-    let (details, ports) = (device.details(), device.ports().or_empty());
-    // A port that is down makes up its rate. In switchdev mode, most ports come and go with VFs.
-    let active = ports.iter().find(|port| port.is_in("active"));
-    let states = match ports {
-        [] => None,
-        [_] | [_, _] => Some(joined(
-            ports.iter().filter_map(|port| port.state().known()),
-            ", ",
-        )),
-        _ => Some(if active.is_some() { "active" } else { "down" }.to_owned()),
+fn facts_of_card(device: &Device, host: &Host) -> Facts {
+    let states = match device.ports().or_empty() {
+        ports @ ([] | [_] | [_, _]) => {
+            joined(ports.iter().filter_map(|port| port.state().known()), ", ")
+        }
+        // In switchdev mode, most ports come and go with VFs.
+        _ if device.has_active_port() => "active".to_owned(),
+        _ => "down".to_owned(),
     };
-    let links = device
+    let ends = device
         .function
         .way_from_root()
         .into_iter()
         .skip(1)
-        .step_by(2)
-        .map(|path| host.function_at(path).link().known());
-    let links = links
-        .collect::<Option<Vec<_>>>()
-        .filter(|links| !links.is_empty());
-    [
+        .step_by(2);
+    let links: Option<Vec<_>> = ends
+        .map(|path| host.function_at(path).link().known())
+        .collect();
+    let status = device.status();
+    vec![
         (DEVICE, Some(name_of(device))),
         (
+            "model",
+            device
+                .function
+                .model()
+                .known()
+                .map(|it| format!("{it:04x}")),
+        ),
+        (
             "status",
-            Some(device.status())
-                .filter(|it| *it != Status::Denied)
-                .map(|it| it.name().to_owned()),
+            (status != Status::Denied).then(|| status.name().to_owned()),
         ),
-        ("state", states.filter(|it| !it.is_empty())),
+        ("state", Some(states).filter(|it| !it.is_empty())),
+        ("firmware", device.details().firmware.clone()),
         (
-            "link layer",
-            active
-                .and_then(|port| port.link().known())
-                .map(|it| it.name().to_owned()),
-        ),
-        (
-            "rate",
-            active
-                .and_then(|port| port.gigabits().known())
-                .map(|it| format!("{it} Gb/s")),
-        ),
-        ("firmware", details.firmware.clone()),
-        ("PCIe link", links.map(|links| joined(links, " then "))),
-        ("MTU", details.verbs_mtu().map(|it| it.to_string())),
-        (
-            "partition",
-            details.pkey.filter(|_| active.is_some()).map(|first| {
-                joined(
-                    [first]
-                        .iter()
-                        .chain(&details.full_pkey)
-                        .map(|it| format!("{it:#06x}")),
-                    " and ",
-                )
-            }),
-        ),
-        (
-            "GID index",
-            active.filter(|port| port.is_roce()).and_then(gid_index),
+            "PCIe link",
+            links
+                .filter(|it| !it.is_empty())
+                .map(|links| joined(links, " then ")),
         ),
     ]
+}
+
+fn facts_of_traffic(device: &Device) -> Facts {
+    let details = device.details();
+    let mut facts = vec![("MTU", details.verbs_mtu().map(|it| it.to_string()))];
+    // A port that is down makes up its rate.
+    if let Some(port) = device
+        .ports()
+        .or_empty()
+        .iter()
+        .find(|port| port.is_in("active"))
+    {
+        let pkeys = details.pkey.iter().chain(&details.full_pkey);
+        let pkeys = joined(pkeys.map(|it| format!("{it:#06x}")), " and ");
+        facts.extend([
+            (
+                "link layer",
+                port.link().known().map(|it| it.name().to_owned()),
+            ),
+            (
+                "rate",
+                port.gigabits().known().map(|it| format!("{it} Gb/s")),
+            ),
+            ("partition", details.pkey.map(|_| pkeys)),
+            ("GID index", gid_index(port).filter(|_| port.is_roce())),
+        ]);
+    }
+    facts
 }
 
 /// A snapshot of version 1 has a GID without its index.

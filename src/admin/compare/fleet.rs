@@ -22,6 +22,7 @@ pub(super) struct Fleet {
 #[derive(Default)]
 struct Kind {
     description: String,
+    has_gpus: bool,
     nodes: Vec<Node>,
 }
 
@@ -39,6 +40,7 @@ impl Fleet {
         let facts = facts(host).into_iter().map(number_of).collect();
         let kind = self.kinds.entry(hardware(host)).or_insert_with(|| Kind {
             description: description(host),
+            has_gpus: !host.gpus().is_empty(),
             nodes: Vec::new(),
         });
         kind.nodes.push(Node { name, facts });
@@ -76,8 +78,8 @@ fn description(host: &Host) -> String {
     )
 }
 
-/// A node that has lost a card has hardware of its own, and is the very one to find. So a few nodes join
-/// a much larger group that has all of their cards, or most of the cards of the two.
+/// A node that has lost a card has hardware of its own, and is the very one to find. So nodes join a
+/// larger group from which they differ only by some cards more or less. A few nodes may differ further.
 fn with_strays_taken_in(kinds: BTreeMap<BTreeSet<String>, Kind>) -> Vec<Kind> {
     let mut kinds = Vec::from_iter(kinds);
     kinds.sort_by_key(|(cards, kind)| Reverse((kind.nodes.len(), cards.len())));
@@ -85,8 +87,12 @@ fn with_strays_taken_in(kinds: BTreeMap<BTreeSet<String>, Kind>) -> Vec<Kind> {
     for (cards, kind) in kinds {
         let is_home = |(usual, group): &&mut (BTreeSet<String>, Kind)| {
             let shared = usual.intersection(&cards).count();
-            let is_alike = shared == cards.len() || shared * 2 > usual.union(&cards).count();
-            is_alike && kind.nodes.len() <= (group.nodes.len() / 4).max(1)
+            let share_most = shared * 2 > usual.union(&cards).count();
+            let are_few = kind.nodes.len() <= (group.nodes.len() / 4).max(1);
+            // A node that has neither a NIC nor a GPU is a login node, not a GPU node that has lost all.
+            let has_lost_cards = shared == cards.len() && (shared > 0 || !group.has_gpus);
+            (share_most && (shared == cards.len() || shared == usual.len()))
+                || (are_few && (share_most || has_lost_cards))
         };
         match groups.iter_mut().take(MOST_KINDS).find(is_home) {
             Some((_, group)) => group.nodes.extend(kind.nodes),
@@ -132,7 +138,7 @@ fn differences(nodes: &[Node], facts: &BTreeMap<usize, &NodeFact>) -> Vec<Differ
             values.retain(|(_, holders)| !holders.is_empty());
         }
         let mut values = values.into_iter();
-        let Some((usual, _)) = values.next() else {
+        let Some((usual, majority)) = values.next() else {
             continue;
         };
         for (odd, holders) in values {
@@ -142,8 +148,9 @@ fn differences(nodes: &[Node], facts: &BTreeMap<usize, &NodeFact>) -> Vec<Differ
             } else {
                 usual
             };
+            let is_tie = holders.len() == majority.len();
             found
-                .entry((holders, what, usual, odd))
+                .entry((holders, what, usual, odd, is_tie))
                 .or_default()
                 .push(subject);
         }
@@ -153,21 +160,23 @@ fn differences(nodes: &[Node], facts: &BTreeMap<usize, &NodeFact>) -> Vec<Differ
         Some(name) if *name != subject && !name.contains(' ') => format!("{subject} ({name})"),
         _ => subject.to_owned(),
     };
-    let differences = found
-        .into_iter()
-        .map(|((holders, what, usual, odd), subjects)| Difference {
-            devices: subjects
-                .into_iter()
-                .filter(|it| !it.is_empty())
-                .map(label)
-                .collect(),
-            fact: what.to_owned(),
-            usual: usual.to_owned(),
-            odd: odd.to_owned(),
-            nodes: holders
-                .iter()
-                .filter_map(|&it| Some(nodes.get(it)?.name.clone()))
-                .collect(),
-        });
+    let differences =
+        found.into_iter().map(
+            |((holders, what, usual, odd, is_tie), subjects)| Difference {
+                is_tie,
+                devices: subjects
+                    .into_iter()
+                    .filter(|it| !it.is_empty())
+                    .map(label)
+                    .collect(),
+                fact: what.to_owned(),
+                usual: usual.to_owned(),
+                odd: odd.to_owned(),
+                nodes: holders
+                    .iter()
+                    .filter_map(|&it| Some(nodes.get(it)?.name.clone()))
+                    .collect(),
+            },
+        );
     differences.collect()
 }

@@ -31,6 +31,9 @@ pub(super) struct Difference {
     pub odd: String,
     /// Those that have the odd value.
     pub nodes: Vec<String>,
+    /// As many nodes have the one value as the other, so neither is usual.
+    #[serde(rename = "tie")]
+    pub is_tie: bool,
 }
 
 #[derive(Serialize)]
@@ -69,9 +72,8 @@ impl Report {
                     .map(Difference::line),
             );
             match differences.len().saturating_sub(DIFFERENCES_SHOWN) {
-                _ if differences.is_empty() && nodes.len() > 1 => {
-                    lines.push("  no difference".to_owned())
-                }
+                _ if nodes.len() == 1 => lines.push("  no other node has this hardware".to_owned()),
+                _ if differences.is_empty() => lines.push("  no difference".to_owned()),
                 0 => {}
                 more => lines.push(format!("  and {more} more, which --json shows")),
             }
@@ -89,7 +91,13 @@ impl Difference {
             usual,
             odd,
             nodes,
+            is_tie,
         } = self;
+        let others = if *is_tie {
+            format!("but {usual} on as many other nodes")
+        } else {
+            format!("usually {usual}")
+        };
         let of = if devices.is_empty() {
             ""
         } else if fact == DEVICE {
@@ -98,7 +106,7 @@ impl Difference {
             " of "
         };
         format!(
-            "  {}: {fact}{of}{}: {odd}, usually {usual}",
+            "  {}: {fact}{of}{}: {odd}, {others}",
             first_few(nodes, 8),
             first_few(devices, 3)
         )

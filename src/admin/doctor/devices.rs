@@ -283,6 +283,11 @@ fn port_fault(device: &Device, port: &Port) -> Option<Finding> {
                 "start opensm or the switch's subnet manager",
             ))
         }
+        _ if port.state().known().is_some() && !port.is_in("active") => Some(Warning.finding(
+            "port-down",
+            format!("port {number} is up, but not yet active"),
+            "check the subnet manager, or that the interface is up",
+        )),
         Link::Ethernet => gid_fault(device, port),
         _ => None,
     }

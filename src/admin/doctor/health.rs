@@ -15,18 +15,21 @@ pub(crate) fn keep_what_hurts(
     policy: &Policy,
 ) -> Result<()> {
     let meant = Meant::of(host, policy)?;
-    findings.retain(|finding| finding.severity != Severity::Note && hurts(finding, &meant));
+    let has_nvswitches = findings.iter().any(|it| it.check == "nvswitch-management");
+    findings.retain(|finding| {
+        finding.severity != Severity::Note && hurts(finding, &meant, has_nvswitches)
+    });
     for finding in findings {
         finding.severity = Severity::Error;
     }
     Ok(())
 }
 
-fn hurts(finding: &Finding, meant: &Meant) -> bool {
+fn hurts(finding: &Finding, meant: &Meant, has_nvswitches: bool) -> bool {
     match finding.check {
         "expect" | "config" | "default" | "policy-mode" | "stock-script" => true,
         "misplaced-key" => finding.severity == Severity::Error,
-        "topology-file" => uses_near(meant.policy),
+        "topology-file" => uses_near(meant.policy) || has_nvswitches,
         "ib_uverbs" => meant
             .host
             .without_verbs()
@@ -57,8 +60,8 @@ struct Meant<'a> {
 impl<'a> Meant<'a> {
     fn of(host: &'a Host, policy: &'a Policy) -> Result<Self> {
         let mut selections = Vec::from_iter(&policy.default);
-        // To allow all is to say nothing of what jobs are meant to have.
-        selections.extend((!policy.allow.is_all()).then_some(&policy.allow));
+        // To allow all, or all but some, is to say nothing of what jobs are meant to have.
+        selections.extend((!policy.allow.starts_from_all()).then_some(&policy.allow));
         selections.extend(policy.expect.iter().map(|line| &line.selection));
 
         let viewpoint = Viewpoint {

@@ -4,16 +4,16 @@ use anyhow::Result;
 
 use super::finding::Severity::{Error, Note, Warning};
 use super::finding::{Finding, Severity};
-use crate::start::decide::{Access, FoundNodes, ProblemKind, choose};
+use crate::start::decide::{Access, FoundNodes, Outcome, ProblemKind, choose};
 use crate::start::host::Host;
 use crate::start::phrase::quote;
-use crate::start::policy::{HasDefault, Policy, PolicyFault};
+use crate::start::policy::{Enforce, HasDefault, Policy, PolicyFault};
 use crate::start::request::{Container, Platform, Request, Variables};
 use crate::start::selection::{Author, Evaluator, Match, Part, Selection, Viewpoint, doubts_about};
 
 pub(crate) fn check(host: &Host, policy: &Policy) -> Result<Vec<Finding>> {
     let mut findings = Vec::from_iter(nothing_allowed(host, policy)?);
-    findings.extend(default_outside_allow(host, policy)?);
+    findings.extend(refused_default(host, policy)?);
     for (place, selection) in policy.selections() {
         findings.extend(odd_terms(host, policy, &place, selection)?);
     }
@@ -96,14 +96,30 @@ fn nothing_allowed(host: &Host, policy: &Policy) -> Result<Option<Finding>> {
     )))
 }
 
-fn default_outside_allow(host: &Host, policy: &Policy) -> Result<Option<Finding>> {
+fn refused_default(host: &Host, policy: &Policy) -> Result<Option<Finding>> {
     let container = Container::new(Platform::Enroot, false);
     let Some(request) = Request::of(&Variables::default(), policy, &container)? else {
         return Ok(None);
     };
     let access = Access::for_request(&container, policy, &FoundNodes::default());
-    let problems = choose(host, &request, policy, &access)?.problems;
-    let refusal = problems
+    let allotment = choose(host, &request, policy, &access)?;
+    // Devices that are held or broken have findings of their own, and may be back in a moment.
+    if let Some(cause) = allotment.no_device
+        && policy.enforce != Enforce::Never
+        && allotment
+            .rows
+            .iter()
+            .all(|row| matches!(row.outcome, Outcome::NotSelected | Outcome::Excluded))
+    {
+        let message = format!("the policy requires a device, but {cause}");
+        return Ok(Some(Error.finding(
+            "default",
+            message,
+            "repair the node, or give it another default",
+        )));
+    }
+    let refusal = allotment
+        .problems
         .into_iter()
         .find(|problem| problem.kind == ProblemKind::NotAllowed);
     let remedy = "until the two keys agree, no container starts without a variable";

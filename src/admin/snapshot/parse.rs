@@ -26,7 +26,7 @@ const MOST_SHARED_INTERFACES: usize = 64;
 pub(crate) fn parse(text: &str) -> Result<Host> {
     let numbered = (1..).zip(text.lines().map(str::trim));
     let mut lines = numbered.filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
-    check_header(lines.next().map_or("", |(_, line)| line))?;
+    check_header(lines.next().map_or("", |(_, line)| line), text)?;
     let mut reader = Reader::default();
     for (count, (number, line)) in lines.enumerate() {
         ensure!(
@@ -41,10 +41,13 @@ pub(crate) fn parse(text: &str) -> Result<Host> {
     reader.finish()
 }
 
-fn check_header(line: &str) -> Result<()> {
+fn check_header(line: &str, text: &str) -> Result<()> {
     let version = line.strip_prefix(HEADER).unwrap_or_default();
     match version.trim().parse::<u32>() {
         Ok(1..=VERSION) => Ok(()),
+        Err(_) if !line.starts_with(HEADER) && text.contains(HEADER) => bail!(
+            "other text stands before \"{HEADER}\"; save only the command's stdout, without the prefixes of clush or `srun --label`"
+        ),
         Ok(0) | Err(_) => bail!("not a snapshot: it must start with \"{HEADER} {VERSION}\""),
         Ok(version) => bail!(
             "the snapshot has format version {version}, newer than this rdma-hook reads \

@@ -16,7 +16,7 @@ use super::table::Colour;
 use crate::cli::admin::TopologyArgs;
 use crate::start::host::{Device, Function, Gpu, Host, Pairs, Partner, PciAddress, TOPOLOGY_FILE};
 use crate::start::output;
-use crate::start::selection::{Hit, Ruler, Tie};
+use crate::start::selection::{Hit, Ruler, Tie, is_the_gpu_without_a_nic};
 
 /// A GPU with its nearest devices, whatever their status and the policy.
 pub(crate) struct Neighbours<'a> {
@@ -36,7 +36,8 @@ impl<'a> Neighbours<'a> {
             .devices()
             .iter()
             .filter(|device| !host.manages_nvswitches(device));
-        let nearest = ruler.nearest(&Vec::from_iter(networks.map(Hit::sure)));
+        let networks = Vec::from_iter(networks.map(Hit::sure));
+        let nearest = ruler.nearest(&networks);
         let mut devices: Vec<_> = nearest.iter().map(|hit| hit.device).collect();
         let dead_cards = ruler.nearest_cards(&host.dead_cards(), devices.first().copied());
         let closeness = match dead_cards.first() {
@@ -44,9 +45,16 @@ impl<'a> Neighbours<'a> {
             None => devices.first().and_then(|device| ruler.closeness(device)),
         };
         devices.retain(|device| dead_cards.is_empty() || ruler.closeness(device) == closeness);
+        let mut tie = ruler.tie(closeness);
+        // What is left near such a GPU belongs to the others.
+        if !tie.is_close()
+            && is_the_gpu_without_a_nic(host, gpu.address, &networks).unwrap_or(false)
+        {
+            (devices, tie) = (Vec::new(), Tie::Nothing);
+        }
         Self {
             gpu,
-            tie: ruler.tie(closeness),
+            tie,
             devices,
             dead_cards,
             source: None,
@@ -61,8 +69,10 @@ impl<'a> Neighbours<'a> {
 pub(crate) fn run(args: &TopologyArgs) -> Result<()> {
     let mut host = host_in(args.report.snapshot.as_deref())?;
     let is_recording = args.output.is_some();
+    let mut management = BTreeSet::new();
     if is_recording {
-        host.nvswitch_management = nvswitch_management_to_record(&host).into();
+        management = nvswitch_management_to_record(&host);
+        host.nvswitch_management = Ok(management.clone()).into();
     }
     // The file in use has no say in its own replacement, which may be wanted because it is wrong.
     let installed = if is_recording {
@@ -98,7 +108,6 @@ pub(crate) fn run(args: &TopologyArgs) -> Result<()> {
     }
 
     if let Some(path) = &args.output {
-        let management = host.nvswitch_management.get().cloned().unwrap_or_default();
         ensure!(
             !rows.is_empty() || !management.is_empty(),
             "this host has no GPU, so there is nothing to record"

@@ -45,7 +45,8 @@ pub(crate) struct Case<'a> {
 }
 
 impl Verdict {
-    pub(crate) fn on(case: &Case) -> Result<Self> {
+    /// What keeps a word from being judged fails that word, so that the policy's `enforce` holds for it too.
+    pub(crate) fn on(case: &Case) -> Self {
         let Case {
             given, in_sight, ..
         } = case;
@@ -57,11 +58,11 @@ impl Verdict {
                 Requirement::Device => closed_nodes(given, in_sight.opener),
                 Requirement::Active => inactive_devices(given),
                 Requirement::Gid => verdict.judge_gids(case),
-                Requirement::Library => verdict.judge_library(case, library.as_ref())?,
+                Requirement::Library => as_fault(verdict.judge_library(case, library.as_ref())),
                 Requirement::Memlock => in_sight
                     .memlock
                     .and_then(|it| low_memlock(it, case.variables)),
-                Requirement::Settings => verdict.judge_settings(case)?,
+                Requirement::Settings => as_fault(verdict.judge_settings(case)),
                 Requirement::Gpudirect => {
                     verdict.judge_gpu_direct(case, library.as_ref().and_then(|it| it.as_ref().ok()))
                 }
@@ -75,21 +76,32 @@ impl Verdict {
         if about_ports.iter().all(|word| case.words.contains(word))
             && !case.words.contains(&Requirement::Settings)
         {
-            let fault = verdict.judge_settings(case)?;
+            let fault = as_fault(verdict.judge_settings(case));
             verdict.warnings.extend(fault);
         }
         verdict
             .warnings
-            .extend(missing_omni_path_node(given, in_sight)?);
-        Ok(verdict)
+            .extend(as_fault(missing_omni_path_node(given, in_sight)));
+        verdict
+    }
+
+    /// For a container in which no word can be judged. One of the job's own fails, if it has any.
+    pub(crate) fn impossible(cause: String, words: &Words) -> Self {
+        let word = words.own.first().or(words.of_policy.first());
+        Self {
+            failures: Failures::from_iter(word.map(|&word| (word, cause))),
+            ..Self::default()
+        }
     }
 
     /// As refusals and warnings of a start.
-    pub(crate) fn problems(&self, case: &Case, words: &Words) -> Result<Vec<Problem>> {
+    pub(crate) fn problems(&self, case: &Case, words: &Words) -> Vec<Problem> {
         let has_findings = !self.failures.is_empty() || !self.warnings.is_empty();
         let has_verbs = match words.enforce {
             _ if self.has_answered => Some(true),
-            Enforce::Verbs | Enforce::Never if has_findings => has_libibverbs(case)?,
+            Enforce::Verbs | Enforce::Never if has_findings => {
+                has_libibverbs(case).unwrap_or(Some(true))
+            }
             _ => None,
         };
         let mut problems = enforce(&self.failures, words, has_verbs);
@@ -101,7 +113,7 @@ impl Verdict {
                     .map(|it| ProblemKind::Advice.saying(it.clone())),
             );
         }
-        Ok(problems)
+        problems
     }
 
     /// One run of the probe serves `library`, `traffic` and `gpudirect`. `None` where it cannot run.
@@ -237,6 +249,10 @@ impl Verdict {
     fn prove(&mut self, device: &Device, proof: String) {
         self.proofs.entry(device.index).or_default().push(proof);
     }
+}
+
+fn as_fault(judged: Result<Option<String>>) -> Option<String> {
+    judged.unwrap_or_else(|error| Some(format!("{error:#}")))
 }
 
 /// `None` while the container's mounts may still bring one.

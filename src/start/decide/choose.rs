@@ -8,12 +8,13 @@ use super::allotment::Allotment;
 use super::problem::{Problem, ProblemKind};
 use super::row::{Outcome, Row};
 use super::shortfall::Tally;
-use crate::start::host::{Device, Host, Status};
+use crate::start::host::{Device, Function, Host, Status};
 use crate::start::phrase::{joined, quote};
-use crate::start::policy::Policy;
+use crate::start::policy::{OnUnavailable, Policy};
 use crate::start::request::{ContainersGpus, Request};
 use crate::start::selection::{
     Author, Evaluator, Hit, Match, Members, Part, Term, Viewpoint, check_exists, doubts_about,
+    selection_on_card,
 };
 
 /// They share one line of a log.
@@ -64,6 +65,13 @@ pub(crate) fn choose<'a>(
         access,
     };
     let (rows, refusal) = limits.rows(choices, request);
+    let mut dead_cards = near.dead_cards;
+    // Finding these takes a look at every PCI function, so only a site that refuses for them pays for it.
+    if policy.on_unavailable != OnUnavailable::Skip && access.may_add {
+        dead_cards.extend(surely_selected_dead_cards(host, request, policy));
+        dead_cards.sort_unstable_by(|a, b| a.path().cmp(b.path()));
+        dead_cards.dedup_by(|a, b| a.path() == b.path());
+    }
     let tally = Tally {
         host,
         rows: &rows,
@@ -73,19 +81,44 @@ pub(crate) fn choose<'a>(
         policy,
         access,
         lacks_gpus: gpus.as_ref().is_some_and(Vec::is_empty),
-        dead_cards: &near.dead_cards,
+        dead_cards: &dead_cards,
     };
     let mut problems = Vec::from_iter(refusal);
     problems.extend(tally.problems());
     let no_device = tally.unmet_device(request.selection.is_none());
     problems.extend(as_one_doubt(&warnings, request));
     problems.extend(shifted_indices(host, request, policy));
+    problems.extend(host.unread_nvswitch_management().map(|error| {
+        ProblemKind::Doubt.saying(format!(
+            "{error}; until that is corrected, any NVSwitch management functions count as rails"
+        ))
+    }));
     Ok(Allotment {
         rows,
         problems,
         no_device,
         near: near.targets,
     })
+}
+
+/// Where a scheduler hands out the devices, nothing tells whose a dead card would be.
+fn surely_selected_dead_cards(host: &Host, request: &Request, policy: &Policy) -> Vec<Function> {
+    if host
+        .devices()
+        .iter()
+        .any(|device| device.status() == Status::Denied)
+    {
+        return Vec::new();
+    }
+    let is_selected = |card: &&Function| {
+        let matches = |selection| selection_on_card(selection, card, &policy.groups) == Match::Yes;
+        request.scope.includes_card(card) && matches(&request.selection) && matches(&policy.allow)
+    };
+    host.dead_cards()
+        .into_iter()
+        .filter(is_selected)
+        .cloned()
+        .collect()
 }
 
 fn as_one_doubt(warnings: &[String], request: &Request) -> Option<Problem> {

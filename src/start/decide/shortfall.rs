@@ -31,7 +31,7 @@ pub(crate) struct Tally<'a> {
     pub access: &'a Access<'a>,
     /// The request has `near=gpus`, and the container has no GPU.
     pub lacks_gpus: bool,
-    /// Cards without a driver that `near=` would have chosen. They count as broken devices.
+    /// Cards without a driver that the request would have chosen. They count as broken devices.
     pub dead_cards: &'a [Function],
 }
 

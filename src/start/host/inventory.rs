@@ -31,7 +31,7 @@ pub(crate) struct Host {
     pub is_exclusive: OnceCell<bool>,
     pub gpus: Gpus,
     pub topology: OnceCell<Topology>,
-    pub nvswitch_management: OnceCell<BTreeSet<PciAddress>>,
+    pub nvswitch_management: OnceCell<Result<BTreeSet<PciAddress>, String>>,
     pub software: OnceCell<Software>,
 }
 
@@ -120,13 +120,21 @@ impl Host {
 
     /// Whether the topology file says so. One with an error stops only the requests that use `near=`.
     pub(crate) fn manages_nvswitches(&self, device: &Device) -> bool {
-        let recorded = || {
-            self.topology()
-                .map(|it| it.nvswitch_management.clone())
-                .unwrap_or_default()
+        let Some(address) = device.function.own_pci().filter(|_| device.is_mellanox()) else {
+            return false;
         };
-        let address = device.function.own_pci().filter(|_| device.is_mellanox());
-        address.is_some_and(|it| self.nvswitch_management.get_or_init(recorded).contains(&it))
+        let recorded = self
+            .nvswitch_management
+            .get_or_init(|| match self.topology() {
+                Ok(topology) => Ok(topology.nvswitch_management.clone()),
+                Err(error) => Err(format!("{error:#}")),
+            });
+        recorded.as_ref().is_ok_and(|all| all.contains(&address))
+    }
+
+    /// The topology file's error, if `manages_nvswitches` has met one.
+    pub(crate) fn unread_nvswitch_management(&self) -> Option<&String> {
+        self.nvswitch_management.get()?.as_ref().err()
     }
 
     pub(crate) fn software(&self) -> &Software {

@@ -187,6 +187,7 @@ impl Config {
             uses_cdi: self.hooks.create_runtime.iter().any(Hook::is_from_cdi_spec),
             is_in_job: false,
             rootfs: None,
+            imagined_verbs_node: false,
             memlock: self.process.memlock(is_in_hosts_user_namespace),
             passed: self.passed(),
             gpus: GpuSigns::Config(self.gpu_nodes()),

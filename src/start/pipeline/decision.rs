@@ -71,7 +71,7 @@ impl<'a> Decision<'a> {
             variables: &needs.variables,
             in_sight: vantage.in_sight(start, host, decision.has_step, decision.raised_memlock)?,
         };
-        let mut verdict = Verdict::on(&case)?;
+        let mut verdict = Verdict::on(&case);
         decision.gid_index = verdict.gid_index;
         if let Some(cause) = &no_device {
             let fault = format!("the container would get no RDMA device: {cause}");
@@ -88,7 +88,7 @@ impl<'a> Decision<'a> {
         }
         decision
             .problems
-            .extend(verdict.problems(&case, &needs.words)?);
+            .extend(verdict.problems(&case, &needs.words));
         decision.no_device = no_device;
         Ok(decision)
     }

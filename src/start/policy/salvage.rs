@@ -27,14 +27,18 @@ pub(crate) fn has_default(text: &str) -> HasDefault {
     };
     let table = table.get_ref();
     let expected = table.get("expect").and_then(|it| it.get_ref().as_table());
+    let groups = table.get("groups").and_then(|it| it.get_ref().as_table());
+    let has_group_named_default =
+        groups.is_some_and(|it| it.keys().any(|key| bare_word(key.get_ref()) == "default"));
     let mut keys = table
         .keys()
         .chain(expected.into_iter().flat_map(|it| it.keys()));
     if keys.any(|key| bare_word(key.get_ref()) == "default") {
         HasDefault::Yes
-    } else if table
-        .keys()
-        .all(|key| keys_of::<Policy>().contains(&key.get_ref().as_ref()))
+    } else if !has_group_named_default
+        && table
+            .keys()
+            .all(|key| keys_of::<Policy>().contains(&key.get_ref().as_ref()))
     {
         HasDefault::No
     } else {

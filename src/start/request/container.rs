@@ -29,6 +29,8 @@ pub(crate) struct Container {
     pub passed: Passed,
     /// Under enroot, its root directory.
     pub rootfs: Option<PathBuf>,
+    /// For a container that is only imagined: whether the `/dev` that enroot would give it has a verbs node.
+    pub imagined_verbs_node: bool,
     pub gpus: GpuSigns,
     /// Who its process will be to the host's files. `None` for root, and where that is not known.
     pub user: Option<User>,
@@ -66,6 +68,7 @@ impl Container {
             memlock: Memlock::Unknown,
             passed: Passed::default(),
             rootfs: None,
+            imagined_verbs_node: false,
             user: None,
             step_caller: None,
             termination_log: None,
@@ -125,11 +128,8 @@ impl Container {
         };
         match &self.rootfs {
             Some(rootfs) => holds_one(rootfs).is_some(),
-            // It has, or is imagined to have, the host's /dev.
-            None if self.platform == Platform::Enroot || self.passed.whole_directory => {
-                holds_one(Path::new("/")).is_some()
-            }
-            None => self.passed.has_verbs_node(),
+            None if self.passed.whole_directory => holds_one(Path::new("/")).is_some(),
+            None => self.imagined_verbs_node || self.passed.has_verbs_node(),
         }
     }
 }

@@ -14,7 +14,7 @@ use crate::start::check::{
     Case, GpuDirect, InSight, Stage, Verdict, best_port, devices_here, gpus_here,
     why_no_device_here,
 };
-use crate::start::host::Port;
+use crate::start::host::{Fault, Port, Status};
 use crate::start::phrase::{joined, printable};
 use crate::start::policy::{Requirement, WordList};
 use crate::start::request::Variables;
@@ -110,7 +110,15 @@ impl Report {
             words: words.clone(),
             variables: &Variables::of_this_process(),
             in_sight: InSight::here(&File::open("/")?, Stage::Inside),
-        })?;
+        });
+        // A container's sysfs often shows devices whose node it was never meant to have.
+        for device in host.devices() {
+            if matches!(device.status(), Status::Broken(fault) if fault != Fault::NoNode) {
+                verdict
+                    .warnings
+                    .push(format!("{} is {}", device.label(), device.status()));
+            }
+        }
         if gpus.is_some_and(|gpus| gpus.is_empty()) {
             verdict
                 .warnings

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail};
 
 use crate::start::check::{Case, InSight, Stage, Verdict, devices_here};
 use crate::start::decide::{Problem, refusal_among, warning_among};
+use crate::start::host::Device;
 use crate::start::logging::Log;
 use crate::start::request::Variables;
 use crate::start::view::{ORDERS_FILE, Orders, SITE_LOG, STEP_DIRECTORY, TERMINATION_LOG};
@@ -69,18 +70,6 @@ fn judge(orders: &Orders, stage: Stage) -> Result<Vec<Problem>> {
         .iter()
         .filter(|it| nodes.contains(it.verbs_name()))
         .collect();
-    if given.len() < nodes.len() {
-        bail!(
-            "the container's /sys does not show the RDMA devices that it was given, so nothing can be judged; mount a sysfs there"
-        );
-    }
-    if let Some(lost) = given.iter().find(|device| !device.is_usable()) {
-        bail!(
-            "{} was given, but in the container it is {}",
-            lost.label(),
-            lost.status()
-        );
-    }
     let mut variables = Variables::of_this_process();
     variables.fill_in(&orders.job_variables);
     let root = File::open("/")?;
@@ -92,5 +81,22 @@ fn judge(orders: &Orders, stage: Stage) -> Result<Vec<Problem>> {
         in_sight: InSight::here(&root, stage),
     };
     case.in_sight.memlock = orders.memlock.or(case.in_sight.memlock);
-    Verdict::on(&case)?.problems(&case, &orders.words)
+    let verdict = match why_not_all_are_here(&given, nodes.len()) {
+        Some(cause) => Verdict::impossible(cause, &orders.words),
+        None => Verdict::on(&case),
+    };
+    Ok(verdict.problems(&case, &orders.words))
+}
+
+fn why_not_all_are_here(found: &[&Device], count_given: usize) -> Option<String> {
+    if found.len() < count_given {
+        let cause = "the container's /sys does not show the RDMA devices that it was given, so nothing can be judged; mount a sysfs there";
+        return Some(cause.to_owned());
+    }
+    let lost = found.iter().find(|device| !device.is_usable())?;
+    Some(format!(
+        "{} was given, but in the container it is {}",
+        lost.label(),
+        lost.status()
+    ))
 }

@@ -6,7 +6,8 @@ mod lint;
 mod syntax;
 
 pub(crate) use eval::{
-    Author, Evaluator, Hit, Match, Members, Ruler, Scope, Tie, Viewpoint, selection_on_card,
+    Author, Evaluator, Hit, Match, Members, Ruler, Scope, Tie, Viewpoint, is_the_gpu_without_a_nic,
+    selection_on_card,
 };
 pub(crate) use lint::{check_exists, doubts_about};
 pub(crate) use syntax::{Groups, Part, Selection, Term, is_quote};

@@ -180,3 +180,78 @@ fn an_empty_or_broken_file_is_named_and_the_rest_is_compared() {
     assert_eq!(ran.code, Some(1));
     insta::assert_snapshot!("compare-json", compare(&usual, &others, &["--json"]).stdout);
 }
+
+#[test]
+fn however_many_nodes_have_lost_a_card_they_are_found() {
+    let usual = fixture("dgx-h100");
+    let lost = without_block(&usual, "device mlx5_0 ");
+    for (count, line) in [
+        (5, "missing, usually there"),
+        (8, "missing, but there on as many other nodes"),
+        (9, "mlx5_0, usually missing"),
+    ] {
+        let ran = compare(&usual, &vec![lost.clone(); count], &[]);
+        assert_has(&ran.stdout, &[line]);
+        assert_eq!(ran.code, Some(1));
+    }
+}
+
+#[test]
+fn a_login_node_is_no_gpu_node_that_has_lost_its_cards() {
+    let ran = compare(&fixture("dgx-h100"), &[fixture("no-rdma")], &[]).ok();
+    assert_has(&ran.stdout, &["node8\n  no other node has this hardware"]);
+}
+
+#[test]
+fn another_model_or_mode_is_a_difference() {
+    let usual = fixture("dgx-h100");
+    for (from, to, line) in [
+        (
+            "model=1021",
+            "model=101b",
+            "model of 0000:18:00.0 (mlx5_0): 101b, usually 1021",
+        ),
+        (
+            "netns shared",
+            "netns exclusive",
+            "namespace mode: exclusive",
+        ),
+        ("node rdma_cm 10:266", "", "rdma_cm: missing"),
+    ] {
+        assert_has(
+            &compare(&usual, &[usual.replacen(from, to, 1)], &[]).stdout,
+            &[line],
+        );
+    }
+}
+
+#[test]
+fn a_cards_only_vf_is_a_rail_while_it_is_active() {
+    let idle = fixture("gb300-roce");
+    let (before, rest) = idle.split_once("device rdma_vf_rail0 ").unwrap();
+    let active = |rest: String| {
+        format!(
+            "{before}device rdma_vf_rail0 {}",
+            rest.replacen("state=down", "state=active", 1)
+        )
+    };
+    let usual = active(rest.to_owned());
+    compare(&usual, std::slice::from_ref(&idle), &[]).succeeds();
+    let slow = active(rest.replacen("rate='", "rate='1", 1));
+    assert_has(&compare(&usual, &[slow], &[]).stdout, &["node8: rate of"]);
+}
+
+#[test]
+fn a_prefix_or_a_line_of_stderr_is_named_as_the_cause() {
+    let usual = fixture("dgx-h100");
+    let prefixed = usual.lines().map(|line| format!("n2: {line}\n")).collect();
+    for text in [
+        prefixed,
+        format!("slurmstepd: error: no such directory\n{usual}"),
+    ] {
+        assert_has(
+            &compare(&usual, &[text], &[]).stdout,
+            &["node8.txt", "only the command's stdout"],
+        );
+    }
+}

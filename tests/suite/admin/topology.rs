@@ -228,7 +228,9 @@ fn a_bad_file_stops_only_requests_with_near() {
         host.enroot("RDMA_VISIBLE_DEVICES=near=gpus")
             .refuses(&[FILE, cause]);
     }
-    host.enroot("RDMA_VISIBLE_DEVICES=all").quietly().succeeds();
+    host.enroot("RDMA_VISIBLE_DEVICES=all")
+        .warns(&["topology.toml"])
+        .succeeds();
     assert_has(
         &checks(host.sh("rdma-hook doctor --json")),
         &["error topology-file"],

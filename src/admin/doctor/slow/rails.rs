@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::admin::doctor::finding::Finding;
 use crate::admin::doctor::finding::Severity::{Note, Warning};
 use crate::admin::nvswitch::share_a_slot;
-use crate::start::host::{Device, Host, Kind};
+use crate::start::host::{Device, Host, Kind, Port};
 use crate::start::phrase::first_few;
 use crate::start::selection::Ruler;
 
@@ -77,7 +77,7 @@ fn like_cards<'a>(
     let mut groups = BTreeMap::<_, Vec<&Device>>::new();
     for card in pfs.chunk_by(|a, b| share_a_slot(&a.function, &b.function)) {
         for &device in card {
-            let (function, [port]) = (&device.function, device.ports().or_empty()) else {
+            let (function, Some(port)) = (&device.function, uplink(device)) else {
                 continue;
             };
             let kind = (
@@ -89,12 +89,10 @@ fn like_cards<'a>(
             let has_gpu = rulers
                 .iter()
                 .any(|ruler| ruler.shares_switch_with(function));
-            if port.is_in("active") {
-                groups
-                    .entry((kind, port.link().known().map(|it| it.name()), has_gpu))
-                    .or_default()
-                    .push(device);
-            }
+            groups
+                .entry((kind, port.link().known().map(|it| it.name()), has_gpu))
+                .or_default()
+                .push(device);
         }
     }
     // The ports of two front-end cards make no majority.
@@ -107,8 +105,16 @@ fn like_cards<'a>(
     groups
 }
 
+/// Its one port, if that is active. A function in switchdev mode has many, which all show the uplink's rate.
+fn uplink(device: &Device) -> Option<&Port> {
+    let ports = device.ports().or_empty();
+    ports
+        .iter()
+        .find(|port| ports.len() != 2 && port.is_in("active"))
+}
+
 fn megabits(device: &Device) -> Option<u32> {
-    Some((device.ports().or_empty().first()?.gigabits().known()? * 1000.0) as u32)
+    Some((uplink(device)?.gigabits().known()? * 1000.0) as u32)
 }
 
 /// Each with its own value and the usual one, which at least three of every four must have.

@@ -91,7 +91,9 @@ impl NearTrail {
             .any(|hit| ruler.closeness(hit.device) > given)
             || dead_cards
                 .iter()
-                .any(|card| ruler.closeness_of_card(card) > given);
+                .any(|card| ruler.closeness_of_card(card) > given)
+            || (!ruler.tie(given).is_close()
+                && is_the_gpu_without_a_nic(search.host, target, search.candidates)?);
         if lacks_its_own && search.mode == Candidates::All {
             return Ok(Vec::new());
         }
@@ -105,7 +107,7 @@ impl NearTrail {
                 "has taken the next nearest"
             };
             self.warnings.insert(format!(
-                "the nearest device to {target} is unavailable, so near= {instead}"
+                "the nearest device to {target} is missing or unavailable, so near= {instead}"
             ));
         }
         nearest.extend(unavailable);
@@ -144,6 +146,25 @@ impl NearTrail {
             }
         }
     }
+}
+
+/// A card that has left the bus, or that `state=active` leaves out, leaves no trace among the candidates.
+/// But if three GPUs in four have a close one, the others should have one too.
+pub(crate) fn is_the_gpu_without_a_nic(
+    host: &Host,
+    target: PciAddress,
+    candidates: &[Hit],
+) -> Result<bool> {
+    let gpus = host.gpus();
+    let mut without = Vec::new();
+    for gpu in &gpus {
+        let ruler = Ruler::new(host, &gpu.function, host.pairs()?.of(gpu.address));
+        let is_close = |hit: &Hit| ruler.tie(ruler.closeness(hit.device)).is_close();
+        if !candidates.iter().any(is_close) {
+            without.push(gpu.address);
+        }
+    }
+    Ok(without.contains(&target) && without.len() * 4 <= gpus.len())
 }
 
 impl NearSearch<'_, '_> {

@@ -30,6 +30,11 @@ pub(crate) enum Tie {
 }
 
 impl Tie {
+    /// Whether the two were built to work together.
+    pub(crate) fn is_close(self) -> bool {
+        matches!(self, Self::TopologyFile | Self::Switch)
+    }
+
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::TopologyFile => "topology file",

@@ -1,6 +1,6 @@
 //! Which vendors a variable selects among.
 
-use crate::start::host::Device;
+use crate::start::host::{Device, Function, MELLANOX};
 
 /// The vendors among whose devices a selection chooses. Others' stay as the runtime gave them.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -20,5 +20,10 @@ impl Scope {
 
     pub(crate) fn includes(self, device: &Device) -> bool {
         self == Self::AllVendors || device.is_mellanox()
+    }
+
+    /// For a card that has no driver to tell by.
+    pub(crate) fn includes_card(self, card: &Function) -> bool {
+        self == Self::AllVendors || card.vendor().known() == Some(MELLANOX)
     }
 }

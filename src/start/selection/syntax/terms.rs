@@ -120,7 +120,11 @@ impl Selection {
     }
 
     pub(crate) fn is_all(&self) -> bool {
-        self.exclude.is_empty() && self.include.iter().any(|term| term.parts == [Part::All])
+        self.exclude.is_empty() && self.starts_from_all()
+    }
+
+    pub(crate) fn starts_from_all(&self) -> bool {
+        self.include.iter().any(|term| term.parts == [Part::All])
     }
 
     pub(crate) fn terms(&self) -> impl Iterator<Item = &Term> {

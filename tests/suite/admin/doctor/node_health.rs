@@ -194,3 +194,24 @@ fn health_fails_for_a_broken_policy_or_the_stock_script_and_not_for_how_the_hook
     }
     assert_eq!(sickness("[expect]\nall = 13", |_| {}), "expect");
 }
+
+#[test]
+fn a_node_that_would_refuse_every_job_is_sick() {
+    let health =
+        |snapshot: &str, policy| on_snapshot(snapshot, policy, &["doctor", "--health"], &[]);
+    let policy = "default = 'link=ib'\nrequire = ['ready']";
+    let armed = fixture("dgx-h100").replacen("state=active", "state=armed", 1);
+    assert_has(&health(&armed, policy).stdout, &["error", "not yet active"]);
+    assert_has(
+        &health(&fixture("oci-h100"), policy).stdout,
+        &["error", "[default]"],
+    );
+    health(&fixture("oci-h100"), "default = 'link=ib'").succeeds();
+}
+
+#[test]
+fn an_allow_that_only_excludes_means_no_device_in_particular() {
+    let down = fixture("dgx-h100").replacen("state=active", "state=down", 1);
+    let policy = "default = 'numa=1'\nallow = '^mlx5_11'";
+    on_snapshot(&down, policy, &["doctor", "--health"], &[]).succeeds();
+}

@@ -335,3 +335,25 @@ fn a_machine_that_has_only_those_is_not_ready() {
     host.set_policy("default = 'link=ib'\nrequire = ['ready']");
     host.enroot("").quietly().succeeds();
 }
+
+#[test]
+fn a_slow_uplink_in_switchdev_mode_is_a_slow_rail() {
+    let snapshot = fixture("gb300-roce").replacen("active rate='200", "active rate='50", 5);
+    assert_has(
+        &words(&report(&snapshot, "", &[])["findings"], "check"),
+        &["rail-rate"],
+    );
+}
+
+#[test]
+fn a_broken_topology_file_does_not_make_rails_of_management_functions_in_silence() {
+    let host = Host::named("hgx-b200");
+    host.write("/etc/rdma-hook/topology.toml", "\"oops");
+    host.enroot("RDMA_VISIBLE_DEVICES=link=ib")
+        .warns(&["topology.toml", "count as rails"])
+        .succeeds();
+    assert_has(
+        &host.sh("rdma-hook doctor --health").stdout,
+        &["[topology-file]"],
+    );
+}

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Host, assert_has, words};
+use crate::support::{Host, assert_has, changed, words};
 
 #[test]
 fn it_prints_a_line_for_each_device_that_it_can_use() {
@@ -119,4 +119,17 @@ fn in_a_container_doctor_points_to_check_and_misses_nothing() {
         "in-container"
     );
     assert_has(&findings.to_string(), &["rdma-hook check"]);
+}
+
+#[test]
+fn a_node_that_is_wrong_is_named() {
+    let host = Host::replay(&changed(
+        "dgx-h100",
+        "uverbs0 231:192",
+        "uverbs0 231:192 file=plain",
+    ));
+    assert_has(
+        &host.sh("rdma-hook check active").ok().stdout,
+        &["warning: 0000:18:00.0 (mlx5_0) is broken"],
+    );
 }

@@ -1,6 +1,6 @@
 //! A policy with an error gives nothing, and stops no more containers than it must.
 
-use crate::support::{Bundle, Host, assert_has};
+use crate::support::{Bundle, Host, assert_has, fixture, on_snapshot};
 
 const FILE: &str = "/etc/rdma-hook/config.toml";
 
@@ -47,6 +47,7 @@ fn one_that_may_hide_a_default_stops_the_containers_that_have_a_node() {
     for script in [
         "echo 'defualt = \"none\"' >config.toml",
         "echo 'allow = [' >config.toml",
+        "printf '[groups]\\ndefault = [\"none\"]' >config.toml",
         "mkdir config.toml",
         "ln -s /run/gone/config.toml config.toml",
         "cd ..; rmdir rdma-hook; ln -s /run/gone rdma-hook",
@@ -104,4 +105,18 @@ fn a_key_below_groups_stays_a_group_and_each_start_warns() {
 
     host.set_policy("allow = '@default'\n[groups]\ndefault = \"mlx5_3\"");
     host.enroot("").quietly().succeeds();
+}
+
+#[test]
+fn plan_and_try_go_by_the_snapshots_nodes() {
+    for command in [
+        &["plan", "--enroot", "void"][..],
+        &["try", "void", "--", "true"],
+    ] {
+        let on = |host| on_snapshot(&fixture(host), "defualt = 'all'", command, &[]);
+        on("dgx-h100").refuses(&["defualt", "no container starts"]);
+        on("no-rdma")
+            .warns(&["defualt", "has no RDMA device"])
+            .succeeds();
+    }
 }

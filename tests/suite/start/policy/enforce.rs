@@ -94,3 +94,17 @@ fn a_waiver_alone_is_no_request() {
     let bundle = Bundle::new(&host, &["RDMA_REQUIRE=^ready"]);
     assert_eq!(bundle.precreate().quietly().json(), bundle.config);
 }
+
+#[test]
+fn a_word_that_cannot_be_judged_is_enforced_like_one_that_fails() {
+    let host = Host::named("dgx-h100");
+    let huge = "mkdir -p etc; truncate -s 5M etc/nccl.conf";
+    host.set_policy("default = 'all'\nrequire = ['settings']");
+    start(&host, &[], huge).refuses(&["nccl.conf", "RDMA_REQUIRE=^settings"]);
+    host.set_policy("default = 'all'\nrequire = ['settings']\nenforce = 'never'");
+    start(&host, &[], huge)
+        .warns(&["nccl.conf", "would have refused"])
+        .succeeds();
+    host.set_policy("default = 'all'\nrequire = ['device', 'active', 'gid']");
+    start(&host, &[], huge).warns(&["nccl.conf"]).succeeds();
+}

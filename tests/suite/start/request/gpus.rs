@@ -307,3 +307,54 @@ fn plan_and_try_take_gpus_and_plan_says_which_brought_what() {
         "mlx5_1"
     );
 }
+
+#[test]
+fn nor_does_one_stand_in_for_a_card_that_is_gone_or_left_out() {
+    let whole = fixture("dgx-h100");
+    let blocks = whole
+        .split("\n\n")
+        .filter(|block| !block.contains("device mlx5_0 "));
+    let gone = Vec::from_iter(blocks).join("\n\n");
+    for (snapshot, selection) in [
+        (gone.clone(), "near=gpus+min-rate=400"),
+        (
+            whole.replacen("400 Gb", "100 Gb", 1),
+            "near=gpus+min-rate=400",
+        ),
+        (
+            whole.replacen("state=active", "state=down", 1),
+            "near=gpus+state=active+min-rate=400",
+        ),
+    ] {
+        let plan = |gpu| {
+            on_snapshot(
+                &snapshot,
+                "",
+                &["plan", "--json", "--gpus", gpu, selection],
+                &[],
+            )
+        };
+        assert_eq!(
+            words(&plan("0").warns(&["no other GPU's"]).json()["given"], ""),
+            ""
+        );
+        assert_eq!(words(&plan("1").quietly().json()["given"], ""), "mlx5_3");
+    }
+    let topology = on_snapshot(&gone, "", &["topology", "--json"], &[]).json();
+    assert_eq!(words(&topology["gpus"][0]["devices"], "name"), "");
+}
+
+#[test]
+fn a_set_that_surely_has_a_card_without_a_driver_is_unavailable() {
+    let host = Host::named("dgx-h100");
+    host.unbind("0000:18:00.0");
+    host.set_policy("on_unavailable = 'fail-pf'");
+    for selection in ["all", "link=ib", "numa=0"] {
+        host.enroot(&format!("RDMA_VISIBLE_DEVICES={selection}"))
+            .refuses(&["no driver", "0000:18:00.0"]);
+    }
+    for selection in ["mlx5_3", "numa=1", "^0000:18:00.0"] {
+        host.enroot(&format!("RDMA_VISIBLE_DEVICES={selection}"))
+            .succeeds();
+    }
+}
