@@ -254,7 +254,10 @@ fn in_kubernetes_the_default_leaves_a_privileged_agent_alone() {
             .passing("uverbs0 uverbs1")
     };
     assert_eq!(pod().run_with("rdma-hook runtime").view().dev, "uverbs0");
-    let agent = pod().with_capability("CAP_SYS_ADMIN");
+    let agent = pod().plus(
+        "linux/resources/devices",
+        json!({ "allow": true, "access": "rwm" }),
+    );
     assert_eq!(agent.precreate().quietly().json(), agent.config);
 }
 

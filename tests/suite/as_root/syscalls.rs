@@ -108,7 +108,7 @@ fn without_a_request_only_the_config_and_the_policy_are_opened() {
 #[ignore = "needs root and strace"]
 fn nothing_is_read_for_a_requirement_that_is_not_asked_for() {
     let host = Host::with_real_nodes(&fixture("roce-kubernetes"));
-    let signs = ["/state\"", "\"gids\"", "\"ld.so.cache\"", "\"limits\""];
+    let signs = ["/state\"", "\"gids\"", "\"ld.so.cache\"", "RLIMIT_MEMLOCK"];
     for (word, sign) in [
         ("device", None),
         ("active", Some(signs[0])),
@@ -155,9 +155,18 @@ fn gpus_are_looked_for_only_when_asked_and_woken_only_when_needed() {
         host.read("/run/scratch/trace")
     };
     let all = trace_of("all");
-    for absent in ["driver/nvidia", "topology", "\"class/drm", "/dev/nvidia"] {
+    for absent in [
+        "driver/nvidia",
+        "\"class/drm",
+        "/dev/nvidia",
+        "/vpd",
+        "current_link",
+    ] {
         assert!(!all.contains(absent), "{absent}");
     }
+    // Only that file tells a set which functions manage NVSwitches.
+    assert_eq!(all.matches("topology.toml").count(), 1);
+    assert!(!trace_of("mlx5_0").contains("topology"));
     let near = trace_of("near=gpus");
     assert_has(&near, &["driver/nvidia", "topology.toml"]);
     assert!(!near.contains("/information") && !near.contains("/vpd"));
