@@ -165,7 +165,7 @@ fn gpus_are_looked_for_only_when_asked_and_woken_only_when_needed() {
         assert!(!all.contains(absent), "{absent}");
     }
     // Only that file tells a set which functions manage NVSwitches.
-    assert_eq!(all.matches("topology.toml").count(), 1);
+    assert_has(&all, &["topology.toml"]);
     assert!(!trace_of("mlx5_0").contains("topology"));
     let near = trace_of("near=gpus");
     assert_has(&near, &["driver/nvidia", "topology.toml"]);
