@@ -19,6 +19,7 @@ SlurmctldHost=node1(127.0.0.1)
 SlurmUser=root
 SlurmdSpoolDir=/run/work/slurmd
 StateSaveLocation=/run/work/slurmctld
+SlurmctldLogFile=/run/work/slurmctld.log
 SlurmdLogFile=/run/work/slurmd.log
 ProctrackType=proctrack/cgroup
 TaskPlugin=task/cgroup
@@ -43,7 +44,11 @@ CONF
         ulimit -l unlimited
         PATH=$PATH:${ENROOT%/*} exec slurmd
     )
-    eventually node_is idle
+    eventually node_is idle || {
+        sinfo --format '%T %E'
+        tail -n 30 /run/work/slurm{ctld,d}.log
+        return 1
+    }
 }
 
 # Without systemd, slurmd needs the cgroup that its unit would have had.
