@@ -75,6 +75,8 @@ set_up_containers() {
     rdma-hook install enroot >/dev/null
     if ! has_pyxis; then
         echo "ignored - pyxis and enroot themselves: the machine lacks one of them, so their contract is played"
+        # The health check looks here too, and would drain the node for the stock script of an enroot that no job uses.
+        rm -f {/usr/local,/opt/enroot}/bin/enroot
         return
     fi
     configure_real_enroot
