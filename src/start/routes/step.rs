@@ -3,6 +3,7 @@
 
 use std::collections::HashSet;
 use std::fs::File;
+use std::io;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
@@ -17,6 +18,10 @@ use crate::start::{limits, sys};
 
 /// As a `startContainer` hook, it runs while the runtime still holds descriptors of the host.
 pub(crate) fn run(is_start_hook: bool, log: &mut Log) -> Result<()> {
+    if is_start_hook {
+        // crun 1.8 fails a start if a hook exits before it was sent the state.
+        io::copy(&mut io::stdin(), &mut io::sink()).context("cannot read the state on stdin")?;
+    }
     let directory = Path::new(STEP_DIRECTORY);
     let orders = limits::read_file(&directory.join(ORDERS_FILE), limits::JOB_CONFIG)
         .context("this command is for a container's start; run `rdma-hook check` instead")?;

@@ -132,3 +132,32 @@ fn a_start_hook_finds_a_program_even_if_the_nodes_that_were_announced_never_came
         .succeeds();
     }
 }
+
+/// A pipe cannot hold this much, so `head` fails unless the hook reads to the end.
+const LONG_STATE: &str = "{ head -c 1000000 /dev/zero || echo broken pipe >&2; }";
+
+#[test]
+fn the_idle_start_hook_reads_all_that_the_runtime_writes() {
+    let host = Host::named("dgx-h100");
+    let stage = Bundle::new(&host, &["RDMA_VISIBLE_DEVICES=0"])
+        .plus("hooks/startContainer", json!({ "path": STEP }))
+        .stage();
+    stage.prestart().succeeds();
+    host.sh(&format!(
+        "{LONG_STATE} | /proc/{}/root{}/rootfs{STEP}",
+        stage.pid, stage.bundle.directory
+    ))
+    .quietly()
+    .succeeds();
+}
+
+#[test]
+fn the_step_as_a_start_hook_reads_all_that_the_runtime_writes() {
+    let start = format!("RDMA_REQUIRE=settings RDMA_VISIBLE_DEVICES=0 {WITH_RC} enroot-start");
+    Host::named("dgx-h100")
+        .sh(&format!(
+            "{start} sh -c '{LONG_STATE} | {STEP} step --start-hook'"
+        ))
+        .quietly()
+        .succeeds();
+}
