@@ -74,9 +74,10 @@ fn wrong_words_are_an_error() {
 #[test]
 fn it_becomes_the_command_without_a_trace() {
     let host = Host::named("sriov-node");
+    // The signals are read from a child, since bash blocks some of its own while it forks.
     host.write(
         "/run/scratch/look",
-        "[ $$ = $PID ]; env | grep -v '^PID=\\|^_='; grep '^Sig[IB]' /proc/$$/status
+        "[ $$ = $PID ]; env | grep -v '^PID=\\|^_='; grep '^Sig[IB]' /proc/self/status
         for n in 0 1 2 3 4 5 6 7; do if [ -e /proc/$$/fd/$n ]; then echo $n; fi; done
         cat 2>/dev/null || echo closed",
     );
