@@ -9,18 +9,18 @@ use anyhow::Result;
 
 use crate::admin::snapshot;
 use crate::admin::snapshot::{Files, GuidReplacements};
+use crate::host::Host;
+use crate::input_limits;
 use crate::nri::frames::{Kind, Packet, Reader, Service};
 use crate::nri::messages::Hook;
 use crate::nri::session::Session;
 use crate::nri::state::Shared;
-use crate::start::host::Host;
-use crate::start::limits;
+use crate::phrase::printable;
+use crate::policy::{HasDefault, Policy, has_default};
+use crate::selection::{Match, Selection};
 use crate::start::oci::RuncArguments;
-use crate::start::phrase::printable;
 use crate::start::pipeline::{Decision, Start, Task, Vantage};
-use crate::start::policy::{HasDefault, Policy, has_default};
 use crate::start::request::{Container, Platform, Request, Variables};
-use crate::start::selection::{Match, Selection};
 
 const POLICY_TEXT: &str = "allow = '^mlx5_0'\n[groups]\na = 'link=ib'\nb = '^@a'";
 
@@ -66,7 +66,7 @@ fn asking(selection: &[u8]) -> Variables {
 pub fn selection(data: &[u8]) {
     serve_on_usual_host(&asking(data));
     if let Ok(Some(selection)) = Selection::parse_strictly(&String::from_utf8_lossy(data)) {
-        assert!(selection.parts().count() <= 2 * limits::SELECTION_TERMS);
+        assert!(selection.parts().count() <= 2 * input_limits::SELECTION_TERMS);
     }
 }
 

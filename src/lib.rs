@@ -16,15 +16,27 @@
 #[cfg(feature = "admin")]
 mod admin;
 mod cli;
+mod container_path;
 #[cfg(feature = "fuzz")]
 pub mod fuzz;
+mod host;
+mod input_limits;
+mod logging;
 #[cfg(feature = "nri")]
 pub mod nri;
+mod output;
+mod phrase;
+mod policy;
+mod process;
 mod program;
 #[cfg(test)]
 #[cfg(feature = "admin")]
 mod property_tests;
+mod selection;
 mod start;
+mod sys;
+mod toml_file;
+mod vocabulary;
 
 #[cfg(feature = "admin")]
 pub use admin::plan::plan_for_oci_config;

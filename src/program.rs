@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use clap::CommandFactory;
 
 use crate::cli::{Cli, Command};
-use crate::start::logging;
+use crate::logging;
 use crate::start::routes::{Call, with_implied_verb};
 
 const WRONG_USAGE: u8 = 2;

@@ -7,11 +7,11 @@ use proptest::test_runner::{Config, RngSeed};
 
 use crate::admin::snapshot;
 use crate::admin::snapshot::GuidReplacements;
-use crate::start::host::{Device, Host};
+use crate::host::{Device, Host};
+use crate::policy::{Management, Policy};
+use crate::selection::Selection;
 use crate::start::pipeline::{Decision, Start, Task, Vantage};
-use crate::start::policy::{Management, Policy};
 use crate::start::request::{Container, Platform, Request, Variables};
-use crate::start::selection::Selection;
 
 #[derive(Clone, Debug)]
 struct Card {

@@ -6,9 +6,9 @@ use anyhow::Result;
 
 use super::snapshot;
 use crate::cli::admin::Asking;
-use crate::start::host::Host;
+use crate::host::Host;
+use crate::selection::Scope;
 use crate::start::request::{Container, GpuSigns, Platform, Variables};
-use crate::start::selection::Scope;
 
 /// The host that `--snapshot` names, or else this one, as the job that runs the command finds it.
 pub(crate) fn host_in(snapshot: Option<&Path>) -> Result<Host> {

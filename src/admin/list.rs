@@ -8,9 +8,9 @@ use serde::Serialize;
 use super::imagined::host_in;
 use super::table::{Colour, Table};
 use crate::cli::admin::ReportArgs;
-use crate::start::host::{Device, Fact, Host, Kind, Link, Node, Port, Status};
-use crate::start::output;
-use crate::start::phrase::joined;
+use crate::host::{Device, Fact, Host, Kind, Link, Node, Port, Status};
+use crate::output;
+use crate::phrase::joined;
 
 const HEADINGS: [&str; 12] = [
     "INDEX",

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::start::host::{Device, Fact, Function, Host, Kind, Link, PciAddress};
+use crate::host::{Device, Fact, Function, Host, Kind, Link, PciAddress};
 
 const CONNECTX_7: u16 = 0x1021;
 

@@ -12,17 +12,18 @@ use super::snapshot;
 use super::table::{Colour, Table};
 use super::topology::gaps;
 use crate::cli::admin::PlanArgs;
+use crate::host::{Host, NODE_DIR, PciAddress, Status};
+use crate::logging::Log;
+use crate::output;
+use crate::phrase::{counted, first_few, printable};
+use crate::policy::{Enforce, LoadedPolicy, POLICY_FILE, Policy, Requirement};
+use crate::selection::{Scope, Tie};
 use crate::start::decide::{Outcome, Row};
-use crate::start::host::{Host, NODE_DIR, PciAddress, Status};
-use crate::start::logging::Log;
+use crate::start::oci;
 use crate::start::oci::Config;
-use crate::start::phrase::{counted, first_few, printable};
 use crate::start::pipeline::{Decision, Start, Task, Vantage, asking};
-use crate::start::policy::{Enforce, POLICY_FILE, Policy, Reading, Requirement};
 use crate::start::request::{Origin, Platform};
-use crate::start::selection::{Scope, Tie};
 use crate::start::view::Layout;
-use crate::start::{oci, output};
 
 pub(crate) fn run(args: &PlanArgs, policy_path: Option<&Path>) -> Result<()> {
     let host = host_in(args.report.snapshot.as_deref())?;
@@ -46,9 +47,9 @@ pub(crate) fn run(args: &PlanArgs, policy_path: Option<&Path>) -> Result<()> {
             request.value.as_bytes(),
         );
     }
-    let reading = Reading::of(policy_path);
-    let spares_plain_images = reading.policy.enforce == Enforce::Verbs;
-    let plan = match asking::start_of(container, &variables, reading, &Log::default())? {
+    let loaded = LoadedPolicy::of(policy_path);
+    let spares_plain_images = loaded.policy.enforce == Enforce::Verbs;
+    let plan = match asking::start_of(container, &variables, loaded, &Log::default())? {
         Some(start) => Plan::of(&host, &start)?,
         None => Plan::default(),
     };
@@ -78,13 +79,13 @@ pub fn plan_for_oci_config(
     snapshot: &str,
     policy: &str,
 ) -> Result<Option<serde_json::Value>> {
-    let reading = Reading {
+    let loaded = LoadedPolicy {
         policy: Policy::parse(policy, Path::new(POLICY_FILE))?,
         fault: None,
     };
     let container = Config::parse(config)?.container(false);
     let variables = oci::variables(config)?;
-    let Some(start) = asking::start_of(container, &variables, reading, &Log::default())? else {
+    let Some(start) = asking::start_of(container, &variables, loaded, &Log::default())? else {
         return Ok(None);
     };
     let plan = Plan::of(&snapshot::parse(snapshot)?, &start)?;

@@ -13,8 +13,8 @@ use nix::sys::stat::Mode;
 use nix::unistd::{getegid, geteuid, pivot_root};
 
 use super::snapshot::Files;
-use crate::start::host::NVIDIA_DIRECTORY;
-use crate::start::process;
+use crate::host::NVIDIA_DIRECTORY;
+use crate::process;
 
 const NONE: Option<&str> = None;
 /// It lies in the replayed `/dev`, so that nothing is made on the real host.

@@ -14,13 +14,13 @@ use super::snapshot::Files;
 use super::table::{Colour, Table};
 use super::{replay, snapshot};
 use crate::cli::admin::TryArgs;
-use crate::start::apply::Inside;
-use crate::start::host::{Class, Host, NODE_DIR, Source};
-use crate::start::logging::Log;
-use crate::start::output;
-use crate::start::phrase::joined;
+use crate::host::{Class, Host, NODE_DIR, Source};
+use crate::logging::Log;
+use crate::output;
+use crate::phrase::joined;
+use crate::policy::{LoadedPolicy, Policy};
+use crate::start::apply::ContainerMounts;
 use crate::start::pipeline::asking;
-use crate::start::policy::{Policy, Reading};
 use crate::start::request::{Platform, Variables};
 
 const BUILT_IN_HOST: &str = include_str!("../../testdata/sriov-node.txt");
@@ -34,11 +34,11 @@ pub(crate) fn run(args: &TryArgs, policy_path: Option<&Path>) -> Result<()> {
         ),
     };
     // These are read first, because the replay hides the real /dev and /sys.
-    let reading = Reading::of(policy_path);
+    let loaded = LoadedPolicy::of(policy_path);
     let container = imagined_container(&recorded, Platform::Enroot, &args.asking);
-    let variables = variables_for(args, &reading.policy);
+    let variables = variables_for(args, &loaded.policy);
     let log = Log::default();
-    let start = asking::start_of(container, &variables, reading, &log)?;
+    let start = asking::start_of(container, &variables, loaded, &log)?;
     let working_directory = std::env::current_dir().unwrap_or_default();
 
     replay::enter_host(&Files::of(&recorded))?;
@@ -57,7 +57,7 @@ pub(crate) fn run(args: &TryArgs, policy_path: Option<&Path>) -> Result<()> {
         let mut source = Source::in_own_cgroup()?;
         // A file with errors is read again by a request that needs it, and reported then.
         source.topology = recorded.topology().ok().cloned();
-        answers = start.serve_inside(&Inside::already(rootfs, source)?, &log)?;
+        answers = start.serve_inside(&ContainerMounts::already(rootfs, source)?, &log)?;
     }
     replay::enter_container()?;
 

@@ -4,9 +4,9 @@ use anyhow::Result;
 
 use super::messages::{self, Adjustment, Hook, Hooks, Rlimit};
 use super::news::News;
+use crate::policy::{Policy, UNLIMITED};
+use crate::process;
 use crate::start::oci::{Config, RLIMIT_MEMLOCK};
-use crate::start::policy::{Policy, UNLIMITED};
-use crate::start::process;
 use crate::start::request::{Container, Request, Variables};
 use crate::start::view::{AS_START_HOOK, STEP_PROGRAM, can_run_steps};
 

@@ -6,7 +6,7 @@ use std::io::{BufRead, Read, Write};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::start::limits;
+use crate::input_limits;
 
 const TTRPC_HEADER: usize = 10;
 
@@ -127,9 +127,9 @@ fn whole_length(start: &[u8]) -> Result<usize> {
 
 fn ensure_within_limit(length: usize) -> Result<()> {
     ensure!(
-        length <= limits::NRI_MESSAGE,
+        length <= input_limits::NRI_MESSAGE,
         "a message has {length} bytes, more than the limit of {}",
-        limits::NRI_MESSAGE
+        input_limits::NRI_MESSAGE
     );
     Ok(())
 }

@@ -11,7 +11,7 @@ use nix::unistd::{AccessFlags, access};
 use super::messages::Hook;
 use super::settings::{POLICY_FILE_NAME, Settings, Texts, put_file};
 use crate::cli::admin::NriArgs;
-use crate::start::{limits, output};
+use crate::{input_limits, output};
 
 const HOOK: &str = "rdma-hook";
 
@@ -135,7 +135,7 @@ impl<'a> HostDirectory<'a> {
 
     fn put_hook(&mut self) -> Result<()> {
         let beside_plugin = std::env::current_exe()?.with_file_name(HOOK);
-        let program = limits::read_file(&beside_plugin, limits::INSTALLED_FILE)
+        let program = input_limits::read_file(&beside_plugin, input_limits::INSTALLED_FILE)
             .context("the hook must be in the plugin's own directory")?;
         let path = self.path.join(HOOK);
         put_file(&path, &program, 0o755)?;

@@ -34,7 +34,7 @@ use clap::Parser;
 use nix::sys::signal::{SigSet, Signal};
 
 use crate::cli::admin::NriArgs;
-use crate::start::logging;
+use crate::logging;
 use host_directory::HostDirectory;
 use settings::Settings;
 use state::Shared;

@@ -20,7 +20,7 @@ use super::news::News;
 use super::state::Shared;
 use super::unguarded::Unguarded;
 use super::{adjust, readiness};
-use crate::start::phrase::quote_up_to;
+use crate::phrase::quote_up_to;
 
 /// The runtime's `required_plugins` knows the plugin by this name.
 const NAME: &str = "rdma-hook";

@@ -6,9 +6,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use crate::start::host::{TOPOLOGY_FILE_NAME, Topology};
-use crate::start::policy::Policy;
-use crate::start::{limits, output};
+use crate::host::{TOPOLOGY_FILE_NAME, Topology};
+use crate::policy::Policy;
+use crate::{input_limits, output};
 
 pub(crate) const POLICY_FILE_NAME: &str = "config.toml";
 
@@ -29,10 +29,13 @@ impl Texts {
     pub(crate) fn read(policy_path: &Path) -> Result<Self> {
         let topology_path = policy_path.with_file_name(TOPOLOGY_FILE_NAME);
         Ok(Self {
-            policy: limits::read_file(policy_path, limits::POLICY)?,
+            policy: input_limits::read_file(policy_path, input_limits::POLICY)?,
             // Kubernetes leaves a link to nothing for a moment when a ConfigMap loses a key.
             topology: match topology_path.exists() {
-                true => Some(limits::read_file(&topology_path, limits::TOPOLOGY_FILE)?),
+                true => Some(input_limits::read_file(
+                    &topology_path,
+                    input_limits::TOPOLOGY_FILE,
+                )?),
                 false => None,
             },
         })
@@ -73,7 +76,8 @@ pub(crate) fn put_file(path: &Path, content: &[u8], mode: u32) -> Result<()> {
     let has_mode = path
         .metadata()
         .is_ok_and(|file| file.mode() & 0o777 == mode);
-    if has_mode && limits::read_file(path, content.len()).is_ok_and(|there| there == content) {
+    if has_mode && input_limits::read_file(path, content.len()).is_ok_and(|there| there == content)
+    {
         return Ok(());
     }
     output::replace(path, content, Some(mode))

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::messages::Hook;
 use super::survey::Survey;
-use crate::start::policy::{Grant, Policy};
+use crate::policy::{Grant, Policy};
 
 pub(crate) struct Shared {
     /// What a container's config is to call.

@@ -10,9 +10,9 @@ use super::news::News;
 use crate::admin::doctor::Severity;
 use crate::admin::{doctor, labels};
 use crate::cli::admin::NriArgs;
-use crate::start::host::{Host, Source, Topology};
-use crate::start::policy::Policy;
-use crate::start::{limits, output};
+use crate::host::{Host, Source, Topology};
+use crate::policy::Policy;
+use crate::{input_limits, output};
 
 pub(crate) struct Survey {
     /// How many there are of each status.
@@ -81,7 +81,7 @@ impl<'a> Surveyor<'a> {
 /// Returns warnings about the labels that are left out.
 fn update_feature_file(path: &Path, host: &Host, policy: &Policy) -> Result<Vec<String>> {
     let (text, warnings) = labels::feature_file(host, policy)?;
-    let earlier = limits::read_optional_file(path, limits::INSTALLED_FILE)?;
+    let earlier = input_limits::read_optional_file(path, input_limits::INSTALLED_FILE)?;
     if earlier.as_deref() != Some(text.as_bytes()) {
         output::print_or_write(Some(path), &text)?;
     }

@@ -5,8 +5,8 @@ use std::collections::HashSet;
 
 use super::adjust::should_get_hook;
 use super::messages::{Container, Hook, STOPPED};
-use crate::start::phrase::quote;
-use crate::start::policy::Policy;
+use crate::phrase::quote;
+use crate::policy::Policy;
 
 /// Far more than a node runs. A runtime that never tells of their end must not fill the memory.
 const MOST_CONTAINERS: usize = 65_536;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::support::CHECKOUT;
 
 /// A module imports only from those that come after it.
-const TOP_LEVEL: [&str; 7] = [
+const TOP_LEVEL: [&str; 10] = [
     "fuzz",
     "property_tests",
     "program",
@@ -14,19 +14,12 @@ const TOP_LEVEL: [&str; 7] = [
     "admin",
     "cli",
     "start",
-];
-const START_PATH: [&str; 11] = [
-    "routes",
-    "pipeline",
-    "apply",
-    "oci",
-    "view",
-    "check",
-    "decide",
-    "request",
     "policy",
     "selection",
     "host",
+];
+const START_PATH: [&str; 8] = [
+    "routes", "pipeline", "apply", "oci", "view", "check", "decide", "request",
 ];
 
 type Module = Vec<String>;

@@ -8,10 +8,10 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use crate::start::host::Host;
-use crate::start::output;
-use crate::start::policy::Policy;
-use crate::start::process::OwnCall;
+use crate::host::Host;
+use crate::output;
+use crate::policy::Policy;
+use crate::process::OwnCall;
 pub(crate) use offer::Offers;
 pub(crate) use spec::{KIND, Spec};
 

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
+use crate::host::{Device, Host};
+use crate::phrase::{joined, quote};
+use crate::policy::Policy;
+use crate::selection::{Author, Evaluator, Match, Part, Term, Viewpoint};
 use crate::start::decide::{Access, Outcome, Row, is_candidate, skipped_among};
-use crate::start::host::{Device, Host};
-use crate::start::phrase::{joined, quote};
-use crate::start::policy::Policy;
 use crate::start::request::Passed;
-use crate::start::selection::{Author, Evaluator, Match, Part, Term, Viewpoint};
 use crate::start::view::View;
 
 pub(crate) struct Offers<'a> {

@@ -8,10 +8,10 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::offer::{Offer, Offers};
-use crate::start::host::{DeviceNumber, Host};
+use crate::host::{DeviceNumber, Host};
+use crate::phrase::quote;
+use crate::process::OwnCall;
 use crate::start::oci::node_name;
-use crate::start::phrase::quote;
-use crate::start::process::OwnCall;
 use crate::start::request::{GIVEN_DEVICES, Passed};
 use crate::start::view::{
     AS_START_HOOK, Edits, FinishCall, NewNode, STEP_PROGRAM, StoredPin, can_run_steps,

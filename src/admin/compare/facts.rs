@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::start::host::{Device, Function, Host, Kind, Port, Reach, Status};
-use crate::start::phrase::joined;
+use crate::host::{Device, Function, Host, Kind, Port, Reach, Status};
+use crate::phrase::joined;
 
 /// A card that has the fact `DEVICE` on some nodes of a group is missing on the others.
 pub(super) const DEVICE: &str = "device";

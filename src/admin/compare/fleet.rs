@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::facts::{DEVICE, NodeFact, facts, hardware};
 use super::report::{Difference, Group};
-use crate::start::host::{Host, natural_order};
-use crate::start::phrase::counted;
+use crate::host::{Host, natural_order};
+use crate::phrase::counted;
 
 const MISSING: &str = "missing";
 /// A node is held against the hardware of only this many groups, the largest.

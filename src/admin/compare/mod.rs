@@ -13,15 +13,15 @@ use anyhow::{Result, ensure};
 
 use super::snapshot;
 use crate::cli::admin::CompareArgs;
-use crate::start::{limits, output};
+use crate::{input_limits, output};
 use fleet::Fleet;
 use report::{Report, Unread};
 
 pub(crate) fn run(args: &CompareArgs) -> Result<ExitCode> {
     ensure!(
-        args.files.len() <= limits::COMPARED_SNAPSHOTS,
+        args.files.len() <= input_limits::COMPARED_SNAPSHOTS,
         "there are more than the limit of {} files",
-        limits::COMPARED_SNAPSHOTS
+        input_limits::COMPARED_SNAPSHOTS
     );
     let (mut fleet, mut unread) = (Fleet::default(), Vec::new());
     for (path, name) in args.files.iter().zip(names_of(&args.files)) {

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::facts::DEVICE;
-use crate::start::phrase::{counted, first_few, printable};
+use crate::phrase::{counted, first_few, printable};
 
 /// For each group. The JSON has them all.
 const DIFFERENCES_SHOWN: usize = 40;

@@ -6,9 +6,9 @@ use nix::sys::statfs::{TMPFS_MAGIC, statfs};
 
 use super::finding::Finding;
 use super::finding::Severity::Note;
+use crate::host::{Host, NODE_DIR};
+use crate::process;
 use crate::start::apply::COVER_INODES;
-use crate::start::host::{Host, NODE_DIR};
-use crate::start::process;
 
 /// Each would report as missing what the container was not given.
 pub(crate) const HOST_CHECKS: [&str; 7] = [

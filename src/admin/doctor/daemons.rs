@@ -6,7 +6,7 @@ use super::finding::Finding;
 use super::finding::Severity::{Error, Warning};
 use crate::admin::install::daemon::nvidia;
 use crate::admin::install::{Daemon, contains, content_of};
-use crate::start::policy::{Policy, WrappedProgram};
+use crate::policy::{Policy, WrappedProgram};
 
 /// Returns whether one of them does.
 pub(crate) fn check(policy: &Policy, findings: &mut Vec<Finding>) -> bool {

@@ -4,12 +4,12 @@ use anyhow::Result;
 
 use super::finding::Severity::{Error, Note, Warning};
 use super::finding::{Finding, Severity};
-use crate::start::host::{
+use crate::host::{
     Class, Device, Fact, Fault, Host, Kind, Link, Node, NodeFile, Port, Reach, Status, WithoutVerbs,
 };
-use crate::start::phrase::{counted, first_few};
-use crate::start::policy::{OnUnavailable, Policy};
-use crate::start::selection::Match;
+use crate::phrase::{counted, first_few};
+use crate::policy::{OnUnavailable, Policy};
+use crate::selection::Match;
 
 const RECREATE_NODE: &str =
     "remove what is in its place and reload the device's driver, which makes the node anew";

@@ -7,10 +7,10 @@ use anyhow::Result;
 
 use super::finding::Finding;
 use super::finding::Severity::Error;
-use crate::start::host::{Device, Host, Kind, Link, Port};
-use crate::start::phrase::{counted, first_few, quote};
-use crate::start::policy::{Expectation, Policy};
-use crate::start::selection::{Evaluator, Match, Members, Part, Selection, Viewpoint};
+use crate::host::{Device, Host, Kind, Link, Port};
+use crate::phrase::{counted, first_few, quote};
+use crate::policy::{Expectation, Policy};
+use crate::selection::{Evaluator, Match, Members, Part, Selection, Viewpoint};
 
 const DEVICES_SHOWN: usize = 8;
 

@@ -4,9 +4,9 @@ use anyhow::Result;
 
 use super::finding::{Finding, Severity};
 use super::topology::uses_near;
-use crate::start::host::{Device, Function, Host};
-use crate::start::policy::Policy;
-use crate::start::selection::{Evaluator, Match, Selection, Viewpoint, selection_on_card};
+use crate::host::{Device, Function, Host};
+use crate::policy::Policy;
+use crate::selection::{Evaluator, Match, Selection, Viewpoint, selection_on_card};
 
 /// Keeps the findings that make the node sick, each as an error.
 pub(crate) fn keep_what_hurts(

@@ -21,9 +21,9 @@ use anyhow::Result;
 use super::snapshot;
 use super::table::Colour;
 use crate::cli::admin::DoctorArgs;
-use crate::start::host::Host;
-use crate::start::output;
-use crate::start::policy::{Policy, Reading};
+use crate::host::Host;
+use crate::output;
+use crate::policy::{LoadedPolicy, Policy};
 use finding::Finding;
 pub(crate) use finding::Severity;
 use report::Diagnosis;
@@ -41,7 +41,7 @@ pub(crate) fn run(args: &DoctorArgs, policy_path: Option<&Path>) -> Result<ExitC
     let mut policy = Policy::default();
     // This machine's policy says nothing about the host that a snapshot came from.
     if is_live || policy_path.is_some() {
-        let reading = Reading::of(policy_path);
+        let reading = LoadedPolicy::of(policy_path);
         match &reading.fault {
             None => policy = reading.policy,
             Some(fault) => findings.push(policy::broken(fault)),

@@ -4,12 +4,12 @@ use anyhow::Result;
 
 use super::finding::Severity::{Error, Note, Warning};
 use super::finding::{Finding, Severity};
+use crate::host::Host;
+use crate::phrase::quote;
+use crate::policy::{Enforce, HasDefault, Policy, PolicyFault};
+use crate::selection::{Author, Evaluator, Match, Part, Selection, Viewpoint, doubts_about};
 use crate::start::decide::{Access, FoundNodes, Outcome, ProblemKind, choose};
-use crate::start::host::Host;
-use crate::start::phrase::quote;
-use crate::start::policy::{Enforce, HasDefault, Policy, PolicyFault};
 use crate::start::request::{Container, Platform, Request, Variables};
-use crate::start::selection::{Author, Evaluator, Match, Part, Selection, Viewpoint, doubts_about};
 
 pub(crate) fn check(host: &Host, policy: &Policy) -> Result<Vec<Finding>> {
     let mut findings = Vec::from_iter(nothing_allowed(host, policy)?);

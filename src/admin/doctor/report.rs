@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::finding::{Finding, Severity};
 use crate::admin::table::Colour;
-use crate::start::phrase::counted;
+use crate::phrase::counted;
 
 #[derive(Serialize)]
 pub(crate) struct Diagnosis {

@@ -15,10 +15,10 @@ use crate::admin::cdi;
 use crate::admin::cdi::{Offers, Spec};
 use crate::admin::install::{containers_conf, contains, content_of, enroot, files_in, podman};
 use crate::cli::admin::NRI_DIRECTORY;
+use crate::host::{Host, Status, selinux};
+use crate::policy::{Grant, Policy};
+use crate::process::OwnCall;
 use crate::start::check::ENOUGH_MEMLOCK;
-use crate::start::host::{Host, Status, selinux};
-use crate::start::policy::{Grant, Policy};
-use crate::start::process::OwnCall;
 
 pub(crate) const CHECKS: [&str; 15] = [
     "memlock",

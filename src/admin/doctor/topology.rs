@@ -3,10 +3,10 @@
 use super::finding::Severity::{Note, Warning};
 use super::finding::{Finding, Severity};
 use crate::admin::topology::{Neighbours, data_direct, gaps};
-use crate::start::host::{Host, Pairs};
-use crate::start::phrase::first_few;
-use crate::start::policy::Policy;
-use crate::start::selection::Part;
+use crate::host::{Host, Pairs};
+use crate::phrase::first_few;
+use crate::policy::Policy;
+use crate::selection::Part;
 
 pub(crate) fn check(host: &Host, policy: &Policy) -> Vec<Finding> {
     let pairs = &match host.own_topology() {

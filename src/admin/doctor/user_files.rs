@@ -7,7 +7,7 @@ use std::path::Path;
 
 use super::finding::Severity::{Note, Warning};
 use super::finding::{Finding, Severity};
-use crate::start::policy::{POLICY_FILE, Policy};
+use crate::policy::{POLICY_FILE, Policy};
 
 const READ: u32 = 0o4;
 const WRITE: u32 = 0o2;

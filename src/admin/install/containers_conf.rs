@@ -10,7 +10,7 @@ use toml::de::{DeTable, DeValue};
 
 use super::engine::{Answer, ask};
 use super::files::{content_of, files_in, is_same_place, user_config_directory};
-use crate::start::limits;
+use crate::input_limits;
 
 pub(crate) const DEFAULT_HOOK_DIRECTORIES: [&str; 2] = [
     "/usr/share/containers/oci/hooks.d",
@@ -135,7 +135,7 @@ pub(crate) fn cgroup_manager() -> Option<String> {
 }
 
 fn parse<'a>(path: &Path, content: &'a [u8]) -> Result<DeTable<'a>> {
-    let table = DeTable::parse(limits::text(content, path)?).map_err(|error| {
+    let table = DeTable::parse(input_limits::text(content, path)?).map_err(|error| {
         let (path, cause) = (path.display(), error.message());
         anyhow!("{path} is not valid TOML ({cause}); correct it first")
     })?;

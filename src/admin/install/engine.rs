@@ -3,7 +3,7 @@
 use std::io::ErrorKind;
 use std::process::Command;
 
-use crate::start::phrase::quote_up_to;
+use crate::phrase::quote_up_to;
 
 pub(crate) enum Answer {
     /// PATH has no such program that can be run.

@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 
 use super::files::{contains, content_of, directory_in, user_config_directory};
 use super::slot::Slot;
-use crate::start::limits;
+use crate::input_limits;
 use crate::start::request::{GIVEN_DEVICES, SiteRequest};
 
 const FILE_NAME: &str = "99-mellanox.sh";
@@ -72,7 +72,7 @@ pub(crate) fn is_installed(directory: &Path) -> bool {
 }
 
 pub(crate) fn install(directory: &Path) -> Result<String> {
-    let binary = limits::read_file(Path::new("/proc/self/exe"), limits::INSTALLED_FILE)
+    let binary = input_limits::read_file(Path::new("/proc/self/exe"), input_limits::INSTALLED_FILE)
         .context("cannot read this program")?;
     slot(directory).fill(&binary, 0o755)
 }

@@ -9,7 +9,7 @@ use nix::unistd::geteuid;
 use walkdir::WalkDir;
 use xattr::FileExt;
 
-use crate::start::{limits, output};
+use crate::{input_limits, output};
 
 /// The files with this ending, sorted.
 pub(crate) fn files_in(directory: &Path, ending: &str) -> Vec<PathBuf> {
@@ -30,7 +30,7 @@ pub(crate) fn files_in(directory: &Path, ending: &str) -> Vec<PathBuf> {
 
 /// A file that cannot be read counts as empty.
 pub(crate) fn content_of(path: &Path) -> Vec<u8> {
-    limits::read_file(path, limits::INSTALLED_FILE).unwrap_or_default()
+    input_limits::read_file(path, input_limits::INSTALLED_FILE).unwrap_or_default()
 }
 
 /// Waits for other installs in `directory`, and keeps them waiting while the result lives. `None`

@@ -14,9 +14,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use crate::cli::admin::{Engine, InstallArgs, Place, Stage};
-use crate::start::output;
-use crate::start::policy::Policy;
-use crate::start::process::OwnCall;
+use crate::output;
+use crate::policy::Policy;
+use crate::process::OwnCall;
 use crate::start::request::SiteRequest;
 pub(crate) use daemon::Daemon;
 use daemon::Setup;

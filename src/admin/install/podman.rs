@@ -12,8 +12,8 @@ use super::drop_in::{DropIn, PRECREATE_DIRECTORY, SHARED_DIRECTORY};
 use super::files::{contains, content_of, is_same_place, lock};
 use super::slot::Slot;
 use crate::cli::admin::Stage;
-use crate::start::output;
-use crate::start::process::OwnCall;
+use crate::output;
+use crate::process::OwnCall;
 
 const FILE_NAME: &str = "rdma-hook.json";
 const PRESTART: &str = include_str!("../../../hooks/rdma-hook.json");

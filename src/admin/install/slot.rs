@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::files::{content_of, explained, lock, replace_keeping_attributes};
-use crate::start::output;
+use crate::output;
 
 const OTHER_WAY: &str = ", or use --user";
 

@@ -7,9 +7,9 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use crate::start::host::{Device, Fact, Host, Kind, Link};
-use crate::start::output;
-use crate::start::policy::Policy;
+use crate::host::{Device, Fact, Host, Kind, Link};
+use crate::output;
+use crate::policy::Policy;
 
 /// Every version of Node Feature Discovery accepts this namespace without configuration.
 const NAMESPACE: &str = "feature.node.kubernetes.io";

@@ -1,6 +1,6 @@
 //! A host as it would be if no pod held a device, for node labels that must not come and go.
 
-use crate::start::host::{Device, Fact, Host, Identity, Listing};
+use crate::host::{Device, Fact, Host, Identity, Listing};
 
 impl Host {
     /// A copy with nothing in it that changes when a pod takes a VF.

@@ -5,8 +5,8 @@ use std::str::FromStr;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::format::UNREADABLE;
-use crate::start::host::{Fact, is_file_name};
-use crate::start::phrase::quote;
+use crate::host::{Fact, is_file_name};
+use crate::phrase::quote;
 
 /// The values of `net=` and of `upper=`.
 #[derive(Clone)]

@@ -4,9 +4,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 
-use crate::start::host::pci::{config_space, vpd};
-use crate::start::host::software::{MAKER_OF_MACHINE, MEMORY_PEERS};
-use crate::start::host::{
+use crate::host::pci::{config_space, vpd};
+use crate::host::software::{MAKER_OF_MACHINE, MEMORY_PEERS};
+use crate::host::{
     Class, Device, DeviceNumber, Fact, Function, Gid, Host, Link, Listing, NODE_DIR,
     NVIDIA_DIRECTORY, Node, NodeFile, NvidiaDriver, Port, Reach, Software,
 };

@@ -1,6 +1,6 @@
 //! What the reader and the writer of a snapshot agree on.
 
-use crate::start::host::{Listing, Node};
+use crate::host::{Listing, Node};
 
 pub(super) const HEADER: &str = "rdma-hook snapshot";
 

@@ -3,11 +3,9 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use super::fields::{Fields, parsed, short_text};
-use crate::start::host::{
-    Fact, Function, Gpu, Gpus, Information, Maker, Pairs, Partner, RenderNode,
-};
-use crate::start::limits;
-use crate::start::phrase::quote;
+use crate::host::{Fact, Function, Gpu, Gpus, Information, Maker, Pairs, Partner, RenderNode};
+use crate::input_limits;
+use crate::phrase::quote;
 
 #[derive(Default)]
 pub(crate) struct GpuLines {
@@ -29,9 +27,9 @@ impl GpuLines {
         let mut gpu =
             Gpu::new(maker, function.clone()).context("a gpu must follow a PCI function")?;
         ensure!(
-            self.gpus.len() < limits::GPUS,
+            self.gpus.len() < input_limits::GPUS,
             "more than the limit of {} GPUs",
-            limits::GPUS
+            input_limits::GPUS
         );
         ensure!(
             self.gpus.iter().all(|other| other.address != gpu.address),

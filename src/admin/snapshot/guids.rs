@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::start::host::{Guid, Host};
+use crate::host::{Guid, Host};
 
 const LOCALLY_ADMINISTERED: u64 = 0x0200_0000_0000_0000;
 const GUID_DIGITS: usize = 16;

@@ -13,16 +13,16 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use crate::start::host::Host;
-use crate::start::{limits, output};
+use crate::host::Host;
+use crate::{input_limits, output};
 pub(crate) use files::Files;
 pub(crate) use guids::GuidReplacements;
 pub(crate) use parse::parse;
 pub(crate) use write::write;
 
 pub(crate) fn load(path: &Path) -> Result<Host> {
-    let bytes = limits::read_file(path, limits::SNAPSHOT)?;
-    parse(limits::text(&bytes, path)?).with_context(|| path.display().to_string())
+    let bytes = input_limits::read_file(path, input_limits::SNAPSHOT)?;
+    parse(input_limits::text(&bytes, path)?).with_context(|| path.display().to_string())
 }
 
 pub(crate) fn run(replace_guids: bool) -> Result<()> {

@@ -9,14 +9,14 @@ use super::fields::{Fields, Interfaces, file_name, hexadecimal, octal, parsed, s
 use super::format::{HEADER, LISTINGS, UNREADABLE, VERSION, usual_mode};
 use super::gpus::GpuLines;
 use super::speed;
-use crate::start::host::device::management;
-use crate::start::host::{
+use crate::host::device::management;
+use crate::host::{
     Class, ClassDirectory, Details, Device, Fact, Family, Function, Gid, Guid, Host, Identity,
     Link, Listing, Node, NodeFile, PciAddress, Port, RDMA_CM, Reach, Software, Topology, UdevLink,
     WithoutVerbs, is_file_name, natural_order, scan,
 };
-use crate::start::limits;
-use crate::start::phrase::quote;
+use crate::input_limits;
+use crate::phrase::quote;
 
 const LONGEST_LINE: usize = 64 * 1024;
 const LONGEST_PATH: usize = 1024;
@@ -30,9 +30,9 @@ pub(crate) fn parse(text: &str) -> Result<Host> {
     let mut reader = Reader::default();
     for (count, (number, line)) in lines.enumerate() {
         ensure!(
-            count < limits::SNAPSHOT_LINES,
+            count < input_limits::SNAPSHOT_LINES,
             "more than the limit of {} lines",
-            limits::SNAPSHOT_LINES
+            input_limits::SNAPSHOT_LINES
         );
         reader
             .line(line)
@@ -184,9 +184,9 @@ impl Reader {
             .context("a device must follow its function")?;
         self.device_count += 1;
         ensure!(
-            self.device_count <= limits::SNAPSHOT_DEVICES,
+            self.device_count <= input_limits::SNAPSHOT_DEVICES,
             "more than the limit of {} devices",
-            limits::SNAPSHOT_DEVICES
+            input_limits::SNAPSHOT_DEVICES
         );
         let listing = take_listing(fields);
         let name = match (name, listing) {
@@ -260,9 +260,9 @@ impl Reader {
         let count = ((last - first) as usize).saturating_add(1);
         self.port_count = self.port_count.saturating_add(count);
         ensure!(
-            self.port_count <= limits::SNAPSHOT_PORTS,
+            self.port_count <= input_limits::SNAPSHOT_PORTS,
             "more than the limit of {} ports",
-            limits::SNAPSHOT_PORTS
+            input_limits::SNAPSHOT_PORTS
         );
 
         let mut port = Port::at(&self.host.source, String::new(), first);

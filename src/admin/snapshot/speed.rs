@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 
 use super::fields::{Fields, file_name, hexadecimal, parsed, short_text};
-use crate::start::host::{Details, Fact, NvidiaDriver, PcieLink, Software, Wiring};
+use crate::host::{Details, Fact, NvidiaDriver, PcieLink, Software, Wiring};
 
 pub(super) fn wiring(fields: &mut Fields) -> Result<Wiring> {
     let link = |text: &str| {

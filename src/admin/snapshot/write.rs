@@ -7,7 +7,7 @@ use super::fields::short_text;
 use super::format::{HEADER, LISTINGS, UNREADABLE, VERSION, usual_mode};
 use super::guids::GuidReplacements;
 use crate::admin::nvswitch;
-use crate::start::host::{
+use crate::host::{
     Details, Device, Fact, Function, Gpu, Host, Kind, Link, MELLANOX, Node, NodeFile, PcieLink,
     Port, Reach, RenderNode, Software,
 };

@@ -3,8 +3,8 @@
 
 use anyhow::{Result, bail};
 
-use crate::start::host::{Fact, Function, Gpu, Host, Kind, Pairs, Partner};
-use crate::start::selection::Ruler;
+use crate::host::{Fact, Function, Gpu, Host, Kind, Pairs, Partner};
+use crate::selection::Ruler;
 
 /// The GPUs that share a switch with such a function, each with the nearest ones.
 pub(crate) fn gpus_with_one(host: &Host) -> Vec<(&Gpu, Vec<&Function>)> {

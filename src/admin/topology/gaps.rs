@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::{Neighbours, data_direct};
-use crate::start::host::{Fact, Gpu, Host, Pairs, PciAddress, TOPOLOGY_FILE};
-use crate::start::phrase::first_few;
-use crate::start::selection::Tie;
+use crate::host::{Fact, Gpu, Host, Pairs, PciAddress, TOPOLOGY_FILE};
+use crate::phrase::first_few;
+use crate::selection::Tie;
 
 /// The vendor of QEMU's root ports.
 const RED_HAT: u16 = 0x1b36;

@@ -14,9 +14,9 @@ use super::imagined::host_in;
 use super::nvswitch;
 use super::table::Colour;
 use crate::cli::admin::TopologyArgs;
-use crate::start::host::{Device, Function, Gpu, Host, Pairs, Partner, PciAddress, TOPOLOGY_FILE};
-use crate::start::output;
-use crate::start::selection::{Hit, Ruler, Tie, is_the_gpu_without_a_nic};
+use crate::host::{Device, Function, Gpu, Host, Pairs, Partner, PciAddress, TOPOLOGY_FILE};
+use crate::output;
+use crate::selection::{Hit, Ruler, Tie, is_the_gpu_without_a_nic};
 
 /// A GPU with its nearest devices, whatever their status and the policy.
 pub(crate) struct Neighbours<'a> {

@@ -6,24 +6,25 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use roxmltree::{Document, Node, ParsingOptions};
 
-use crate::start::host::{Host, Pairs, Partner, PciAddress};
-use crate::start::limits;
-use crate::start::phrase::first_few;
+use crate::host::{Host, Pairs, Partner, PciAddress};
+use crate::input_limits;
+use crate::phrase::first_few;
 
 pub(crate) fn pairs(path: &Path, host: &Host) -> Result<Pairs> {
-    let bytes = limits::read_file(path, limits::NCCL_FILE)?;
+    let bytes = input_limits::read_file(path, input_limits::NCCL_FILE)?;
     let options = ParsingOptions {
-        nodes_limit: limits::NCCL_NODES,
+        nodes_limit: input_limits::NCCL_NODES,
         ..ParsingOptions::default()
     };
     let shown = path.display();
-    let document = Document::parse_with_options(limits::text(&bytes, path)?.trim_start(), options)
-        .with_context(|| {
-            format!(
-                "{shown} is no XML, or has more than the limit of {} nodes",
-                limits::NCCL_NODES
-            )
-        })?;
+    let document =
+        Document::parse_with_options(input_limits::text(&bytes, path)?.trim_start(), options)
+            .with_context(|| {
+                format!(
+                    "{shown} is no XML, or has more than the limit of {} nodes",
+                    input_limits::NCCL_NODES
+                )
+            })?;
 
     let nics: HashSet<_> = host
         .devices()

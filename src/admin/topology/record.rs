@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::Neighbours;
-use crate::start::host::{PciAddress, TOPOLOGY_VERSION};
-use crate::start::phrase::{first_few, joined, printable};
-use crate::start::{limits, output};
+use crate::host::{PciAddress, TOPOLOGY_VERSION};
+use crate::phrase::{first_few, joined, printable};
+use crate::{input_limits, output};
 
 const HEADER: &str = "\
 # The RDMA devices of each GPU, for near=. Written by `rdma-hook topology`; you may correct it.
@@ -25,7 +25,7 @@ pub(crate) fn write(
 ) -> Result<()> {
     let text = start(nvswitch_management) + &gpus(rows, guessed);
     if path.is_file() {
-        let earlier = limits::read_file(path, limits::INSTALLED_FILE)?;
+        let earlier = input_limits::read_file(path, input_limits::INSTALLED_FILE)?;
         if !earlier.is_empty() && earlier != text.as_bytes() {
             let kept = free_name_beside(path);
             output::replace(&kept, &earlier, None)?;

@@ -5,10 +5,10 @@ use serde_json::json;
 
 use super::Neighbours;
 use crate::admin::table::{Colour, Table};
-use crate::start::host::Device;
-use crate::start::output;
-use crate::start::phrase::{first_few, joined};
-use crate::start::selection::Tie;
+use crate::host::Device;
+use crate::output;
+use crate::phrase::{first_few, joined};
+use crate::selection::Tie;
 
 pub(crate) fn table(rows: &[Neighbours]) -> Table {
     let mut table = Table::new(&["GPU", "ADDRESS", "NUMA", "NEAREST", "WHY"]);

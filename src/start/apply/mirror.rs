@@ -12,7 +12,7 @@ use nix::sys::statfs::{TMPFS_MAGIC, statfs};
 
 use super::mounts::{CoverStyle, Covers, change_mount, mount_tmpfs, name_of};
 use super::rootfs::COVER_INODES;
-use crate::start::host::{Class, NODE_DIR};
+use crate::host::{Class, NODE_DIR};
 
 const NONE: Option<&str> = None;
 /// With 4 KiB pages, a cover's size lies between 256 and 512 MiB.

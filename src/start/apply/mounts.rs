@@ -14,8 +14,8 @@ use nix::unistd::{fchdir, symlinkat, write};
 
 use super::host_changed::HostChanged;
 use super::rootfs::{COVER_INODES, DIRECTORY, Destination, Rootfs};
-use crate::start::container_path::{Rule, Walker};
-use crate::start::host::{Class, DeviceNumber, NODE_DIR, UdevLink};
+use crate::container_path::{Rule, Walker};
+use crate::host::{Class, DeviceNumber, NODE_DIR, UdevLink};
 use crate::start::view::{ClassCover, Layout, Pin};
 
 const NONE: Option<&str> = None;

@@ -14,9 +14,9 @@ use nix::sys::stat::{Mode, fstat, fstatat, mkdirat, stat};
 use nix::sys::statfs::{TMPFS_MAGIC, fstatfs};
 use nix::unistd::{Gid, Uid, setfsgid, setfsuid};
 
-use crate::start::container_path::{Rule, Walker, is_same_file};
+use crate::container_path::{Rule, Walker, is_same_file};
+use crate::host::{Class, DeviceNumber, NODE_DIR};
 use crate::start::decide::FoundNodes;
-use crate::start::host::{Class, DeviceNumber, NODE_DIR};
 
 /// The `nr_inodes` of a cover, the tmpfs with which the hook hides a directory. It is ample for the
 /// kernel's 8192 devices, and odd enough for a later run to know a cover by it.

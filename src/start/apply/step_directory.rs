@@ -17,9 +17,9 @@ use super::mounts::{
     NEW_FILE, change_mount, make_holding_mount_a_slave, make_read_only, name_of, tmpfs_options,
 };
 use super::rootfs::{DIRECTORY, Rootfs, last_component};
-use crate::start::container_path::{Rule, Walker};
+use crate::container_path::{Rule, Walker};
 use crate::start::view::{ORDERS_FILE, Orders, STEP_DIRECTORY, STEP_PROGRAM, StepFiles};
-use crate::start::{limits, logging};
+use crate::{input_limits, logging};
 
 const NONE: Option<&str> = None;
 const IDLE_PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/nothing"));
@@ -76,9 +76,9 @@ pub(crate) fn orders_in(cover: &OwnedFd) -> Result<Option<Orders>> {
     else {
         return Ok(None);
     };
-    let bytes = limits::read(
+    let bytes = input_limits::read(
         File::from(file),
-        limits::JOB_CONFIG,
+        input_limits::JOB_CONFIG,
         "the orders of the last step",
     )?;
     Ok(serde_json::from_slice(&bytes).ok())

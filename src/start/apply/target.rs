@@ -12,11 +12,11 @@ use nix::sched::{CloneFlags, setns};
 use nix::sys::stat::{FileStat, Mode, fstat, fstatat, stat};
 
 use super::rootfs::{DIRECTORY, Rootfs};
-use crate::start::container_path::is_same_file;
-use crate::start::host::Network;
+use crate::container_path::is_same_file;
+use crate::host::Network;
 use crate::start::oci::STAGES;
-use crate::start::request::Limit;
-use crate::start::{limits, sys};
+use crate::start::request::Rlimit;
+use crate::{input_limits, sys};
 
 pub(crate) struct Target {
     pid: i32,
@@ -103,13 +103,13 @@ impl Target {
     }
 
     /// The hook's own can differ: runc raises that to load its filter.
-    pub(crate) fn memlock_limit(&self) -> Result<Limit> {
+    pub(crate) fn memlock_limit(&self) -> Result<Rlimit> {
         let (soft, hard) = sys::swap_memlock(self.pid, None)
             .context("cannot tell the memlock limit of the container's process")?;
-        Ok(Limit { soft, hard })
+        Ok(Rlimit { soft, hard })
     }
 
-    pub(crate) fn set_memlock_limit(&self, limit: Limit) -> Result<()> {
+    pub(crate) fn set_memlock_limit(&self, limit: Rlimit) -> Result<()> {
         sys::swap_memlock(self.pid, Some((limit.soft, limit.hard)))
             .context("cannot raise the memlock limit of the container's process")?;
         Ok(())
@@ -198,9 +198,9 @@ fn open_file(directory: &OwnedFd, name: &str) -> nix::Result<OwnedFd> {
 
 /// A file of procfs or of a cgroup.
 pub(crate) fn read_text(directory: &OwnedFd, name: &str) -> Result<String> {
-    let bytes = limits::read(
+    let bytes = input_limits::read(
         File::from(open_file(directory, name)?),
-        limits::PROC_FILE,
+        input_limits::PROC_FILE,
         name,
     )?;
     Ok(String::from_utf8_lossy(&bytes).into_owned())

@@ -1,7 +1,7 @@
 //! `active`: each device has a port that is up.
 
 use super::wording::with_remedy;
-use crate::start::host::Device;
+use crate::host::Device;
 
 pub(crate) fn inactive_devices(given: &[&Device]) -> Option<String> {
     let mut faults = Vec::new();

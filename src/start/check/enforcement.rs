@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use crate::phrase::joined;
+use crate::policy::{Enforce, Requirement};
 use crate::start::decide::{Problem, ProblemKind};
-use crate::start::phrase::joined;
-use crate::start::policy::{Enforce, Requirement};
 use crate::start::request::{REQUIRE, Words};
 
 /// For each word that does not hold, the cause and the remedy.

@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::wording::{DEVICES_SHOWN, with_remedy};
-use crate::start::host::{Device, Fact, Gid, Holder, Port, Reach};
-use crate::start::phrase::first_few;
+use crate::host::{Device, Fact, Gid, Holder, Port, Reach};
+use crate::phrase::first_few;
 
 pub(crate) fn missing_gids(given: &[&Device]) -> Option<String> {
     let mut faults = Vec::new();

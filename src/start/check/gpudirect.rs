@@ -4,9 +4,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::probe::Answer;
-use crate::start::host::software::{EFA_PEER_MEMORY, NVIDIA_PEER_MEMORY};
-use crate::start::host::{Device, Fact, Family, Function, Host, Maker, NvidiaDriver, Software};
-use crate::start::selection::Ruler;
+use crate::host::software::{EFA_PEER_MEMORY, NVIDIA_PEER_MEMORY};
+use crate::host::{Device, Fact, Family, Function, Host, Maker, NvidiaDriver, Software};
+use crate::selection::Ruler;
 
 /// How a NIC can register a GPU's memory. The better comes later.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]

@@ -8,8 +8,8 @@ use std::rc::Rc;
 use anyhow::Result;
 
 use super::in_sight::{InSight, NetworkSight, Opener, Stage};
+use crate::host::{Class, Fault, Function, Host, Source, Status};
 use crate::start::decide::ONLY_NVSWITCH_MANAGEMENT;
-use crate::start::host::{Class, Fault, Function, Host, Source, Status};
 use crate::start::request::Memlock;
 
 pub(crate) fn devices_here() -> Result<Host> {

@@ -9,8 +9,8 @@ use anyhow::{Result, ensure};
 use nix::dir::Dir;
 use nix::libc::{S_IFDIR, S_IFREG, mode_t};
 
-use crate::start::container_path::{Found, Rule, Walker};
-use crate::start::limits;
+use crate::container_path::{Found, Rule, Walker};
+use crate::input_limits;
 
 /// It counts every name that it looks at, so that no maze of links holds up a start.
 pub(crate) struct ImageFiles<'a> {
@@ -36,7 +36,7 @@ impl<'a> ImageFiles<'a> {
             return Ok(None);
         };
         let what = format!("the container's {}", path.display());
-        limits::read(File::from(file), limit, what).map(Some)
+        input_limits::read(File::from(file), limit, what).map(Some)
     }
 
     /// The names in a directory for which `is_wanted` holds.
@@ -73,10 +73,10 @@ impl<'a> ImageFiles<'a> {
 
     fn ensure_within_limit(&self) -> Result<()> {
         ensure!(
-            self.walker.steps() + self.names_listed.get() <= limits::LIBRARY_SEARCH_STEPS,
+            self.walker.steps() + self.names_listed.get() <= input_limits::LIBRARY_SEARCH_STEPS,
             "the search for the container's libraries passed the limit of {} names; shorten \
              LD_LIBRARY_PATH",
-            limits::LIBRARY_SEARCH_STEPS
+            input_limits::LIBRARY_SEARCH_STEPS
         );
         Ok(())
     }

@@ -5,7 +5,7 @@ use nix::libc::mode_t;
 
 use super::in_sight::Opener;
 use super::wording::with_remedy;
-use crate::start::host::{Device, NodeFile};
+use crate::host::{Device, NodeFile};
 
 pub(crate) fn closed_nodes(given: &[&Device], opener: Opener) -> Option<String> {
     let mut faults = Vec::new();

@@ -8,8 +8,8 @@ use anyhow::Result;
 use super::image_files::ImageFiles;
 use super::in_sight::InSight;
 use super::wording::DEVICES_SHOWN;
-use crate::start::host::{Device, Fact};
-use crate::start::phrase::first_few;
+use crate::host::{Device, Fact};
+use crate::phrase::first_few;
 
 /// How the name of an Omni-Path card's own node starts. It is in `/dev`, where the hook adds
 /// nothing.

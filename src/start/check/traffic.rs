@@ -3,7 +3,7 @@
 use super::gid::best_port;
 use super::probe::{Answer, Trial};
 use super::wording::with_remedy;
-use crate::start::host::{Device, Port};
+use crate::host::{Device, Port};
 
 pub(crate) fn trial_of(device: &Device) -> Trial<'_> {
     let port = best_port(device).filter(|port| has_loop(device, port));

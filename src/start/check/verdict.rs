@@ -16,10 +16,10 @@ use super::omni_path::missing_omni_path_node;
 use super::probe::{Answer, Probe};
 use super::settings::Settings;
 use super::traffic::{failed_trials, proof_of, trial_of};
+use crate::host::Device;
+use crate::phrase::quote_up_to;
+use crate::policy::{Enforce, Requirement};
 use crate::start::decide::{Problem, ProblemKind};
-use crate::start::host::Device;
-use crate::start::phrase::quote_up_to;
-use crate::start::policy::{Enforce, Requirement};
 use crate::start::request::{Variables, Words};
 
 #[derive(Default)]

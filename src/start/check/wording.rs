@@ -1,6 +1,6 @@
 //! How the faults of several devices become one message.
 
-use crate::start::phrase::first_few;
+use crate::phrase::first_few;
 
 pub(crate) const DEVICES_SHOWN: usize = 4;
 

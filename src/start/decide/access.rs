@@ -5,8 +5,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::start::host::{Device, DeviceNumber, Host, Node};
-use crate::start::policy::{Management, Policy};
+use crate::host::{Device, DeviceNumber, Host, Node};
+use crate::policy::{Management, Policy};
 use crate::start::request::{Container, Passed, Platform};
 
 /// The nodes in a container's `/dev/infiniband` when the hook arrived.

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::access::Access;
-use crate::start::host::{Device, Host, PciAddress, Status};
+use crate::host::{Device, Host, PciAddress, Status};
 use crate::start::request::{Request, Variables};
 
 pub(crate) enum Allocation<'a> {

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::row::{Outcome, Row};
-use crate::start::host::{Class, Function, Host, Status};
-use crate::start::phrase::{counted, first_few, joined};
-use crate::start::policy::Policy;
+use crate::host::{Class, Function, Host, Status};
+use crate::phrase::{counted, first_few, joined};
+use crate::policy::Policy;
 
 pub(crate) const ADDRESSES_SHOWN: usize = 4;
 pub(crate) const NOT_PASSED: &str =

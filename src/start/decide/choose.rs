@@ -4,18 +4,18 @@ use anyhow::{Context, Result};
 
 use super::access::Access;
 use super::allocation::Allocation;
-use super::allotment::Allotment;
 use super::problem::{Problem, ProblemKind};
 use super::row::{Outcome, Row};
-use super::shortfall::Tally;
-use crate::start::host::{Device, Function, Host, Status};
-use crate::start::phrase::{joined, quote};
-use crate::start::policy::{OnUnavailable, Policy};
-use crate::start::request::{ContainersGpus, Request};
-use crate::start::selection::{
+use super::selected::Selected;
+use super::shortfall::Shortfall;
+use crate::host::{Device, Function, Host, Status};
+use crate::phrase::{joined, quote};
+use crate::policy::{OnUnavailable, Policy};
+use crate::selection::{
     Author, Evaluator, Hit, Match, Members, Part, Term, Viewpoint, check_exists, doubts_about,
     selection_on_card,
 };
+use crate::start::request::{ContainersGpus, Request};
 
 /// They share one line of a log.
 const MOST_WARNINGS: usize = 8;
@@ -29,13 +29,13 @@ pub(crate) fn uses_indices(request: &Request, policy: &Policy) -> bool {
 }
 
 /// An error here means that the request makes no sense on this host. A request that is understood
-/// and refused gives an `Allotment` that says so.
+/// and refused gives an `Selected` that says so.
 pub(crate) fn choose<'a>(
     host: &'a Host,
     request: &'a Request,
     policy: &Policy,
     access: &Access,
-) -> Result<Allotment<'a>> {
+) -> Result<Selected<'a>> {
     let allowed = policy.allowed(host)?;
     let is_within_reach = |device: &Device| {
         is_candidate(device, &allowed) && request.scope.includes(device) && access.can_get(device)
@@ -58,13 +58,13 @@ pub(crate) fn choose<'a>(
     let author = request.origin.author();
     warnings.extend(doubts_about(&mut evaluator, &request.selection, author)?);
 
-    let limits = Limits {
+    let filter = DeviceFilter {
         allowed: &allowed,
         allow_needs_sight: evaluator.needs_sight(&policy.allow),
         policy,
         access,
     };
-    let (rows, refusal) = limits.rows(choices, request);
+    let (rows, refusal) = filter.rows(choices, request);
     let mut dead_cards = near.dead_cards;
     // Finding these takes a look at every PCI function, so only a site that refuses for them pays for it.
     if policy.on_unavailable != OnUnavailable::Skip && access.may_add {
@@ -72,7 +72,7 @@ pub(crate) fn choose<'a>(
         dead_cards.sort_unstable_by(|a, b| a.path().cmp(b.path()));
         dead_cards.dedup_by(|a, b| a.path() == b.path());
     }
-    let tally = Tally {
+    let shortfall = Shortfall {
         host,
         rows: &rows,
         request: Some(request),
@@ -84,8 +84,8 @@ pub(crate) fn choose<'a>(
         dead_cards: &dead_cards,
     };
     let mut problems = Vec::from_iter(refusal);
-    problems.extend(tally.problems());
-    let no_device = tally.unmet_device(request.selection.is_none());
+    problems.extend(shortfall.problems());
+    let no_device = shortfall.unmet_device(request.selection.is_none());
     problems.extend(as_one_doubt(&warnings, request));
     problems.extend(shifted_indices(host, request, policy));
     problems.extend(host.unread_nvswitch_management().map(|error| {
@@ -93,7 +93,7 @@ pub(crate) fn choose<'a>(
             "{error}; until that is corrected, any NVSwitch management functions count as rails"
         ))
     }));
-    Ok(Allotment {
+    Ok(Selected {
         rows,
         problems,
         no_device,
@@ -219,14 +219,14 @@ fn evaluate<'a>(
 }
 
 /// What can keep a selected device from the container.
-struct Limits<'a> {
+struct DeviceFilter<'a> {
     allowed: &'a Members,
     allow_needs_sight: bool,
     policy: &'a Policy,
     access: &'a Access<'a>,
 }
 
-impl Limits<'_> {
+impl DeviceFilter<'_> {
     /// With the refusal of the first device that is named and not allowed.
     fn rows<'a>(
         &self,

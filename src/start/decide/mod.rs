@@ -3,11 +3,11 @@
 
 mod access;
 mod allocation;
-mod allotment;
 mod causes;
 pub(crate) mod choose;
 mod problem;
 mod row;
+mod selected;
 pub(crate) mod shortfall;
 pub(crate) mod verify;
 

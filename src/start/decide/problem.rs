@@ -1,6 +1,6 @@
 //! Refusals and warnings, as data: the hook acts on them, and `plan` prints them.
 
-use crate::start::phrase::joined;
+use crate::phrase::joined;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Problem {

@@ -2,10 +2,10 @@
 
 use std::fmt;
 
-use crate::start::host::{Device, Fault, Status};
-use crate::start::phrase::quote;
-use crate::start::policy::Policy;
-use crate::start::selection::{Match, Term};
+use crate::host::{Device, Fault, Status};
+use crate::phrase::quote;
+use crate::policy::Policy;
+use crate::selection::{Match, Term};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Row<'a> {

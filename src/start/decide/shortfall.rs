@@ -8,11 +8,11 @@ use super::causes::{
 };
 use super::problem::{Problem, ProblemKind};
 use super::row::{Outcome, Row};
-use crate::start::host::{Device, Function, Host, Status};
-use crate::start::phrase::{counted, first_few};
-use crate::start::policy::{Policy, Requirement};
+use crate::host::{Device, Function, Host, Status};
+use crate::phrase::{counted, first_few};
+use crate::policy::{Policy, Requirement};
+use crate::selection::Part;
 use crate::start::request::{MIN_DEVICES, Needs, Origin, Request};
-use crate::start::selection::Part;
 
 const ASK_PLUGIN: &str = "the node's devices are not passed by the runtime, and the policy's \
     \"grant\" is off; request the RDMA device plugin's resource in the container's \
@@ -20,7 +20,7 @@ const ASK_PLUGIN: &str = "the node's devices are not passed by the runtime, and 
 const ASK_SLURM: &str = "ask the scheduler for them, as with --gres=nic:1";
 
 /// What a container gets, beside what it is measured against.
-pub(crate) struct Tally<'a> {
+pub(crate) struct Shortfall<'a> {
     pub host: &'a Host,
     pub rows: &'a [Row<'a>],
     /// `None` where the container wants the devices whose nodes its config passes.
@@ -35,7 +35,7 @@ pub(crate) struct Tally<'a> {
     pub dead_cards: &'a [Function],
 }
 
-impl Tally<'_> {
+impl Shortfall<'_> {
     pub(crate) fn problems(&self) -> Vec<Problem> {
         let mut refusals = Vec::from_iter(self.unavailable());
         refusals.extend(self.too_few().or_else(|| self.misses_its_allocation()));

@@ -6,13 +6,13 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 
 use super::access::Access;
-use super::allotment::Allotment;
 use super::row::{Outcome, Row};
-use super::shortfall::Tally;
-use crate::start::host::Host;
-use crate::start::policy::Policy;
+use super::selected::Selected;
+use super::shortfall::Shortfall;
+use crate::host::Host;
+use crate::policy::Policy;
+use crate::selection::{Match, Scope};
 use crate::start::request::{Needs, Origin};
-use crate::start::selection::{Match, Scope};
 
 /// What was decided when a config was written, as far as `finish` can tell.
 pub(crate) struct EarlierChoice {
@@ -30,7 +30,7 @@ pub(crate) fn verify<'host>(
     earlier: &EarlierChoice,
     policy: &Policy,
     access: &Access,
-) -> Result<Allotment<'host>> {
+) -> Result<Selected<'host>> {
     // Whoever wrote the config has applied `allow` to the devices in scope.
     let allowed = if policy.default.is_some() && earlier.scope == Scope::Mellanox {
         Some(policy.allowed(host)?)
@@ -52,7 +52,7 @@ pub(crate) fn verify<'host>(
         rows.push(Row::new(device, outcome));
     }
 
-    let tally = Tally {
+    let shortfall = Shortfall {
         host,
         rows: &rows,
         request: None,
@@ -63,8 +63,11 @@ pub(crate) fn verify<'host>(
         lacks_gpus: false,
         dead_cards: &[],
     };
-    let (problems, no_device) = (tally.problems(), tally.unmet_device(earlier.chose_none));
-    Ok(Allotment {
+    let (problems, no_device) = (
+        shortfall.problems(),
+        shortfall.unmet_device(earlier.chose_none),
+    );
+    Ok(Selected {
         rows,
         problems,
         no_device: no_device.or(earlier.no_device.clone()),

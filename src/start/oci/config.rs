@@ -11,9 +11,9 @@ use serde::de::IgnoredAny;
 use super::annotations::Annotations;
 use super::json::{or_default, parse_object};
 use super::process::Process;
-use crate::start::host::{DeviceNumber, NODE_DIR, Network, is_file_name, number_after};
+use crate::host::{DeviceNumber, NODE_DIR, Network, is_file_name, number_after};
 use crate::start::request::{
-    Container, DeviceRule, GpuNodes, GpuSigns, Limit, Passed, Platform, StepCaller,
+    Container, DeviceRule, GpuNodes, GpuSigns, Passed, Platform, Rlimit, StepCaller,
 };
 use crate::start::view::{BEFORE_COMMAND, NewNode, STEP_PROGRAM};
 
@@ -144,7 +144,7 @@ impl Config {
     }
 
     /// `None` if the process is to inherit the runtime's.
-    pub(crate) fn memlock_limit(&self) -> Option<Limit> {
+    pub(crate) fn memlock_limit(&self) -> Option<Rlimit> {
         self.process.memlock_limit()
     }
 

@@ -5,16 +5,13 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use oci_spec::runtime::{
-    HookBuilder, LinuxDeviceBuilder, LinuxDeviceCgroupBuilder, LinuxDeviceType,
-};
-use serde_json::{Value, json, to_value};
+use serde_json::{Value, json};
 
 use super::config::{ADDED, node_name};
 use super::json;
 use super::process::RLIMIT_MEMLOCK;
-use crate::start::host::DeviceNumber;
-use crate::start::request::{GID_INDEX, GIVEN_DEVICES, Limit};
+use crate::host::DeviceNumber;
+use crate::start::request::{GID_INDEX, GIVEN_DEVICES, Rlimit};
 use crate::start::view::{BEFORE_COMMAND, Edits, FinishCall, NewNode};
 
 const DEVICES: &str = "/linux/devices";
@@ -30,11 +27,11 @@ pub(crate) fn apply_edits(original: &[u8], edits: &Edits) -> Result<Vec<u8>> {
     let mut config: Value = json::parse_object(original)?;
     let mut added = Vec::new();
     for node in &edits.nodes {
-        list_at(&mut config, DEVICES)?.push(device_entry(node)?);
+        list_at(&mut config, DEVICES)?.push(device_entry(node));
         added.push(node.name.clone());
     }
     for &number in &edits.rules {
-        list_at(&mut config, RULES)?.push(rule_entry(number)?);
+        list_at(&mut config, RULES)?.push(rule_entry(number));
         added.push(number.to_string());
     }
     for (name, value) in &edits.variables {
@@ -50,7 +47,7 @@ pub(crate) fn apply_edits(original: &[u8], edits: &Edits) -> Result<Vec<u8>> {
         list_at(&mut config, COMMAND)?.splice(..0, BEFORE_COMMAND.map(Value::from));
     }
     if let Some(finish) = &edits.finish {
-        list_at(&mut config, HOOKS)?.push(hook_entry(finish, &added)?);
+        list_at(&mut config, HOOKS)?.push(hook_entry(finish, &added));
     }
     Ok(json::write(&config))
 }
@@ -86,7 +83,7 @@ pub(crate) fn undo_edits(config: &[u8]) -> Option<Vec<u8>> {
 }
 
 /// Returns the limit that was there, as `SOFT/HARD`.
-fn replace_memlock(config: &mut Value, new: Option<Limit>) -> Result<Option<String>> {
+fn replace_memlock(config: &mut Value, new: Option<Rlimit>) -> Result<Option<String>> {
     let rlimits = list_at(config, RLIMITS)?;
     let is_memlock = |entry: &Value| entry.get("type").is_some_and(|it| it == RLIMIT_MEMLOCK);
     let was = rlimits
@@ -97,49 +94,32 @@ fn replace_memlock(config: &mut Value, new: Option<Limit>) -> Result<Option<Stri
             format!("{}/{}", soft.unwrap_or(0), hard.unwrap_or(0))
         });
     rlimits.retain(|entry| !is_memlock(entry));
-    if let Some(Limit { soft, hard }) = new {
+    if let Some(Rlimit { soft, hard }) = new {
         rlimits.push(json!({ "type": RLIMIT_MEMLOCK, "soft": soft, "hard": hard }));
     }
     Ok(was)
 }
 
-fn parse_limit(text: &str) -> Option<Limit> {
+fn parse_limit(text: &str) -> Option<Rlimit> {
     let (soft, hard) = text.split_once('/')?;
-    Some(Limit {
+    Some(Rlimit {
         soft: soft.parse().ok()?,
         hard: hard.parse().ok()?,
     })
 }
 
-fn device_entry(node: &NewNode) -> Result<Value> {
-    let device = LinuxDeviceBuilder::default()
-        .path(node.path())
-        .typ(LinuxDeviceType::C)
-        .major(node.number.major)
-        .minor(node.number.minor)
-        .file_mode(NewNode::MODE)
-        .build()?;
-    Ok(to_value(device)?)
+fn device_entry(node: &NewNode) -> Value {
+    let DeviceNumber { major, minor } = node.number;
+    json!({ "path": node.path(), "type": "c", "major": major, "minor": minor, "fileMode": NewNode::MODE })
 }
 
-fn rule_entry(number: DeviceNumber) -> Result<Value> {
-    let rule = LinuxDeviceCgroupBuilder::default()
-        .allow(true)
-        .typ(LinuxDeviceType::C)
-        .major(number.major)
-        .minor(number.minor)
-        .access("rw")
-        .build()?;
-    Ok(to_value(rule)?)
+fn rule_entry(DeviceNumber { major, minor }: DeviceNumber) -> Value {
+    json!({ "allow": true, "type": "c", "major": major, "minor": minor, "access": "rw" })
 }
 
-fn hook_entry(finish: &FinishCall, added: &[String]) -> Result<Value> {
-    let hook = HookBuilder::default()
-        .path(&finish.program)
-        .args(finish.args.clone())
-        .env([format!("{ADDED}{}", added.join(","))])
-        .build()?;
-    Ok(to_value(hook)?)
+fn hook_entry(finish: &FinishCall, added: &[String]) -> Value {
+    let record = format!("{ADDED}{}", added.join(","));
+    json!({ "path": finish.program, "args": finish.args, "env": [record] })
 }
 
 fn added_by(hook: &Value) -> Option<&str> {

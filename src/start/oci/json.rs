@@ -5,11 +5,11 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, Deserializer};
 
 use super::lossless_text;
-use crate::start::limits;
+use crate::input_limits;
 
 /// Parses a JSON object whose strings need not be Unicode.
 pub(crate) fn parse_object<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
-    let text = lossless_text::put_in(limits::without_bom(bytes));
+    let text = lossless_text::put_in(input_limits::without_bom(bytes));
     ensure!(text.trim_start().starts_with('{'), "not a JSON object");
     Ok(serde_json::from_str(&text)?)
 }

@@ -4,8 +4,8 @@ use anyhow::Result;
 use serde::Deserialize;
 
 use super::json::{or_default, parse_object};
-use crate::start::policy::UNLIMITED;
-use crate::start::request::{Limit, Memlock, User, Variables};
+use crate::policy::UNLIMITED;
+use crate::start::request::{Memlock, Rlimit, User, Variables};
 
 pub(crate) const RLIMIT_MEMLOCK: &str = "RLIMIT_MEMLOCK";
 
@@ -41,7 +41,7 @@ pub(crate) struct Process {
     #[serde(deserialize_with = "or_default")]
     capabilities: Capabilities,
     #[serde(deserialize_with = "or_default")]
-    rlimits: Vec<Rlimit>,
+    rlimits: Vec<RlimitEntry>,
     #[serde(deserialize_with = "or_default")]
     no_new_privileges: bool,
 }
@@ -72,7 +72,7 @@ struct Capabilities {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Rlimit {
+struct RlimitEntry {
     r#type: String,
     soft: Option<serde_json::Number>,
     hard: Option<serde_json::Number>,
@@ -96,10 +96,10 @@ impl Process {
         }
     }
 
-    pub(crate) fn memlock_limit(&self) -> Option<Limit> {
+    pub(crate) fn memlock_limit(&self) -> Option<Rlimit> {
         let mut rlimits = self.rlimits.iter();
         let rlimit = rlimits.rfind(|rlimit| rlimit.r#type == RLIMIT_MEMLOCK)?;
-        Some(Limit {
+        Some(Rlimit {
             soft: bytes_of(rlimit.soft.as_ref()),
             hard: bytes_of(rlimit.hard.as_ref()),
         })

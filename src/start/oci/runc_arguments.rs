@@ -4,8 +4,8 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use crate::start::logging::EngineLog;
-use crate::start::vocabulary::is_among;
+use crate::logging::EngineLog;
+use crate::vocabulary::is_among;
 
 /// Flags whose value can be the next word, which is then neither a verb nor a flag.
 const GLOBAL_FLAGS_WITH_VALUE: [&str; 9] = [

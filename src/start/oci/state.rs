@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::json::{or_default, parse_object};
-use crate::start::limits;
+use crate::input_limits;
 
 pub(crate) const STAGES: &str = "run rdma-hook as a prestart or createRuntime hook";
 
@@ -30,7 +30,11 @@ pub(crate) struct State {
 
 impl State {
     pub(crate) fn read(source: impl Read) -> Result<Self> {
-        let bytes = limits::read(source, limits::OCI_STATE, "the container's state on stdin")?;
+        let bytes = input_limits::read(
+            source,
+            input_limits::OCI_STATE,
+            "the container's state on stdin",
+        )?;
         ensure!(
             !bytes.trim_ascii().is_empty(),
             "no container state on stdin; {STAGES}, or see `rdma-hook --help`"

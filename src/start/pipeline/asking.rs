@@ -6,26 +6,26 @@ use anyhow::{Result, bail};
 use log::Level;
 
 use super::start::{Start, Task};
-use crate::start::logging::Log;
-use crate::start::phrase::quote;
-use crate::start::policy::{Grant, HasDefault, Policy, Reading};
+use crate::logging::Log;
+use crate::phrase::quote;
+use crate::policy::{Grant, HasDefault, LoadedPolicy, Policy};
 use crate::start::request::{Container, MIN_DEVICES, Request, StepCaller, Variables};
 
 /// From here on the log is as the policy says, even if another of its keys is wrong.
-pub(crate) fn read_policy(policy_path: Option<&Path>, log: &mut Log) -> Reading {
-    let reading = Reading::of(policy_path);
-    log.file.clone_from(&reading.policy.log_file);
-    log.level = reading.policy.log_level;
-    reading
+pub(crate) fn read_policy(policy_path: Option<&Path>, log: &mut Log) -> LoadedPolicy {
+    let loaded = LoadedPolicy::of(policy_path);
+    log.file.clone_from(&loaded.policy.log_file);
+    log.level = loaded.policy.log_level;
+    loaded
 }
 
 /// Whether there is surely nothing to do and nothing to log. Most containers end here, before the
 /// rest of their config is parsed.
-pub(crate) fn is_unconcerned(variables: &Variables, reading: &Reading, log: &Log) -> bool {
+pub(crate) fn is_unconcerned(variables: &Variables, loaded: &LoadedPolicy, log: &Log) -> bool {
     !variables.mention_rdma()
-        && reading.policy.default.is_none()
-        && reading.fault_in_default().is_none()
-        && reading.policy.misplaced_keys.is_empty()
+        && loaded.policy.default.is_none()
+        && loaded.fault_in_default().is_none()
+        && loaded.policy.misplaced_keys.is_empty()
         && !log.takes(Level::Info)
 }
 
@@ -33,21 +33,21 @@ pub(crate) fn is_unconcerned(variables: &Variables, reading: &Reading, log: &Log
 pub(crate) fn start_of(
     container: Container,
     variables: &Variables,
-    reading: Reading,
+    loaded: LoadedPolicy,
     log: &Log,
 ) -> Result<Option<Start>> {
-    for key in &reading.policy.misplaced_keys {
+    for key in &loaded.policy.misplaced_keys {
         log.warn(&format!("the policy's {} stands below [groups], where it is a group and sets nothing; move it up", quote(key)));
     }
-    if let Some(request) = Request::of(variables, &reading.policy, &container).transpose() {
+    if let Some(request) = Request::of(variables, &loaded.policy, &container).transpose() {
         return Ok(Some(Start {
-            policy: reading.whole()?,
+            policy: loaded.whole()?,
             task: Task::Choose(request?),
             container,
         }));
     }
-    if let Some(fault) = reading.fault_in_default()
-        && container.is_covered_by_default(&reading.policy, variables)
+    if let Some(fault) = loaded.fault_in_default()
+        && container.is_covered_by_default(&loaded.policy, variables)
     {
         let error = &fault.error;
         // The default may be there to keep devices from this very container.

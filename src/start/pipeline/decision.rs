@@ -6,14 +6,14 @@ use anyhow::{Context, Result, bail};
 
 use super::start::{Start, Task};
 use super::vantage::Vantage;
+use crate::host::{Device, Host, PciAddress};
+use crate::policy::{Enforce, Requirement};
+use crate::selection::Tie;
 use crate::start::check::{Case, GpuDirect, Verdict};
 use crate::start::decide::{
     Access, FoundNodes, Problem, ProblemKind, Row, choose, refusal_among, verify, warning_among,
 };
-use crate::start::host::{Device, Host, PciAddress};
-use crate::start::policy::{Enforce, Requirement};
-use crate::start::request::{ContainersGpus, GID_INDEX, GIVEN_DEVICES, Limit, Origin, Platform};
-use crate::start::selection::Tie;
+use crate::start::request::{ContainersGpus, GID_INDEX, GIVEN_DEVICES, Origin, Platform, Rlimit};
 use crate::start::view::{StoredPin, View};
 
 /// `Decision::of` is the only way to one, so none exists that has not been judged.
@@ -31,7 +31,7 @@ pub(crate) struct Decision<'a> {
     /// Why the container has no device, if that fails the word `device`.
     pub no_device: Option<String>,
     /// The limit to give the container.
-    pub raised_memlock: Option<Limit>,
+    pub raised_memlock: Option<Rlimit>,
     /// For the index of a device that `near=` has chosen, what it is nearest to.
     pub near: BTreeMap<usize, BTreeMap<PciAddress, Tie>>,
 }
@@ -100,7 +100,7 @@ impl<'a> Decision<'a> {
         found: &FoundNodes,
     ) -> Result<(Self, Option<String>)> {
         let (container, policy) = (&start.container, &start.policy);
-        let (mut allotment, access) = match &start.task {
+        let (mut selected, access) = match &start.task {
             Task::Choose(request) => {
                 let access = Access::for_request(container, policy, found);
                 (choose(host, request, policy, &access)?, access)
@@ -110,21 +110,21 @@ impl<'a> Decision<'a> {
                 (verify(host, earlier, policy, &access)?, access)
             }
         };
-        let view = View::of(host, &allotment.rows, &access);
+        let view = View::of(host, &selected.rows, &access);
         let faulty_nodes = view.warning().map(|it| ProblemKind::FaultyNode.saying(it));
-        allotment.problems.extend(faulty_nodes);
+        selected.problems.extend(faulty_nodes);
         let decision = Self {
-            rows: allotment.rows,
+            rows: selected.rows,
             view,
-            problems: allotment.problems,
+            problems: selected.problems,
             gid_index: None,
             has_step: false,
             gpu_direct: None,
             raised_memlock: None,
-            near: allotment.near,
+            near: selected.near,
             no_device: None,
         };
-        Ok((decision, allotment.no_device))
+        Ok((decision, selected.no_device))
     }
 
     pub(crate) fn given_devices(&self) -> Vec<&'a Device> {

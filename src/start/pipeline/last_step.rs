@@ -2,10 +2,10 @@
 
 use super::decision::Decision;
 use super::start::Start;
-use crate::start::logging::Log;
+use crate::logging::Log;
 use crate::start::request::{Memlock, StepCaller, Words};
-use crate::start::sys;
 use crate::start::view::{Orders, SITE_LOG, StepFiles, TERMINATION_LOG, can_run_steps};
+use crate::sys;
 
 impl Start {
     /// Whether a step can run inside safely, and has something to judge.

@@ -4,9 +4,9 @@ use log::Level;
 
 use super::decision::Decision;
 use super::start::Task;
+use crate::logging::Log;
+use crate::phrase::{counted, quote_up_to};
 use crate::start::decide::Outcome;
-use crate::start::logging::Log;
-use crate::start::phrase::{counted, quote_up_to};
 use crate::start::request::Origin;
 
 const LONGEST_SELECTION: usize = 1024;

@@ -7,16 +7,16 @@ use anyhow::Result;
 use super::decision::Decision;
 use super::start::{Start, Task};
 use super::vantage::Vantage;
-use crate::start::apply::{Inside, retry_while_host_changes};
+use crate::host::{Host, Source};
+use crate::logging::Log;
+use crate::start::apply::{ContainerMounts, retry_while_host_changes};
 use crate::start::decide::uses_indices;
-use crate::start::host::{Host, Source};
-use crate::start::logging::Log;
 
 impl Start {
     /// Makes the decision true by mounts. Returns the variables to tell the container.
     pub(crate) fn serve_inside(
         &self,
-        inside: &Inside,
+        inside: &ContainerMounts,
         log: &Log,
     ) -> Result<Vec<(&'static str, String)>> {
         let earlier = match self.container.step_caller {

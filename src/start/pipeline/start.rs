@@ -1,9 +1,9 @@
 //! What the hook has to do for one container.
 
+use crate::policy::Policy;
+use crate::selection::Scope;
 use crate::start::decide::EarlierChoice;
-use crate::start::policy::Policy;
 use crate::start::request::{Container, Needs, Request};
-use crate::start::selection::Scope;
 use crate::start::view::StoredPin;
 
 pub(crate) struct Start {

@@ -3,19 +3,19 @@
 use anyhow::Result;
 
 use super::start::{Start, Task};
-use crate::start::apply::{Inside, Target};
+use crate::host::Host;
+use crate::policy::Requirement;
+use crate::process;
+use crate::start::apply::{ContainerMounts, Target};
 use crate::start::check::{InSight, NetworkSight, OMNI_PATH_NODE, Opener, Stage};
 use crate::start::decide::{FoundNodes, Problem, ProblemKind};
-use crate::start::host::Host;
 use crate::start::oci::Config;
-use crate::start::policy::Requirement;
-use crate::start::process;
-use crate::start::request::{Container, Limit, Memlock, Platform, StepCaller};
+use crate::start::request::{Container, Memlock, Platform, Rlimit, StepCaller};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Vantage<'a> {
     /// In the container's mount namespace, from where all is in sight.
-    Inside(&'a Inside),
+    Inside(&'a ContainerMounts),
     /// The container is only a config so far, and has no mounts and no process.
     Config(&'a Config),
     /// There is no container, as for `plan`.
@@ -36,7 +36,7 @@ impl<'a> Vantage<'a> {
 
     /// The limit to give a container that has a device. Once the runtime has read the config, a
     /// limit that is written there stands.
-    pub(super) fn raised_memlock(self, start: &Start) -> Result<Option<Limit>> {
+    pub(super) fn raised_memlock(self, start: &Start) -> Result<Option<Rlimit>> {
         let Some(wanted) = start.policy.memlock else {
             return Ok(None);
         };
@@ -47,7 +47,7 @@ impl<'a> Vantage<'a> {
             }
             Self::Inside(_) | Self::Imagined => return Ok(None),
         };
-        Ok(Limit::for_container(
+        Ok(Rlimit::for_container(
             own,
             wanted,
             process::may_raise_limits(),
@@ -75,7 +75,7 @@ impl<'a> Vantage<'a> {
         start: &'a Start,
         host: &Host,
         has_step: bool,
-        raised: Option<Limit>,
+        raised: Option<Rlimit>,
     ) -> Result<InSight<'a>> {
         let stage = match (self, start.container.step_caller) {
             (Self::Config(_), _) => Stage::Early,
@@ -116,7 +116,7 @@ impl<'a> Vantage<'a> {
         }
     }
 
-    fn memlock(self, start: &Start, raised: Option<Limit>) -> Result<Option<u64>> {
+    fn memlock(self, start: &Start, raised: Option<Rlimit>) -> Result<Option<u64>> {
         let is_required = start.task.needs().words.includes(Requirement::Memlock);
         match (start.container.memlock, self) {
             (Memlock::Bytes(bytes), _) => Ok(Some(raised.map_or(bytes, |it| it.soft.max(bytes)))),

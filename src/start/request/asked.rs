@@ -7,8 +7,8 @@ use super::gpus::{GpuSigns, GpuVariables};
 use super::needs::Needs;
 use super::origin::Origin;
 use super::variables::{REQUIRE, Variables};
-use crate::start::policy::Policy;
-use crate::start::selection::{Scope, Selection};
+use crate::policy::Policy;
+use crate::selection::{Scope, Selection};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Request {

@@ -8,10 +8,10 @@ use super::gpus::{GpuNodes, GpuSigns};
 use super::memlock::Memlock;
 use super::passed::Passed;
 use super::variables::Variables;
-use crate::start::container_path::{Rule, Walker};
-use crate::start::host::{Directory, NODE_DIR, Node, Source, is_rdma_function};
-use crate::start::policy::{Grant, Policy};
-use crate::start::process;
+use crate::container_path::{Rule, Walker};
+use crate::host::{Directory, NODE_DIR, Node, Source, is_rdma_function};
+use crate::policy::{Grant, Policy};
+use crate::process;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Container {

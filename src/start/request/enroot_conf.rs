@@ -5,9 +5,9 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use super::variables::Variables;
-use crate::start::limits;
-use crate::start::phrase::quote;
-use crate::start::selection::{Scope, is_quote};
+use crate::input_limits;
+use crate::phrase::quote;
+use crate::selection::{Scope, is_quote};
 
 pub(crate) struct SiteRequest {
     pub value: String,
@@ -35,7 +35,7 @@ impl SiteRequest {
     }
 
     fn in_file(file: PathBuf) -> Option<Self> {
-        let bytes = limits::read_file(&file, limits::JOB_CONFIG).ok()?;
+        let bytes = input_limits::read_file(&file, input_limits::JOB_CONFIG).ok()?;
         for (index, line) in String::from_utf8_lossy(&bytes).lines().enumerate() {
             let (key, value) = line
                 .trim_start()

@@ -4,17 +4,17 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::start::host::{Fact, Gpu, Host, PciAddress};
-use crate::start::limits;
-use crate::start::phrase::{counted, quote};
-use crate::start::selection::is_quote;
+use crate::host::{Fact, Gpu, Host, PciAddress};
+use crate::input_limits;
+use crate::phrase::{counted, quote};
+use crate::selection::is_quote;
 
 /// An index counts `gpus`, from 0.
 pub(crate) fn parse(list: &str, gpus: &[&Gpu]) -> Result<BTreeSet<PciAddress>> {
     ensure!(
-        list.len() <= limits::SELECTION,
+        list.len() <= input_limits::SELECTION,
         "it is longer than the limit of {} KiB",
-        limits::SELECTION / 1024
+        input_limits::SELECTION / 1024
     );
     let mut addresses = BTreeSet::new();
     for item in items(list) {

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail};
 
 use super::gpu_list;
-use crate::start::host::{Function, Gpu, Host, PciAddress};
-use crate::start::phrase::{counted, quote};
+use crate::host::{Function, Gpu, Host, PciAddress};
+use crate::phrase::{counted, quote};
 
 pub(crate) const VISIBLE_GPUS: &str = "NVIDIA_VISIBLE_DEVICES";
 pub(crate) const CUDA_GPUS: &str = "CUDA_VISIBLE_DEVICES";

@@ -3,8 +3,8 @@
 use nix::sys::resource::{Resource, getrlimit};
 
 use super::variables::{SLURM_MEMLOCK, Variables};
-use crate::start::policy::UNLIMITED;
-use crate::start::process;
+use crate::policy::UNLIMITED;
+use crate::process;
 
 /// How much memory a container's process will be able to lock.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -45,12 +45,12 @@ impl Memlock {
 
 /// `RLIMIT_MEMLOCK`, in bytes.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Limit {
+pub(crate) struct Rlimit {
     pub soft: u64,
     pub hard: u64,
 }
 
-impl Limit {
+impl Rlimit {
     /// `None` if the container's limit is that high already, or if its engine cannot set it. The
     /// engine has started this process too, so a container without a limit inherits this one's.
     pub(crate) fn for_container(

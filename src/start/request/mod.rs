@@ -15,7 +15,7 @@ pub(crate) use asked::Request;
 pub(crate) use container::{Container, Platform, StepCaller, User};
 pub(crate) use enroot_conf::SiteRequest;
 pub(crate) use gpus::{ContainersGpus, GpuNodes, GpuSigns};
-pub(crate) use memlock::{Limit, Memlock};
+pub(crate) use memlock::{Memlock, Rlimit};
 pub(crate) use needs::{Needs, Words};
 pub(crate) use origin::Origin;
 pub(crate) use passed::{DeviceRule, Passed};

@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::variables::{REQUIRE, Variables};
-use crate::start::policy::{Enforce, Policy, Requirement, WordList};
+use crate::policy::{Enforce, Policy, Requirement, WordList};
 
 const BY_POLICY: &str = "the policy's \"require\"";
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::start::selection::Author;
+use crate::selection::Author;
 
 /// Where a request came from. Messages start with it, so that their reader knows what to change.
 #[derive(Clone, Copy, Debug, PartialEq)]

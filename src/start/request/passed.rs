@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::start::host::{DeviceNumber, Node};
+use crate::host::{DeviceNumber, Node};
 
 /// A device cgroup rule that covers character devices. `None` matches any number.
 #[derive(Clone, Debug, PartialEq)]

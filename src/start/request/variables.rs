@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result};
 
 use super::gpus::{CUDA_GPUS, GpuVariables, SLURM_GPUS, VISIBLE_GPUS};
-use crate::start::phrase::quote;
-use crate::start::policy::WordList;
-use crate::start::selection::{Scope, Selection, is_quote};
-use crate::start::vocabulary::is_among;
-use crate::start::{limits, process};
+use crate::phrase::quote;
+use crate::policy::WordList;
+use crate::selection::{Scope, Selection, is_quote};
+use crate::vocabulary::is_among;
+use crate::{input_limits, process};
 
 /// Tells the container the names of the devices that it was given.
 pub(crate) const GIVEN_DEVICES: &str = "RDMA_HOOK_DEVICES";
@@ -64,7 +64,7 @@ impl Variables {
     /// hooks appended, so they can start with blanks.
     pub(crate) fn from_enroot_file(bytes: &[u8]) -> Self {
         let mut variables = Self::default();
-        for line in limits::without_bom(bytes).split(|&byte| byte == b'\n') {
+        for line in input_limits::without_bom(bytes).split(|&byte| byte == b'\n') {
             variables.assign(line.trim_ascii_start());
         }
         variables
@@ -217,7 +217,7 @@ impl Variables {
             .filter(|(name, value)| is_allocation_list(name, value));
         let ids = lists.flat_map(|(_, list)| list.split(|c| c == ',' || is_padding(c)));
         ids.filter(|id| !id.is_empty())
-            .take(limits::SELECTION)
+            .take(input_limits::SELECTION)
             .map(str::to_ascii_lowercase)
             .collect()
     }

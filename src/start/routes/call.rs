@@ -10,8 +10,8 @@ use clap::Subcommand;
 use super::check::CheckArgs;
 use super::finish::FinishArgs;
 use super::{check, enroot, finish, precreate, prestart, step, wrapper};
-use crate::start::logging::Log;
-use crate::start::process;
+use crate::logging::Log;
+use crate::process;
 
 pub(crate) struct Call {
     pub route: Route,

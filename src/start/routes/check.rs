@@ -10,15 +10,15 @@ use anyhow::{Result, anyhow, ensure};
 use clap::Args;
 use serde::Serialize;
 
+use crate::host::{Fault, Port, Status};
+use crate::phrase::{joined, printable};
+use crate::policy::{Requirement, WordList};
 use crate::start::check::{
     Case, GpuDirect, InSight, Stage, Verdict, best_port, devices_here, gpus_here,
     why_no_device_here,
 };
-use crate::start::host::{Fault, Port, Status};
-use crate::start::phrase::{joined, printable};
-use crate::start::policy::{Requirement, WordList};
 use crate::start::request::Variables;
-use crate::start::{output, process};
+use crate::{output, process};
 
 const USUAL_WORDS: &str = "ready,settings";
 

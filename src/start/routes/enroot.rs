@@ -14,25 +14,25 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::enroot_rc::will_run_images_rc;
-use crate::start::apply::Inside;
-use crate::start::host::Source;
-use crate::start::logging::Log;
+use crate::host::Source;
+use crate::logging::Log;
+use crate::selection::Scope;
+use crate::start::apply::ContainerMounts;
 use crate::start::pipeline::asking;
 use crate::start::request::{
     Container, GIVEN_DEVICES, GpuSigns, Memlock, Platform, SiteRequest, StepCaller, Variables,
 };
-use crate::start::selection::Scope;
-use crate::start::{limits, process};
+use crate::{input_limits, process};
 
 pub(crate) fn run(policy_path: Option<&Path>, log: &mut Log) -> Result<()> {
-    let reading = asking::read_policy(policy_path, log);
+    let loaded = asking::read_policy(policy_path, log);
     let environment_file = EnvironmentFile::read()?;
     let mut variables = Variables::from_enroot_file(&environment_file.content);
     // The hook's own environment beats the file, even with an empty value, as it does for enroot's
     // script.
     let own_variables = Variables::of_this_process();
     variables.take_request_of(&own_variables);
-    if asking::is_unconcerned(&variables, &reading, log) {
+    if asking::is_unconcerned(&variables, &loaded, log) {
         return Ok(());
     }
 
@@ -56,7 +56,7 @@ pub(crate) fn run(policy_path: Option<&Path>, log: &mut Log) -> Result<()> {
         rootfs: rootfs.clone(),
         ..Container::new(Platform::Enroot, is_superuser())
     };
-    let Some(mut start) = asking::start_of(container, &variables, reading, log)? else {
+    let Some(mut start) = asking::start_of(container, &variables, loaded, log)? else {
         return Ok(());
     };
 
@@ -64,7 +64,7 @@ pub(crate) fn run(policy_path: Option<&Path>, log: &mut Log) -> Result<()> {
         "ENROOT_ROOTFS is not set: this command is for enroot to run; `rdma-hook try` runs it by \
          hand",
     )?;
-    let inside = Inside::already(&rootfs, Source::in_own_cgroup()?)?;
+    let inside = ContainerMounts::already(&rootfs, Source::in_own_cgroup()?)?;
     if !start.task.needs().words.is_empty() {
         start.container.memlock = Memlock::of_this_job(&variables);
         let pid = var_os("ENROOT_PID").unwrap_or_default();
@@ -113,7 +113,7 @@ impl EnvironmentFile {
         let Some(path) = path_in("ENROOT_ENVIRON")? else {
             return Ok(Self::default());
         };
-        let content = limits::read_optional_file(&path, limits::ENVIRONMENT_FILE)?;
+        let content = input_limits::read_optional_file(&path, input_limits::ENVIRONMENT_FILE)?;
         Ok(Self {
             path: Some(path),
             content: content.unwrap_or_default(),

@@ -3,7 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::start::limits;
+use crate::input_limits;
 
 /// The script that enroot gives its shell. Its name, the root, `--rc`, `--conf` and the mounts follow.
 const START_SCRIPT: &str = "runtime::_start \"$@\"";
@@ -38,6 +38,6 @@ fn may_replace_rc(text: &str) -> bool {
 }
 
 fn text_of(path: &Path) -> Option<String> {
-    let bytes = limits::read_optional_file(path, limits::JOB_CONFIG).ok()?;
+    let bytes = input_limits::read_optional_file(path, input_limits::JOB_CONFIG).ok()?;
     Some(String::from_utf8_lossy(&bytes.unwrap_or_default()).into_owned())
 }

@@ -8,13 +8,13 @@ use anyhow::Result;
 use clap::Args;
 
 use super::oci_hook::Invocation;
+use crate::host::Source;
+use crate::logging::Log;
+use crate::policy::Policy;
+use crate::selection::Scope;
 use crate::start::decide::EarlierChoice;
-use crate::start::host::Source;
-use crate::start::logging::Log;
 use crate::start::pipeline::{Start, Task, asking};
-use crate::start::policy::Policy;
 use crate::start::request::{Needs, Origin, REQUIRE, Variables};
-use crate::start::selection::Scope;
 use crate::start::view::StoredPin;
 
 #[derive(Args, Debug, PartialEq)]
@@ -34,14 +34,14 @@ pub(crate) struct FinishArgs {
 }
 
 pub(crate) fn run(args: &FinishArgs, policy_path: Option<&Path>, log: &mut Log) -> Result<()> {
-    let reading = asking::read_policy(policy_path, log);
+    let loaded = asking::read_policy(policy_path, log);
     let pins = args.pins.iter().map(|pin| pin.parse());
     let pins = pins.collect::<Result<Vec<StoredPin>>>()?;
     let invocation = Invocation::from_stdin(log)?;
     let variables = invocation.variables()?;
     let config = invocation.config()?;
     log.add_names([variables.slurm_job(), config.pod()].concat());
-    let policy = reading.whole()?;
+    let policy = loaded.whole()?;
 
     let mut container = invocation.container(&config);
     if args.only {

@@ -7,12 +7,13 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use crate::start::apply::{Inside, OwnScope, Target};
-use crate::start::host::Source;
-use crate::start::logging::{EngineLog, Log};
+use crate::host::Source;
+use crate::logging::{EngineLog, Log};
+use crate::start::apply::{ContainerMounts, OwnScope, Target};
+use crate::start::oci;
 use crate::start::oci::{Config, RuncArguments, State};
 use crate::start::request::{Container, StepCaller, Variables};
-use crate::start::{limits, oci, process};
+use crate::{input_limits, process};
 
 /// One call of an OCI hook.
 pub(crate) struct Invocation {
@@ -31,7 +32,8 @@ impl Invocation {
             log.copy_to_caller();
             log.engine_log = callers_log();
         }
-        let config_file = limits::read_file(&state.bundle.join("config.json"), limits::OCI_CONFIG);
+        let config_file =
+            input_limits::read_file(&state.bundle.join("config.json"), input_limits::OCI_CONFIG);
         if config_file.is_err() {
             // At a late stage the bundle may be gone, and then the stage is the cause.
             state.ensure_early()?;
@@ -63,12 +65,16 @@ impl Invocation {
     }
 
     /// Enters the container, and leaves its device cgroup alone.
-    pub(crate) fn enter(&self, config: &Config, source: Source) -> Result<Inside> {
+    pub(crate) fn enter(&self, config: &Config, source: Source) -> Result<ContainerMounts> {
         self.enter_with(config, source, None)
     }
 
     /// Enters the container, ready to open its device cgroup for the nodes that are added.
-    pub(crate) fn enter_with_cgroup(&self, config: &Config, source: Source) -> Result<Inside> {
+    pub(crate) fn enter_with_cgroup(
+        &self,
+        config: &Config,
+        source: Source,
+    ) -> Result<ContainerMounts> {
         let own_cgroups = OwnScope::new(config.cgroups_path(), &self.state.id);
         self.enter_with(config, source, Some(own_cgroups))
     }
@@ -78,12 +84,12 @@ impl Invocation {
         config: &Config,
         source: Source,
         own_cgroups: Option<OwnScope>,
-    ) -> Result<Inside> {
+    ) -> Result<ContainerMounts> {
         let pid = self.state.pid()?;
         let rootfs = config
             .rootfs(&self.state.bundle)
             .with_context(|| self.bad_config())?;
-        Inside::enter(
+        ContainerMounts::enter(
             Target::open(pid)?,
             source,
             &rootfs,
@@ -105,7 +111,7 @@ impl Invocation {
 /// the runtime's stderr.
 fn callers_log() -> Option<EngineLog> {
     let path = format!("/proc/{}/cmdline", nix::unistd::getppid());
-    let command_line = limits::read_file(Path::new(&path), limits::PROC_FILE).ok()?;
+    let command_line = input_limits::read_file(Path::new(&path), input_limits::PROC_FILE).ok()?;
     let words = command_line.split(|&byte| byte == 0).skip(1);
     let words: Vec<_> = words
         .map(|word| OsStr::from_bytes(word).to_owned())

@@ -6,16 +6,17 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result};
 
-use crate::start::host::Source;
-use crate::start::logging::Log;
+use crate::host::Source;
+use crate::logging::Log;
+use crate::phrase::printable;
+use crate::policy::{Enforce, LoadedPolicy};
+use crate::process::OwnCall;
+use crate::start::oci;
 use crate::start::oci::Config;
-use crate::start::phrase::printable;
 use crate::start::pipeline::{Decision, Start, Vantage, asking};
-use crate::start::policy::{Enforce, Reading};
-use crate::start::process::OwnCall;
 use crate::start::request::StepCaller;
 use crate::start::view::{Edits, FinishCall};
-use crate::start::{limits, oci, output, process};
+use crate::{input_limits, output, process};
 
 pub(crate) fn run(policy_path: Option<&Path>, log: &mut Log) -> Result<()> {
     // podman shows only that a hook has failed.
@@ -23,9 +24,9 @@ pub(crate) fn run(policy_path: Option<&Path>, log: &mut Log) -> Result<()> {
         log.copy_to_caller();
     }
     let what = "the OCI config on stdin";
-    let original = limits::read(std::io::stdin().lock(), limits::OCI_CONFIG, what)?;
-    let reading = asking::read_policy(policy_path, log);
-    let edited = edit(&original, what, reading, policy_path, log)?;
+    let original = input_limits::read(std::io::stdin().lock(), input_limits::OCI_CONFIG, what)?;
+    let loaded = asking::read_policy(policy_path, log);
+    let edited = edit(&original, what, loaded, policy_path, log)?;
     output::print(edited.unwrap_or(original))
 }
 
@@ -33,7 +34,7 @@ pub(crate) fn run(policy_path: Option<&Path>, log: &mut Log) -> Result<()> {
 pub(crate) fn edit(
     original: &[u8],
     what: &str,
-    reading: Reading,
+    loaded: LoadedPolicy,
     policy_path: Option<&Path>,
     log: &mut Log,
 ) -> Result<Option<Vec<u8>>> {
@@ -43,7 +44,7 @@ pub(crate) fn edit(
     let original = restored.as_deref().unwrap_or(original);
 
     let variables = oci::variables(original).context(invalid.clone())?;
-    if asking::is_unconcerned(&variables, &reading, log) {
+    if asking::is_unconcerned(&variables, &loaded, log) {
         return Ok(restored);
     }
 
@@ -53,7 +54,7 @@ pub(crate) fn edit(
         log.container_id = config.likely_id();
     }
     let is_root = process::is_real_root();
-    let Some(mut start) = asking::start_of(config.container(is_root), &variables, reading, log)?
+    let Some(mut start) = asking::start_of(config.container(is_root), &variables, loaded, log)?
     else {
         return Ok(restored);
     };

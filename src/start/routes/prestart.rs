@@ -6,27 +6,26 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::oci_hook::Invocation;
-use crate::start::logging::Log;
+use crate::logging::Log;
+use crate::policy::Grant;
+use crate::process;
 use crate::start::pipeline::asking;
-use crate::start::policy::Grant;
-use crate::start::process;
 
 pub(crate) fn run(no_grant: bool, policy_path: Option<&Path>, log: &mut Log) -> Result<()> {
-    let mut reading = asking::read_policy(policy_path, log);
+    let mut loaded = asking::read_policy(policy_path, log);
     if no_grant {
-        reading.policy.grant = Grant::Never;
+        loaded.policy.grant = Grant::Never;
     }
     let invocation = Invocation::from_stdin(log)?;
     let variables = invocation.variables()?;
     // The NRI plugin adds this call only where it has seen something to do.
-    if !no_grant && asking::is_unconcerned(&variables, &reading, log) {
+    if !no_grant && asking::is_unconcerned(&variables, &loaded, log) {
         return Ok(());
     }
 
     let config = invocation.config()?;
     log.add_names([variables.slurm_job(), config.pod()].concat());
-    let Some(mut start) =
-        asking::start_of(invocation.container(&config), &variables, reading, log)?
+    let Some(mut start) = asking::start_of(invocation.container(&config), &variables, loaded, log)?
     else {
         return Ok(());
     };

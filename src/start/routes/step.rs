@@ -8,13 +8,13 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 
+use crate::host::Device;
+use crate::logging::Log;
 use crate::start::check::{Case, InSight, Stage, Verdict, devices_here};
 use crate::start::decide::{Problem, refusal_among, warning_among};
-use crate::start::host::Device;
-use crate::start::logging::Log;
 use crate::start::request::Variables;
 use crate::start::view::{ORDERS_FILE, Orders, SITE_LOG, STEP_DIRECTORY, TERMINATION_LOG};
-use crate::start::{limits, sys};
+use crate::{input_limits, sys};
 
 /// As a `startContainer` hook, it runs while the runtime still holds descriptors of the host.
 pub(crate) fn run(is_start_hook: bool, log: &mut Log) -> Result<()> {
@@ -23,7 +23,7 @@ pub(crate) fn run(is_start_hook: bool, log: &mut Log) -> Result<()> {
         io::copy(&mut io::stdin(), &mut io::sink()).context("cannot read the state on stdin")?;
     }
     let directory = Path::new(STEP_DIRECTORY);
-    let orders = limits::read_file(&directory.join(ORDERS_FILE), limits::JOB_CONFIG)
+    let orders = input_limits::read_file(&directory.join(ORDERS_FILE), input_limits::JOB_CONFIG)
         .context("this command is for a container's start; run `rdma-hook check` instead")?;
     let orders: Orders = serde_json::from_slice(&orders)?;
     if is_start_hook && orders.is_before_command {

@@ -12,11 +12,11 @@ use std::process::Command;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::precreate;
-use crate::start::logging::Log;
+use crate::logging::Log;
+use crate::policy::WrappedProgram;
 use crate::start::oci::RuncArguments;
 use crate::start::pipeline::asking;
-use crate::start::policy::WrappedProgram;
-use crate::start::{limits, output};
+use crate::{input_limits, output};
 
 /// Tells a wrapper that another has run before it, and what that one ran.
 const RUNS: &str = "RDMA_HOOK_RUNS";
@@ -38,15 +38,15 @@ pub(crate) fn run(args: &[OsString], policy_path: Option<&Path>, log: &mut Log) 
     let parsed = RuncArguments::parse(args);
     log.engine_log = parsed.engine_log();
     log.container_id = parsed.id.map(|id| id.to_string_lossy().into_owned());
-    let reading = asking::read_policy(policy_path, log);
+    let loaded = asking::read_policy(policy_path, log);
     ensure_first_entry()?;
-    let runtime = match (chosen, &reading.policy.runtime) {
+    let runtime = match (chosen, &loaded.policy.runtime) {
         (Some(name), _) => find_runtime(&[name])?,
         (None, WrappedProgram::Usual) => find_runtime(&USUAL_RUNTIMES)?,
         (None, WrappedProgram::Named(name)) => find_runtime(&[name])?,
         (None, WrappedProgram::Unclear) => {
             let unclear = "cannot tell which runtime the policy names, so none is run";
-            return reading.whole().map(drop).context(unclear);
+            return loaded.whole().map(drop).context(unclear);
         }
     };
     if args == ["--print-real-runtime"] {
@@ -55,11 +55,11 @@ pub(crate) fn run(args: &[OsString], policy_path: Option<&Path>, log: &mut Log) 
 
     // A config that is missing is the real runtime's to report.
     if let Some(path) = parsed.config
-        && let Some(original) = limits::read_optional_file(&path, limits::OCI_CONFIG)?
+        && let Some(original) = input_limits::read_optional_file(&path, input_limits::OCI_CONFIG)?
         && let Some(edited) = precreate::edit(
             &original,
             &path.display().to_string(),
-            reading,
+            loaded,
             policy_path,
             log,
         )?

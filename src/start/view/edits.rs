@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 
 use super::pins::View;
 use super::stored_pin::StoredPin;
-use crate::start::host::{DeviceNumber, NODE_DIR};
-use crate::start::process::OwnCall;
-use crate::start::request::{Limit, Passed};
-use crate::start::selection::Scope;
+use crate::host::{DeviceNumber, NODE_DIR};
+use crate::process::OwnCall;
+use crate::selection::Scope;
+use crate::start::request::{Passed, Rlimit};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Edits {
@@ -18,7 +18,7 @@ pub(crate) struct Edits {
     pub rules: BTreeSet<DeviceNumber>,
     /// Names and values, each in the place of any that the container has.
     pub variables: Vec<(&'static str, String)>,
-    pub memlock: Option<Limit>,
+    pub memlock: Option<Rlimit>,
     pub finish: Option<FinishCall>,
     pub step_before_command: bool,
 }

@@ -4,7 +4,7 @@
 use std::collections::HashSet;
 
 use super::pins::{Pin, View};
-use crate::start::host::{Class, Device, Host, Node, UdevLink};
+use crate::host::{Class, Device, Host, Node, UdevLink};
 
 pub(crate) struct Layout<'a> {
     /// Each is bound into an empty `/dev/infiniband`.

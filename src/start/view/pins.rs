@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use crate::host::{Device, DeviceNumber, Host, Node};
+use crate::phrase::first_few;
 use crate::start::decide::{Access, Outcome, Row};
-use crate::start::host::{Device, DeviceNumber, Host, Node};
-use crate::start::phrase::first_few;
 
 #[derive(Debug, Default)]
 pub(crate) struct View<'host> {

@@ -7,8 +7,8 @@ use std::str::FromStr;
 use anyhow::{Result, bail, ensure};
 
 use super::pins::Pin;
-use crate::start::host::{Device, Host, Node, RDMA_CM, is_file_name};
-use crate::start::phrase::quote;
+use crate::host::{Device, Host, Node, RDMA_CM, is_file_name};
+use crate::phrase::quote;
 use crate::start::request::Passed;
 
 /// `uverbs1=0000:3b:00.0/mlx5_1`, or just `rdma_cm`. Configs and CDI specs store this form, so it

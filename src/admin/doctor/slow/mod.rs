@@ -7,8 +7,8 @@ mod rails;
 use super::finding::Finding;
 use super::finding::Severity::Warning;
 use crate::admin::nvswitch;
-use crate::start::host::{Device, Host, TOPOLOGY_FILE};
-use crate::start::phrase::first_few;
+use crate::host::{Device, Host, TOPOLOGY_FILE};
+use crate::phrase::first_few;
 
 /// `not_run` gains the checks that would take root.
 pub(crate) fn check(host: &Host, not_run: &mut Vec<&'static str>) -> Vec<Finding> {

@@ -2,7 +2,7 @@
 
 use crate::admin::doctor::finding::Finding;
 use crate::admin::doctor::finding::Severity::Warning;
-use crate::start::host::{Device, Host, Kind, PcieLink};
+use crate::host::{Device, Host, Kind, PcieLink};
 
 /// A VF shows no link, and shares its PF's.
 pub(super) fn degraded_links(host: &Host, nics: &[&Device]) -> Vec<Finding> {

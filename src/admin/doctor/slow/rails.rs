@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use crate::admin::doctor::finding::Finding;
 use crate::admin::doctor::finding::Severity::{Note, Warning};
 use crate::admin::nvswitch::share_a_slot;
-use crate::start::host::{Device, Host, Kind, Port};
-use crate::start::phrase::first_few;
-use crate::start::selection::Ruler;
+use crate::host::{Device, Host, Kind, Port};
+use crate::phrase::first_few;
+use crate::selection::Ruler;
 
 pub(super) fn check(host: &Host, nics: &[&Device]) -> Vec<Finding> {
     let mut findings = Vec::new();

@@ -12,8 +12,8 @@ use super::launcher::{Launch, is_wrapper};
 use super::outcome::{Plan, Setting};
 use super::{json_text, launcher, nvidia};
 use crate::admin::install::engine::{Answer, ask};
-use crate::start::limits;
-use crate::start::process::OwnCall;
+use crate::input_limits;
+use crate::process::OwnCall;
 
 const NAME: &str = "rdma";
 const DEFAULT: &str = "default-runtime";
@@ -35,9 +35,9 @@ impl Config {
         );
         let tables = [&value, runtimes].into_iter().filter_map(Value::as_object);
         ensure!(
-            tables.map(|table| table.len()).sum::<usize>() <= limits::DOCKER_KEYS,
+            tables.map(|table| table.len()).sum::<usize>() <= input_limits::DOCKER_KEYS,
             "it passes the limit of {} keys and runtimes",
-            limits::DOCKER_KEYS
+            input_limits::DOCKER_KEYS
         );
         Ok(Self(value))
     }

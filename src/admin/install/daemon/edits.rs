@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::admin::install::files::{explained, replace_keeping_attributes};
-use crate::start::{limits, output};
+use crate::{input_limits, output};
 
 /// For each of some files, what it is to hold. `None` for one that is not to exist.
 pub(crate) type Texts = BTreeMap<PathBuf, Option<String>>;
@@ -34,8 +34,8 @@ pub(crate) enum Role {
 impl Role {
     fn limit(self) -> usize {
         match self {
-            Self::Config | Self::Program => limits::ENGINE_CONFIG,
-            Self::Record => limits::INSTALL_RECORD,
+            Self::Config | Self::Program => input_limits::ENGINE_CONFIG,
+            Self::Record => input_limits::INSTALL_RECORD,
         }
     }
 
@@ -112,14 +112,14 @@ pub(crate) fn apply_all(changes: &[Change]) -> Result<()> {
 
 /// `None` if the file does not exist. A byte order mark is part of the text.
 pub(crate) fn read_text(path: &Path) -> Result<Option<String>> {
-    read_up_to(path, limits::ENGINE_CONFIG)
+    read_up_to(path, input_limits::ENGINE_CONFIG)
 }
 
 fn read_up_to(path: &Path, limit: usize) -> Result<Option<String>> {
-    let Some(bytes) = limits::read_optional_file(path, limit)? else {
+    let Some(bytes) = input_limits::read_optional_file(path, limit)? else {
         return Ok(None);
     };
-    limits::text(&bytes, path)?;
+    input_limits::text(&bytes, path)?;
     Ok(Some(String::from_utf8(bytes)?))
 }
 

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 
 use super::edits::{Change, Role, read_text};
 use crate::admin::install::files::is_same_place;
-use crate::start::process::OwnCall;
+use crate::process::OwnCall;
 
 const NAME: &str = "rdma-hook-runtime";
 const HEADER: &str = "#!/bin/sh

@@ -10,7 +10,7 @@ use super::edits::read_text;
 use super::launcher::{is_wrapper, link_beside};
 use super::outcome::Plan;
 use super::toml_text::{parse, value_at};
-use crate::start::process::OwnCall;
+use crate::process::OwnCall;
 
 pub(crate) fn is_its_runtime(program: &str) -> bool {
     program.contains("nvidia-container-runtime")

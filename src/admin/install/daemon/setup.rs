@@ -8,7 +8,7 @@ use super::edits::{Change, Record, Role, Texts, apply_all};
 use super::kind::Daemon;
 use super::{containerd, docker, launcher, nvidia};
 use crate::admin::install::files::lock;
-use crate::start::process::OwnCall;
+use crate::process::OwnCall;
 
 pub(crate) struct Setup {
     pub daemon: Daemon,

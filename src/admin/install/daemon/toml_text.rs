@@ -5,12 +5,12 @@ use std::ops::Range;
 use anyhow::{Context, Result, anyhow};
 use toml::de::DeTable;
 
-use crate::start::limits;
-use crate::start::phrase::joined;
+use crate::input_limits;
+use crate::phrase::joined;
 
 pub(crate) fn parse(text: &str) -> Result<toml::Table> {
     text.parse().map_err(|error: toml::de::Error| {
-        let line = limits::line_at(text.as_bytes(), error.span().unwrap_or_default().start);
+        let line = input_limits::line_at(text.as_bytes(), error.span().unwrap_or_default().start);
         anyhow!("line {line} is not valid TOML: {}", error.message())
     })
 }

@@ -11,9 +11,9 @@ use nix::sys::stat::Mode;
 
 use super::locate::{OwnCgroups, OwnScope};
 use super::{locate, v1, v2};
+use crate::host::DeviceNumber;
 use crate::start::apply::rootfs::DIRECTORY;
 use crate::start::apply::target::{Target, read_text};
-use crate::start::host::DeviceNumber;
 
 const REMEDY: &str = "cannot let the container open its RDMA nodes (the precreate, runtime and \
                       cdi routes need no such change)";

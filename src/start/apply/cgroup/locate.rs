@@ -7,8 +7,8 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use nix::sys::statfs::{CGROUP_SUPER_MAGIC, CGROUP2_SUPER_MAGIC, FsType, fstatfs};
 
+use crate::input_limits;
 use crate::start::apply::target::Target;
-use crate::start::limits;
 
 /// The names that the runtime may have given to the topmost cgroup that it made for the container.
 /// crun puts the process one below that.
@@ -139,7 +139,8 @@ impl Hierarchy {
 
 pub(crate) fn own_cgroups(target: &Target, scope: &OwnScope) -> Result<OwnCgroups> {
     let membership = target.read("cgroup")?;
-    let mountinfo = limits::read_file(Path::new("/proc/self/mountinfo"), limits::PROC_FILE)?;
+    let mountinfo =
+        input_limits::read_file(Path::new("/proc/self/mountinfo"), input_limits::PROC_FILE)?;
     let mountinfo = String::from_utf8_lossy(&mountinfo);
     let own = OwnCgroups {
         v1: Hierarchy::V1.own_cgroups(scope, &membership, &mountinfo),

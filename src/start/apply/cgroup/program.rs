@@ -6,8 +6,8 @@
 
 use anyhow::{Result, bail};
 
-use crate::start::host::DeviceNumber;
-use crate::start::sys::Instruction;
+use crate::host::DeviceNumber;
+use crate::sys::Instruction;
 
 const CHARACTER_DEVICE: u32 = 2;
 const READ_WRITE: u32 = (2 | 4) << 16;

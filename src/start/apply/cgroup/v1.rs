@@ -7,8 +7,8 @@ use nix::fcntl::{OFlag, openat};
 use nix::sys::stat::Mode;
 
 use super::locate::Cgroup;
+use crate::host::DeviceNumber;
 use crate::start::apply::target::read_text;
-use crate::start::host::DeviceNumber;
 use crate::start::request::DeviceRule;
 
 pub(crate) struct Rules<'a> {

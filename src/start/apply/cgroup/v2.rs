@@ -10,9 +10,9 @@ use nix::sys::resource::{RLIM_INFINITY, Resource, setrlimit};
 
 use super::locate::Cgroup;
 use super::program;
-use crate::start::host::DeviceNumber;
-use crate::start::sys;
-use crate::start::sys::Instruction;
+use crate::host::DeviceNumber;
+use crate::sys;
+use crate::sys::Instruction;
 
 /// The flag of a cgroup that takes several programs at once.
 const ALLOW_MULTI: u32 = 2;

@@ -8,12 +8,12 @@ use anyhow::{Result, ensure};
 use super::by_files::{INSTALL_RDMA_CORE, no_library};
 use super::loader::{LIBIBVERBS, other_copies};
 use super::provider::provider_of;
+use crate::host::Device;
+use crate::input_limits;
+use crate::phrase::{first_few, joined, quote_up_to};
 use crate::start::check::image_files::ImageFiles;
 use crate::start::check::probe::{Answer, LOADERS, Probe};
 use crate::start::check::wording::DEVICES_SHOWN;
-use crate::start::host::Device;
-use crate::start::limits;
-use crate::start::phrase::{first_few, joined, quote_up_to};
 
 const REMARKS_SHOWN: usize = 3;
 const LONGEST_TEXT: usize = 240;
@@ -68,7 +68,7 @@ fn answers(root: BorrowedFd, probe: &Probe) -> Result<Vec<Answer>> {
     }
     let others = other_copies(&files, probe.variables)?;
     libraries.extend(others.iter().map(|path| path.display().to_string()));
-    libraries.truncate(limits::LIBRARIES);
+    libraries.truncate(input_limits::LIBRARIES);
 
     let mut has_run = false;
     let mut has_loader = false;

@@ -7,9 +7,9 @@ use anyhow::Result;
 
 use super::loader::Loader;
 use super::provider::provider_of;
+use crate::host::Device;
+use crate::phrase::first_few;
 use crate::start::check::wording::{DEVICES_SHOWN, with_remedy};
-use crate::start::host::Device;
-use crate::start::phrase::first_few;
 use crate::start::request::Variables;
 
 pub(crate) fn missing_files(

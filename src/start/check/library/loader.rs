@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 
 use super::ld_cache;
+use crate::input_limits;
 use crate::start::check::image_files::ImageFiles;
-use crate::start::limits;
 use crate::start::request::Variables;
 
 pub(crate) const LIBIBVERBS: &str = "libibverbs.so.1";
@@ -29,13 +29,13 @@ pub(crate) struct Loader<'a> {
 impl<'a> Loader<'a> {
     pub(crate) fn of(root: BorrowedFd<'a>, variables: &Variables) -> Result<Self> {
         let root = ImageFiles::below(root);
-        let cache = root.read(Path::new("/etc/ld.so.cache"), limits::LOADER_CACHE)?;
+        let cache = root.read(Path::new("/etc/ld.so.cache"), input_limits::LOADER_CACHE)?;
         let cache = cache.unwrap_or_default();
 
         let mut directories = directories_in("LD_LIBRARY_PATH", variables)?;
         for library in ld_cache::paths_of(&cache, LIBIBVERBS)
             .iter()
-            .take(limits::SEARCH_PATH)
+            .take(input_limits::SEARCH_PATH)
         {
             directories.extend(library.parent().map(Path::to_owned));
         }
@@ -151,13 +151,13 @@ fn directories_in(variable: &str, variables: &Variables) -> Result<Vec<PathBuf>>
     let entries = variables.value(variable).split([':', ';']);
     let absolute = entries.filter(|entry| entry.starts_with('/'));
     let directories: Vec<_> = absolute
-        .take(limits::SEARCH_PATH + 1)
+        .take(input_limits::SEARCH_PATH + 1)
         .map(PathBuf::from)
         .collect();
     ensure!(
-        directories.len() <= limits::SEARCH_PATH,
+        directories.len() <= input_limits::SEARCH_PATH,
         "the container's {variable} has more than the limit of {} directories; shorten it",
-        limits::SEARCH_PATH
+        input_limits::SEARCH_PATH
     );
     Ok(directories)
 }

@@ -1,6 +1,6 @@
 //! Which of libibverbs's providers drives a device.
 
-use crate::start::host::{Device, Port};
+use crate::host::{Device, Port};
 
 /// The provider's name, as in `libmlx5-rdmav34.so`. `None` for a driver that is not known here.
 pub(crate) fn provider_of(device: &Device) -> Option<&'static str> {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use nix::sys::signal::Signal;
 
-use crate::start::phrase::quote;
+use crate::phrase::quote;
 
 /// The probe's own lines start with this. All others are the library's.
 const MARK: &str = "@probe\t";

@@ -16,7 +16,7 @@ use nix::unistd::Pid;
 
 use super::answer::{Answer, Ending, LAST_LINE};
 use crate::start::request::Variables;
-use crate::start::{limits, sys};
+use crate::{input_limits, sys};
 
 /// Empty on an architecture for which there is none.
 const PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/probe"));
@@ -67,8 +67,9 @@ impl Probe<'_> {
             );
         }
 
-        let deadline =
-            Instant::now() + limits::LIBRARY_TIME + limits::TRAFFIC_TIME * self.trials.len() as u32;
+        let deadline = Instant::now()
+            + input_limits::LIBRARY_TIME
+            + input_limits::TRAFFIC_TIME * self.trials.len() as u32;
         let answers = children.into_iter().zip(libraries);
         Ok(answers
             .map(|(child, library)| child.finish(library, deadline))
@@ -135,7 +136,7 @@ impl Running {
                 Ok(0) | Err(_) => break,
                 Ok(length) => output.extend(buffer.iter().take(length)),
             }
-            if output.len() > limits::LIBRARY_OUTPUT {
+            if output.len() > input_limits::LIBRARY_OUTPUT {
                 return Some(Ending::Flooded);
             }
         }

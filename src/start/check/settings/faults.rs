@@ -5,10 +5,10 @@ use anyhow::Result;
 use super::nccl::NcclSettings;
 use super::ports::{GivenPort, names_of, verbs_ports};
 use super::ucx::ucx_faults;
+use crate::host::{Device, Fact, Link, Reach};
+use crate::phrase::quote;
 use crate::start::check::in_sight::{InSight, NetworkSight};
 use crate::start::check::library::Loader;
-use crate::start::host::{Device, Fact, Link, Reach};
-use crate::start::phrase::quote;
 use crate::start::request::Variables;
 
 /// AWS's installer puts it here, and its NCCL plugin looks here by itself.

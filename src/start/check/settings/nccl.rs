@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::ports::{GivenPort, empty_gid_entries, names_of};
+use crate::input_limits;
+use crate::phrase::quote;
 use crate::start::check::image_files::ImageFiles;
-use crate::start::limits;
-use crate::start::phrase::quote;
 use crate::start::request::Variables;
 
 const NAMES: [&str; 4] = [
@@ -43,7 +43,9 @@ impl NcclSettings {
             .iter()
             .filter(|path| path.is_absolute())
         {
-            let bytes = files.read(path, limits::JOB_CONFIG)?.unwrap_or_default();
+            let bytes = files
+                .read(path, input_limits::JOB_CONFIG)?
+                .unwrap_or_default();
             for (key, value) in String::from_utf8_lossy(&bytes)
                 .lines()
                 .filter_map(|line| line.split_once('='))

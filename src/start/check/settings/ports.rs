@@ -1,8 +1,8 @@
 //! The ports that a job's variables choose among.
 
+use crate::host::{Device, Port};
+use crate::phrase::first_few;
 use crate::start::check::wording::DEVICES_SHOWN;
-use crate::start::host::{Device, Port};
-use crate::start::phrase::first_few;
 
 pub(crate) struct GivenPort<'a> {
     /// Its device's RDMA name.

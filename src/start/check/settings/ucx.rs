@@ -1,7 +1,7 @@
 //! UCX's variables.
 
 use super::ports::{GivenPort, empty_gid_entries, names_of};
-use crate::start::phrase::quote;
+use crate::phrase::quote;
 use crate::start::request::Variables;
 
 /// The transports of `UCX_TLS` that use verbs start with one of these.

@@ -9,7 +9,7 @@ use toml::{Table, Value};
 
 use crate::admin::install::daemon::edits::{Texts, read_text};
 use crate::admin::install::daemon::toml_text::{parse, replace};
-use crate::start::limits;
+use crate::input_limits;
 
 /// The CRI plugin's table in a file of version 1, of version 2, and of later ones.
 pub(crate) const PLUGINS: [&str; 3] = [
@@ -91,9 +91,9 @@ pub(crate) fn load(main: &Path, edits: &Texts) -> Result<Vec<File>> {
             continue;
         }
         ensure!(
-            files.len() < limits::ENGINE_IMPORTS,
+            files.len() < input_limits::ENGINE_IMPORTS,
             "containerd's configuration imports more than the limit of {} files",
-            limits::ENGINE_IMPORTS
+            input_limits::ENGINE_IMPORTS
         );
         let file = File::parse(&path, text.unwrap_or_default())?;
         for import in file.imports() {

@@ -11,8 +11,8 @@ use crate::admin::install::daemon::launcher::{self, Launch, is_wrapper};
 use crate::admin::install::daemon::nvidia;
 use crate::admin::install::daemon::outcome::Plan;
 use crate::admin::install::daemon::toml_text::{dotted, parse, set, value_at};
-use crate::start::phrase::first_few;
-use crate::start::process::OwnCall;
+use crate::phrase::first_few;
+use crate::process::OwnCall;
 
 /// It stands for the `*` of an import.
 const DROP_IN: &str = "99-rdma-hook";

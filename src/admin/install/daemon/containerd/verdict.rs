@@ -11,7 +11,7 @@ use crate::admin::install::daemon::edits::{Record, Texts};
 use crate::admin::install::daemon::launcher::is_wrapper;
 use crate::admin::install::daemon::nvidia;
 use crate::admin::install::daemon::outcome::Setting;
-use crate::start::phrase::first_few;
+use crate::phrase::first_few;
 
 /// Distributions that bring their own containerd, each with the file that it reads.
 const EMBEDDED: [(&str, &str); 4] = [

@@ -1,0 +1,228 @@
+//! Where a hook's messages go. pyxis and runc drop a hook's stderr on success, and crun always
+//! does, so a hook copies them to other places.
+
+use std::fs::{File, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::net::UnixDatagram;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use log::{Level, LevelFilter};
+
+use crate::phrase::{printable, quote, quote_up_to};
+
+/// Kubernetes takes names of up to 253 characters.
+const LONGEST_NAME: usize = 256;
+
+/// Prints the `log` crate's records to stderr. A program calls this once; a `Log` works without it.
+/// `RUST_LOG` is not read, because a hook's environment can be the container's or the job's.
+pub(crate) fn print_to_stderr() {
+    let mut logger = env_logger::Builder::new();
+    logger.filter_level(LevelFilter::Info);
+    logger.format(|stderr, record| {
+        let message = printable(&record.args().to_string());
+        match record.level() {
+            Level::Error | Level::Warn => {
+                writeln!(stderr, "rdma-hook: {}: {message}", severity(record.level()))
+            }
+            _ => writeln!(stderr, "rdma-hook: {message}"),
+        }
+    });
+    let _ = logger.try_init();
+}
+
+/// The logs of one container's start. A route fills it in as it learns more, and a daemon makes one
+/// for each container. The default writes warnings and errors to stderr only.
+#[derive(Clone, Debug)]
+pub(crate) struct Log {
+    pub level: Level,
+    pub to_syslog: bool,
+    /// The policy's `log_file`.
+    pub file: Option<PathBuf>,
+    pub engine_log: Option<EngineLog>,
+    /// The OCI runtime's id for the container.
+    pub container_id: Option<String>,
+    /// What else names the container, such as Slurm's job or Kubernetes's pod. Each is a label, and
+    /// a text that the container can set.
+    pub names: Vec<(String, String)>,
+    /// Where the request came from, if its author may not know of it. Each error ends with this.
+    pub source_of_request: Option<String>,
+    /// The stderr of a runtime that drops the hook's own.
+    pub callers_stderr: Option<Arc<File>>,
+    /// A pod's file for the reason why its container has ended.
+    pub termination_log: Option<PathBuf>,
+}
+
+/// The file of runc's `--log`, from which Docker and containerd take the error that they show.
+#[derive(Clone, Debug)]
+pub(crate) struct EngineLog {
+    pub path: PathBuf,
+    pub is_json: bool,
+}
+
+impl Default for Log {
+    fn default() -> Self {
+        Self {
+            level: Level::Warn,
+            to_syslog: false,
+            file: None,
+            engine_log: None,
+            container_id: None,
+            names: Vec::new(),
+            source_of_request: None,
+            callers_stderr: None,
+            termination_log: None,
+        }
+    }
+}
+
+impl Log {
+    pub(crate) fn takes(&self, level: Level) -> bool {
+        level <= self.level
+    }
+
+    pub(crate) fn debug(&self, message: &str) {
+        self.write(Level::Debug, message);
+    }
+
+    pub(crate) fn info(&self, message: &str) {
+        self.write(Level::Info, message);
+    }
+
+    pub(crate) fn warn(&self, message: &str) {
+        self.write(Level::Warn, message);
+    }
+
+    pub(crate) fn error(&self, error: &anyhow::Error) {
+        match &self.source_of_request {
+            Some(source) => self.write(Level::Error, &format!("{error:#} ({source})")),
+            None => self.write(Level::Error, &format!("{error:#}")),
+        }
+    }
+
+    /// Failures are ignored: a log that is missing, full or slow never holds up a container.
+    fn write(&self, level: Level, message: &str) {
+        if !self.takes(level) {
+            return;
+        }
+        let time = humantime::format_rfc3339_seconds(SystemTime::now().max(SystemTime::UNIX_EPOCH))
+            .to_string();
+        let escaped = printable(message);
+        let (pid, named) = (std::process::id(), self.with_names(&escaped));
+        let line = format!("rdma-hook[{pid}]: {}: {named}", severity(level));
+        if self.to_syslog {
+            let _ = send_to_syslog(level, &line);
+        }
+        if let Some(path) = &self.file {
+            let _ = append_line(path, format!("{time} {line}"));
+        }
+        // stderr is the job's own, so the administrator's record stays out of it.
+        if level > Level::Warn {
+            return;
+        }
+        if let Some(log) = &self.engine_log {
+            let _ = append_line(&log.path, log.entry(&time, level, &escaped));
+        }
+        let for_people = format!("rdma-hook: {}: {escaped}", severity(level));
+        if let Some(stderr) = &self.callers_stderr {
+            let _ = stderr
+                .as_ref()
+                .write_all(format!("{for_people}\n").as_bytes());
+        }
+        if let Some(path) = self
+            .termination_log
+            .as_ref()
+            .filter(|_| level == Level::Error)
+        {
+            let _ = append_line(path, for_people);
+        }
+        log::log!(level, "{message}");
+    }
+
+    /// From now on, warnings and errors also go to the stderr of this process's parent, if that can
+    /// be reached.
+    pub(crate) fn copy_to_caller(&mut self) {
+        let flags = nix::libc::O_NONBLOCK | nix::libc::O_NOCTTY;
+        let path = format!("/proc/{}/fd/2", nix::unistd::getppid());
+        let stderr = OpenOptions::new()
+            .append(true)
+            .custom_flags(flags)
+            .open(path);
+        self.callers_stderr = stderr.ok().map(Arc::new);
+    }
+
+    pub(crate) fn add_names(&mut self, names: impl IntoIterator<Item = (&'static str, String)>) {
+        self.names.extend(
+            names
+                .into_iter()
+                .map(|(label, text)| (label.to_owned(), text)),
+        );
+    }
+
+    /// `container "4f1c": MESSAGE [job "7" step "0" user "alice"]`.
+    fn with_names(&self, message: &str) -> String {
+        let mut line = match &self.container_id {
+            Some(id) => format!("container {}: {message}", quote(id)),
+            None => message.to_owned(),
+        };
+        let mut names = Vec::new();
+        for (label, text) in &self.names {
+            names.push(format!("{label} {}", quote_up_to(text, LONGEST_NAME)));
+        }
+        if !names.is_empty() {
+            line += &format!(" [{}]", names.join(" "));
+        }
+        line
+    }
+}
+
+impl EngineLog {
+    fn entry(&self, time: &str, level: Level, message: &str) -> String {
+        let (level, message) = (severity(level), format!("rdma-hook: {message}"));
+        if self.is_json {
+            serde_json::json!({ "level": level, "msg": message, "time": time }).to_string()
+        } else {
+            format!("time={time:?} level={level} msg={message:?}")
+        }
+    }
+}
+
+fn severity(level: Level) -> &'static str {
+    match level {
+        Level::Error => "error",
+        Level::Warn => "warning",
+        Level::Info => "info",
+        Level::Debug | Level::Trace => "debug",
+    }
+}
+
+fn send_to_syslog(level: Level, line: &str) -> io::Result<()> {
+    // These stand for the facility "user", with the priorities err, warning, info and debug.
+    let priority = match level {
+        Level::Error => 11,
+        Level::Warn => 12,
+        Level::Info => 14,
+        Level::Debug | Level::Trace => 15,
+    };
+    let socket = UnixDatagram::unbound()?;
+    socket.set_nonblocking(true)?;
+    socket.send_to(format!("<{priority}>{line}").as_bytes(), "/dev/log")?;
+    Ok(())
+}
+
+/// It takes one write, so that the lines of hooks that run at once do not mix.
+fn append_line(path: &Path, line: String) -> io::Result<()> {
+    open_for_appending(path)?.write_all((line + "\n").as_bytes())
+}
+
+pub(crate) fn open_for_appending(path: &Path) -> io::Result<File> {
+    let flags = nix::libc::O_NOFOLLOW | nix::libc::O_NONBLOCK;
+    OpenOptions::new()
+        .append(true)
+        .create(true)
+        .mode(0o644)
+        .custom_flags(flags)
+        .open(path)
+}
