@@ -25,3 +25,9 @@ pub(super) fn usual_mode(node_name: &str) -> u32 {
         0o666
     }
 }
+
+/// `None` for a text that a field may not hold.
+pub(super) fn short_text(text: &str) -> Option<String> {
+    let is_fit = text.len() <= 64 && !text.contains(char::is_control);
+    is_fit.then(|| text.to_owned())
+}

@@ -1,12 +1,9 @@
 //! `snapshot`: a host's RDMA layout as text. `docs/snapshot.md` describes the format.
 
-mod fields;
 mod files;
 mod format;
-mod gpus;
 mod guids;
 mod parse;
-mod speed;
 mod write;
 
 use std::path::Path;

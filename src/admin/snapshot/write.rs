@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::fmt::Display;
 
-use super::fields::short_text;
-use super::format::{HEADER, LISTINGS, UNREADABLE, VERSION, usual_mode};
+use super::format::{HEADER, LISTINGS, UNREADABLE, VERSION, short_text, usual_mode};
 use super::guids::GuidReplacements;
 use crate::admin::nvswitch;
 use crate::host::{

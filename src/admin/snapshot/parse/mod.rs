@@ -1,22 +1,28 @@
 //! From a snapshot's text to a `Host`. The text is untrusted: every name is checked to be one path
 //! component.
+//!
+//! The facts go straight into the `Host`. Files in memory for the scanner to read would make
+//! `compare` nearly three times as slow, and a file cannot say that a snapshot lacks a fact.
+
+mod fields;
+mod gpus;
+mod records;
+mod values;
 
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::fields::{Fields, Interfaces, file_name, hexadecimal, octal, parsed, short_text};
-use super::format::{HEADER, LISTINGS, UNREADABLE, VERSION, usual_mode};
-use super::gpus::GpuLines;
-use super::speed;
-use crate::host::device::management;
+use super::format::{HEADER, VERSION, short_text};
 use crate::host::{
-    Class, ClassDirectory, Details, Device, Fact, Family, Function, Gid, Guid, Host, Identity,
-    Link, Listing, Node, NodeFile, PciAddress, Port, RDMA_CM, Reach, Software, Topology, UdevLink,
-    WithoutVerbs, is_file_name, natural_order, scan,
+    Class, ClassDirectory, Host, Listing, Node, Partner, PciAddress, RDMA_CM, Software, Topology,
+    UdevLink, WithoutVerbs, is_file_name, scan,
 };
 use crate::input_limits;
 use crate::phrase::quote;
+use fields::{Fields, file_name, parsed};
+use gpus::GpuLines;
+use records::{DeviceRecord, FunctionRecord};
 
 const LONGEST_LINE: usize = 64 * 1024;
 const LONGEST_PATH: usize = 1024;
@@ -56,38 +62,28 @@ fn check_header(line: &str, text: &str) -> Result<()> {
     }
 }
 
-/// A `function` line, and the devices below it so far.
-struct FunctionRecord {
-    function: Function,
-    interfaces: Interfaces,
-    devices: Vec<DeviceRecord>,
-}
+/// The keywords and subjects of the lines that may appear only once.
+#[derive(Default)]
+struct Subjects(BTreeSet<(&'static str, String)>);
 
-/// A `device` line, and the ports and nodes below it so far.
-struct DeviceRecord {
-    name: Option<String>,
-    listing: Listing,
-    guid: Fact<Guid>,
-    details: Details,
-    interfaces: Interfaces,
-    ports: Vec<Port>,
-    verbs: Option<Node>,
-    management_nodes: Vec<Node>,
+impl Subjects {
+    fn once(&mut self, keyword: &'static str, subject: &str) -> Result<()> {
+        let is_new = self.0.insert((keyword, subject.to_owned()));
+        ensure!(is_new, "{keyword} {} appears twice", quote(subject));
+        Ok(())
+    }
 }
 
 #[derive(Default)]
 struct Reader {
     host: Host,
-    current: Option<FunctionRecord>,
-    without_verbs: Vec<WithoutVerbs>,
-    pci_functions: Vec<Function>,
+    functions: Vec<FunctionRecord>,
     capability_nodes: Vec<Node>,
     gpu_lines: GpuLines,
-    nvswitch_management: BTreeSet<PciAddress>,
+    topology: Topology,
     software: Software,
     udev_links: Vec<UdevLink>,
-    /// What may appear only once, as keyword and subject.
-    seen: BTreeSet<(&'static str, String)>,
+    seen: Subjects,
     device_count: usize,
     port_count: usize,
 }
@@ -111,16 +107,16 @@ impl Reader {
             "node" => self.node(subject, &mut fields)?,
             "port" => self.ports(subject, &mut fields)?,
             "gpu" => {
-                let parent = self
-                    .current
-                    .as_ref()
-                    .context("a gpu must follow its function")?;
+                let parent = self.functions.last();
+                let parent = parent.context("a gpu must follow its function")?;
                 self.gpu_lines.gpu(subject, &parent.function, &mut fields)?
             }
-            "pair" => self.gpu_lines.pair(subject, &mut fields)?,
-            "nvswitch-management" => drop(self.nvswitch_management.insert(subject.parse()?)),
+            "pair" => self.pair(subject, &mut fields)?,
+            "nvswitch-management" => {
+                self.topology.nvswitch_management.insert(subject.parse()?);
+            }
             "machine" | "module" | "memory-peer" | "nvidia" => {
-                speed::software_line(&mut self.software, keyword, subject, &mut fields)?
+                values::add_software(&mut self.software, keyword, subject, &mut fields)?
             }
             "link" => self.link(subject, &mut fields)?,
             _ => bail!("unknown keyword {}", quote(keyword)),
@@ -141,7 +137,7 @@ impl Reader {
         let Some(class) = Class::ALL.into_iter().find(|class| class.name() == name) else {
             bail!("unknown class {}", quote(name));
         };
-        self.once("class", name)?;
+        self.seen.once("class", name)?;
         let abi_version = fields.value("abi", short_text)?;
         self.host
             .classes
@@ -150,27 +146,14 @@ impl Reader {
     }
 
     fn function(&mut self, path: &str, fields: &mut Fields) -> Result<()> {
-        self.close_function();
         ensure!(
             path.len() <= LONGEST_PATH && path.split('/').all(is_file_name),
             "{} is not a plain path below /sys/devices",
             quote(path)
         );
-        self.once("function", path)?;
-        let mut function = Function::at(&self.host.source, path.to_owned());
-        if let Some(driver) = fields.take("driver") {
-            function.set_driver(file_name(driver)?.into());
-        }
-        function.vendor = fields.fact("vendor", hexadecimal)?.into();
-        function.model = fields.fact("model", hexadecimal)?.into();
-        function.class = fields.fact("class", hexadecimal)?.into();
-        function.numa = fields.fact("numa", parsed)?.into();
-        function.physfn = Fact::from(fields.value("physfn", parsed)?).into();
-        function.total_vfs = fields.fact("total-vfs", parsed)?.into();
-        function.chip_id = fields.fact("vpd-v3", short_text)?.into();
-        function.wiring = Box::new(speed::wiring(fields)?).into();
-        self.current = Some(FunctionRecord {
-            function,
+        self.seen.once("function", path)?;
+        self.functions.push(FunctionRecord {
+            function: values::function(&self.host.source, path, fields)?,
             interfaces: fields.interfaces()?,
             devices: Vec::new(),
         });
@@ -178,23 +161,21 @@ impl Reader {
     }
 
     fn device(&mut self, name: &str, fields: &mut Fields) -> Result<()> {
-        let mut parent = self
-            .current
-            .take()
-            .context("a device must follow its function")?;
+        let parent = self.functions.last_mut();
+        let parent = parent.context("a device must follow its function")?;
         self.device_count += 1;
         ensure!(
             self.device_count <= input_limits::SNAPSHOT_DEVICES,
             "more than the limit of {} devices",
             input_limits::SNAPSHOT_DEVICES
         );
-        let listing = take_listing(fields);
+        let listing = values::listing(fields);
         let name = match (name, listing) {
             ("", Listing::Unreadable) => None,
             _ => Some(file_name(name)?),
         };
         if let (Some(name), Listing::Listed) = (&name, listing) {
-            self.once("device", name)?;
+            self.seen.once("device", name)?;
         }
         let interfaces = if parent.function.is_parentless() {
             fields.interfaces()?
@@ -211,20 +192,19 @@ impl Reader {
             name,
             listing,
             guid: fields.fact("guid", parsed)?,
-            details: speed::details(fields)?,
+            details: values::details(fields)?,
             interfaces,
             ports: Vec::new(),
             verbs: None,
             management_nodes: Vec::new(),
         });
-        self.current = Some(parent);
         Ok(())
     }
 
     fn node(&mut self, name: &str, fields: &mut Fields) -> Result<()> {
         let name = file_name(name)?;
-        self.once("node", &name)?;
-        let mut node = parse_node(name, fields)?;
+        self.seen.once("node", &name)?;
+        let mut node = values::node(name, fields)?;
         if node.name == RDMA_CM {
             self.host.rdma_cm = Some(node).into();
             return Ok(());
@@ -265,18 +245,7 @@ impl Reader {
             input_limits::SNAPSHOT_PORTS
         );
 
-        let mut port = Port::at(&self.host.source, String::new(), first);
-        port.link = fields.fact("link", parse_link)?.into();
-        port.state = fields
-            .fact("state", short_text)?
-            .map(|state| state.to_ascii_lowercase())
-            .into();
-        port.rate = fields.fact("rate", short_text)?.into();
-        port.sm_lid = fields.fact("sm-lid", parsed)?.into();
-        let reach = fields.fact("gid", parse_reach)?;
-        let index = fields.value("gid-index", parsed)?;
-        port.gid = reach.map(|reach| Gid::recorded(reach, index)).into();
-
+        let mut port = values::port(&self.host.source, first, fields)?;
         let device = self
             .last_device()
             .context("a port must follow its device")?;
@@ -298,13 +267,22 @@ impl Reader {
         Ok(())
     }
 
+    fn pair(&mut self, gpu: &str, fields: &mut Fields) -> Result<()> {
+        let mut partners = Vec::new();
+        while let Some(text) = fields.positional() {
+            let partner = Partner::parse(text);
+            partners.push(partner.with_context(|| format!("bad device {}", quote(text)))?);
+        }
+        self.topology.pairs.insert(gpu.parse()?, partners)
+    }
+
     fn link(&mut self, path: &str, fields: &mut Fields) -> Result<()> {
         let (directory, name) = path.split_once('/').unwrap_or_default();
         let directory = UdevLink::DIRECTORIES
             .into_iter()
             .find(|known| *known == directory);
         let directory = directory.context("a link is by-ibdev/NAME or by-path/NAME")?;
-        self.once("link", path)?;
+        self.seen.once("link", path)?;
         let node = file_name(fields.positional().context("a link needs its node")?)?;
         self.udev_links.push(UdevLink {
             directory,
@@ -315,64 +293,20 @@ impl Reader {
     }
 
     fn last_device(&mut self) -> Option<&mut DeviceRecord> {
-        self.current.as_mut()?.devices.last_mut()
-    }
-
-    fn once(&mut self, keyword: &'static str, subject: &str) -> Result<()> {
-        let is_new = self.seen.insert((keyword, subject.to_owned()));
-        ensure!(is_new, "{keyword} {} appears twice", quote(subject));
-        Ok(())
-    }
-
-    fn close_function(&mut self) {
-        let Some(FunctionRecord {
-            function,
-            interfaces,
-            devices,
-        }) = self.current.take()
-        else {
-            return;
-        };
-        if devices.is_empty() && function.family() != Family::Other {
-            self.without_verbs.push(WithoutVerbs {
-                function: function.clone(),
-                name: None,
-                interfaces: interfaces.own,
-                upper_interfaces: interfaces.upper,
-            });
-        }
-        let (mut with_verbs, others): (Vec<_>, Vec<_>) = devices
-            .into_iter()
-            .partition(|device| device.verbs.is_some());
-        with_verbs.sort_by(|a, b| verbs_order(a).cmp(&verbs_order(b)));
-        for other in others {
-            match with_verbs.first_mut() {
-                _ if other.listing != Listing::Listed => {}
-                // A device without a verbs node is a companion of its function's first device.
-                Some(first) if !function.is_parentless() => {
-                    first.management_nodes.extend(other.management_nodes)
-                }
-                _ => self.without_verbs.push(WithoutVerbs {
-                    function: function.clone(),
-                    name: other.name,
-                    interfaces: other.interfaces.own,
-                    upper_interfaces: other.interfaces.upper,
-                }),
-            }
-        }
-        for record in with_verbs {
-            self.host.devices.extend(record.into_device(&function));
-        }
-        if PciAddress::parse(function.address()).is_some() {
-            self.pci_functions.push(function);
-        }
+        self.functions.last_mut()?.devices.last_mut()
     }
 
     fn finish(mut self) -> Result<Host> {
-        self.close_function();
         let mut host = self.host;
+        let (mut without_verbs, mut pci_functions) = (Vec::new(), Vec::new());
+        for record in self.functions {
+            let function = record.add_to(&mut host.devices, &mut without_verbs);
+            if PciAddress::parse(function.address()).is_some() {
+                pci_functions.push(function);
+            }
+        }
         let has_devices = !host.devices.is_empty();
-        let has_names = has_devices || self.without_verbs.iter().any(|other| other.name.is_some());
+        let has_names = has_devices || without_verbs.iter().any(|other| other.name.is_some());
         let has_management = host
             .devices
             .iter()
@@ -392,18 +326,13 @@ impl Reader {
         // Everything gets the order that it would have if it were read from sysfs.
         host.classes.sort_by_key(|directory| directory.class);
         scan::put_in_index_order(&mut host.devices);
-        WithoutVerbs::sort(&mut self.without_verbs);
-        self.pci_functions
-            .sort_unstable_by(|a, b| a.path().cmp(b.path()));
+        WithoutVerbs::sort(&mut without_verbs);
+        pci_functions.sort_unstable_by(|a, b| a.path().cmp(b.path()));
         self.udev_links.sort_unstable();
-        host.without_verbs = self.without_verbs.into();
-        host.pci_functions = self.pci_functions.into();
-        let topology = Topology {
-            pairs: self.gpu_lines.pairs.clone(),
-            nvswitch_management: self.nvswitch_management,
-        };
-        if topology != Topology::default() {
-            host.topology = topology.into();
+        host.without_verbs = without_verbs.into();
+        host.pci_functions = pci_functions.into();
+        if self.topology != Topology::default() {
+            host.topology = self.topology.into();
         }
         host.software = self.software.into();
         host.gpus = self.gpu_lines.lists();
@@ -411,81 +340,4 @@ impl Reader {
         host.udev_links = self.udev_links.into();
         Ok(host)
     }
-}
-
-impl DeviceRecord {
-    /// `None` if the record has no verbs node.
-    fn into_device(mut self, function: &Function) -> Option<Device> {
-        let verbs = self.verbs?;
-        management::sort(&mut self.management_nodes, self.name.as_deref());
-        let mut device = Device::new(function.clone(), verbs.name.clone());
-        device.name = self.name.into();
-        device.details = Box::new(self.details).into();
-        device.identity = Box::new(Identity {
-            verbs,
-            listing: self.listing,
-            is_denied: false,
-        })
-        .into();
-        device.management_nodes = self.management_nodes.into();
-        device.interfaces = Fact::Known(self.interfaces.own).into();
-        device.upper_interfaces = Fact::Known(self.interfaces.upper).into();
-        if self.listing == Listing::Listed {
-            device.guid = self.guid.into();
-            device.ports = Fact::Known(self.ports).into();
-        }
-        Some(device)
-    }
-}
-
-fn verbs_order(device: &DeviceRecord) -> Option<(usize, &str)> {
-    device.verbs.as_ref().map(|node| natural_order(&node.name))
-}
-
-fn take_listing(fields: &mut Fields) -> Listing {
-    for (word, listing) in LISTINGS {
-        if fields.flag(word) {
-            return listing;
-        }
-    }
-    Listing::Listed
-}
-
-fn parse_node(name: String, fields: &mut Fields) -> Result<Node> {
-    let number = match fields
-        .positional()
-        .context("a node needs its device number")?
-    {
-        UNREADABLE => None,
-        number => Some(number.parse().with_context(|| quote(number))?),
-    };
-    let port = fields.value("port", parsed)?;
-    let mode = fields.value("mode", octal)?.unwrap_or(usual_mode(&name));
-    let file = match (fields.take("file"), number) {
-        (None, Some(number)) => NodeFile::Device { number, mode },
-        (None, None) | (Some("missing"), _) => NodeFile::Missing,
-        (Some("plain"), _) => NodeFile::NotADevice,
-        (Some(other), _) => {
-            let number = other
-                .parse()
-                .context("file is missing, plain or a number")?;
-            NodeFile::Device { number, mode }
-        }
-    };
-    Ok(Node {
-        name,
-        ibdev: None,
-        number,
-        file,
-        port,
-    })
-}
-
-fn parse_link(text: &str) -> Option<Link> {
-    let link = Link::from_sysfs(text);
-    (link.sysfs_name() == text).then_some(link)
-}
-
-fn parse_reach(text: &str) -> Option<Reach> {
-    Reach::ALL.into_iter().find(|reach| reach.name() == text)
 }

@@ -4,35 +4,34 @@ use std::str::FromStr;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::format::UNREADABLE;
+use crate::admin::snapshot::format::UNREADABLE;
 use crate::host::{Fact, is_file_name};
 use crate::phrase::quote;
 
 /// The values of `net=` and of `upper=`.
 #[derive(Clone)]
-pub(crate) struct Interfaces {
+pub(super) struct Interfaces {
     pub own: Vec<String>,
     pub upper: Vec<String>,
 }
 
 /// The words of a line that have not been taken yet.
-pub(crate) struct Fields<'a>(Vec<&'a str>);
+pub(super) struct Fields<'a>(Vec<&'a str>);
 
 impl<'a> Fields<'a> {
-    pub(crate) fn new(words: &'a [String]) -> Self {
+    pub(super) fn new(words: &'a [String]) -> Self {
         Self(words.iter().map(String::as_str).collect())
     }
 
     /// The value of the first `key=value`.
-    pub(crate) fn take(&mut self, key: &str) -> Option<&'a str> {
-        let position = self
-            .0
-            .iter()
-            .position(|field| value_of(key, field).is_some())?;
-        value_of(key, self.0.remove(position))
+    pub(super) fn take(&mut self, key: &str) -> Option<&'a str> {
+        value_of(
+            key,
+            self.take_first(|field| value_of(key, field).is_some())?,
+        )
     }
 
-    pub(crate) fn value<T>(
+    pub(super) fn value<T>(
         &mut self,
         key: &str,
         parse: impl Fn(&str) -> Option<T>,
@@ -45,33 +44,34 @@ impl<'a> Fields<'a> {
     }
 
     /// Like `value`, for an attribute that may have been unreadable.
-    pub(crate) fn fact<T>(
+    pub(super) fn fact<T>(
         &mut self,
         key: &str,
         parse: impl Fn(&str) -> Option<T>,
     ) -> Result<Fact<T>> {
-        if self.flag(&format!("{key}={UNREADABLE}")) {
+        if self
+            .take_first(|field| value_of(key, field) == Some(UNREADABLE))
+            .is_some()
+        {
             return Ok(Fact::Unreadable);
         }
         Ok(self.value(key, parse)?.into())
     }
 
-    pub(crate) fn flag(&mut self, word: &str) -> bool {
-        let Some(position) = self.0.iter().position(|field| *field == word) else {
-            return false;
-        };
-        self.0.remove(position);
-        true
+    pub(super) fn flag(&mut self, word: &str) -> bool {
+        self.take_first(|field| field == word).is_some()
     }
 
-    pub(crate) fn positional(&mut self) -> Option<&'a str> {
-        if self.0.is_empty() {
-            return None;
-        }
-        Some(self.0.remove(0))
+    pub(super) fn positional(&mut self) -> Option<&'a str> {
+        self.take_first(|_| true)
     }
 
-    pub(crate) fn interfaces(&mut self) -> Result<Interfaces> {
+    fn take_first(&mut self, is_wanted: impl Fn(&str) -> bool) -> Option<&'a str> {
+        let position = self.0.iter().position(|field| is_wanted(field))?;
+        Some(self.0.remove(position))
+    }
+
+    pub(super) fn interfaces(&mut self) -> Result<Interfaces> {
         Ok(Interfaces {
             own: self.names("net")?,
             upper: self.names("upper")?,
@@ -87,7 +87,7 @@ impl<'a> Fields<'a> {
     }
 
     /// Fails if a word is left over.
-    pub(crate) fn finish(self, keyword: &str) -> Result<()> {
+    pub(super) fn finish(self, keyword: &str) -> Result<()> {
         if let Some(field) = self.0.first() {
             bail!("{keyword} does not take {}", quote(field));
         }
@@ -99,7 +99,7 @@ fn value_of<'a>(key: &str, field: &'a str) -> Option<&'a str> {
     field.strip_prefix(key)?.strip_prefix('=')
 }
 
-pub(crate) fn file_name(name: &str) -> Result<String> {
+pub(super) fn file_name(name: &str) -> Result<String> {
     ensure!(
         is_file_name(name),
         "{} cannot be a name in sysfs or /dev",
@@ -108,19 +108,14 @@ pub(crate) fn file_name(name: &str) -> Result<String> {
     Ok(name.to_owned())
 }
 
-pub(crate) fn parsed<T: FromStr>(text: &str) -> Option<T> {
+pub(super) fn parsed<T: FromStr>(text: &str) -> Option<T> {
     text.parse().ok()
 }
 
-pub(crate) fn hexadecimal(text: &str) -> Option<u16> {
+pub(super) fn hexadecimal(text: &str) -> Option<u16> {
     u16::from_str_radix(text, 16).ok()
 }
 
-pub(crate) fn octal(text: &str) -> Option<u32> {
+pub(super) fn octal(text: &str) -> Option<u32> {
     u32::from_str_radix(text, 8).ok()
-}
-
-pub(crate) fn short_text(text: &str) -> Option<String> {
-    let is_fit = text.len() <= 64 && !text.contains(char::is_control);
-    is_fit.then(|| text.to_owned())
 }

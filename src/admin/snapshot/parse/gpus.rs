@@ -1,21 +1,21 @@
-//! Reading a snapshot's `gpu` and `pair` lines.
+//! Reading a snapshot's `gpu` lines.
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::fields::{Fields, parsed, short_text};
-use crate::host::{Fact, Function, Gpu, Gpus, Information, Maker, Pairs, Partner, RenderNode};
+use super::fields::{Fields, parsed};
+use crate::admin::snapshot::format::short_text;
+use crate::host::{Fact, Function, Gpu, Gpus, Information, Maker, RenderNode};
 use crate::input_limits;
 use crate::phrase::quote;
 
 #[derive(Default)]
-pub(crate) struct GpuLines {
+pub(super) struct GpuLines {
     gpus: Vec<Gpu>,
     render_nodes: Vec<RenderNode>,
-    pub pairs: Pairs,
 }
 
 impl GpuLines {
-    pub(crate) fn gpu(
+    pub(super) fn gpu(
         &mut self,
         maker: &str,
         function: &Function,
@@ -55,17 +55,8 @@ impl GpuLines {
         Ok(())
     }
 
-    pub(crate) fn pair(&mut self, gpu: &str, fields: &mut Fields) -> Result<()> {
-        let mut partners = Vec::new();
-        while let Some(text) = fields.positional() {
-            partners
-                .push(Partner::parse(text).with_context(|| format!("bad device {}", quote(text)))?);
-        }
-        self.pairs.insert(gpu.parse()?, partners)
-    }
-
     /// Without such lines, a maker's GPUs are found among the PCI functions by their class.
-    pub(crate) fn lists(mut self) -> Gpus {
+    pub(super) fn lists(mut self) -> Gpus {
         self.gpus.sort_by_key(|gpu| gpu.address);
         self.render_nodes.sort_unstable();
         let lists = Gpus {
