@@ -42,8 +42,12 @@ impl<T> Fact<T> {
 
     /// Like `map`, but a value for which `convert` gives `None` counts as absent.
     pub(crate) fn filter_map<U>(self, convert: impl FnOnce(T) -> Option<U>) -> Fact<U> {
+        self.and_then(|value| convert(value).into())
+    }
+
+    pub(crate) fn and_then<U>(self, next: impl FnOnce(T) -> Fact<U>) -> Fact<U> {
         match self {
-            Self::Known(value) => convert(value).into(),
+            Self::Known(value) => next(value),
             Self::Absent => Fact::Absent,
             Self::OutOfSight => Fact::OutOfSight,
             Self::Unreadable => Fact::Unreadable,

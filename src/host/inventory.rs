@@ -171,6 +171,15 @@ impl Host {
         *self.is_exclusive.get_or_init(|| self.source.is_exclusive())
     }
 
+    /// As `rdma system` names it.
+    pub(crate) fn namespace_mode(&self) -> &'static str {
+        if self.is_exclusive() {
+            "exclusive"
+        } else {
+            "shared"
+        }
+    }
+
     /// Each device, and for a VF or scalable function the device on the PF that it is carved from.
     pub(crate) fn devices_with_their_pfs(&self) -> Vec<(&Device, Option<&Device>)> {
         let mut pfs = HashMap::new();

@@ -59,9 +59,6 @@ pub(crate) struct NvidiaDriver {
 
 impl Software {
     pub(super) fn read(source: &Source) -> Self {
-        if !source.is_live() {
-            return Self::default();
-        }
         let sys = &source.sys;
         let version_of = |name: &&str| {
             Some((
@@ -135,6 +132,10 @@ impl NvidiaDriver {
                 format!("{} {}", Self::OVERRIDE, self.topology_override),
             ),
         ]
+    }
+
+    pub(crate) fn flavour(&self) -> &'static str {
+        if self.is_open { "open" } else { "proprietary" }
     }
 
     pub(crate) fn release(&self) -> Option<u32> {

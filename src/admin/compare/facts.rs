@@ -93,8 +93,7 @@ fn facts_of_node(host: &Host) -> Facts {
     let is_complete = software.is_vm.is_some();
     let gpus = host.gpus().len();
     let nvidia = match &software.nvidia {
-        Some(it) if it.is_open => format!("{} open", it.version),
-        Some(it) => format!("{} proprietary", it.version),
+        Some(it) => format!("{} {}", it.version, it.flavour()),
         None => "none".to_owned(),
     };
     let modules = if software.modules.is_empty() {
@@ -108,11 +107,6 @@ fn facts_of_node(host: &Host) -> Facts {
             ", ",
         )
     };
-    let mode = if host.is_exclusive() {
-        "exclusive"
-    } else {
-        "shared"
-    };
     let rdma_cm = if host.rdma_cm().is_some() {
         "there"
     } else {
@@ -123,7 +117,7 @@ fn facts_of_node(host: &Host) -> Facts {
         ("GPUs", (is_complete || gpus > 0).then(|| gpus.to_string())),
         ("NVIDIA's driver", is_complete.then_some(nvidia)),
         ("driver versions", is_complete.then_some(modules)),
-        ("namespace mode", Some(mode.to_owned())),
+        ("namespace mode", Some(host.namespace_mode().to_owned())),
         ("rdma_cm", Some(rdma_cm.to_owned())),
     ]
 }

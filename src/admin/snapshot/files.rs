@@ -70,24 +70,16 @@ impl Files {
         files
     }
 
-    /// Returns its directory.
-    fn place_on_bus(&mut self, function: &Function) -> Option<String> {
-        let directory = format!("/sys/devices/{}", function.pci_path()?);
-        self.link_in_sys(
-            &format!("/sys/bus/pci/devices/{}", function.pci()?),
-            &directory,
-        );
+    fn function(&mut self, function: &Function) {
+        let (Some(path), Some(address)) = (function.pci_path(), function.pci()) else {
+            return;
+        };
+        let directory = format!("/sys/devices/{path}");
+        self.link_in_sys(&format!("/sys/bus/pci/devices/{address}"), &directory);
         match function.numa() {
             Fact::Absent => self.attribute(&directory, "numa_node", -1),
             numa => self.fact(&directory, "numa_node", numa),
         }
-        Some(directory)
-    }
-
-    fn function(&mut self, function: &Function) {
-        let (Some(directory), Some(address)) = (self.place_on_bus(function), function.pci()) else {
-            return;
-        };
         self.fact(&directory, "vendor", function.vendor().map(pci_id));
         self.fact(&directory, "device", function.model().map(pci_id));
         self.fact(
@@ -140,14 +132,12 @@ impl Files {
         }
         let acs = function.acs().known().map(|word| (config_space::ACS, word));
         let ats = function.has_ats().known().map(|_| (config_space::ATS, 0));
-        match Vec::from_iter(acs.into_iter().chain(ats)) {
-            _ if function.acs().is_unreadable() => self.binary(directory, "config", Vec::new()),
-            words if !words.is_empty() => self.binary(
-                directory,
-                "config",
-                config_space::with_control_words(&words),
-            ),
-            _ => {}
+        let words = Vec::from_iter(acs.into_iter().chain(ats));
+        if function.acs().is_unreadable() {
+            self.binary(directory, "config", Vec::new());
+        } else if !words.is_empty() {
+            let config = config_space::with_control_words(&words);
+            self.binary(directory, "config", config);
         }
     }
 
@@ -168,10 +158,8 @@ impl Files {
     }
 
     fn details(&mut self, directory: &str, device: &Device) {
-        let (details, function) = (
-            device.details(),
-            format!("/sys/devices/{}", device.function.path()),
-        );
+        let details = device.details();
+        let function = format!("/sys/devices/{}", device.function.path());
         self.fact(directory, "fw_ver", details.firmware.as_ref().into());
         self.fact(directory, "board_id", details.board.as_ref().into());
         self.fact(&function, "p2p", details.p2p.as_ref().into());
@@ -188,13 +176,6 @@ impl Files {
                 self.fact(&table, index, pkey.map(|it| format!("{it:#06x}")).into());
             }
         }
-    }
-
-    fn binary(&mut self, directory: &str, name: &str, content: Vec<u8>) {
-        let path = format!("{directory}/{name}");
-        self.directories
-            .extend(path.rsplit_once('/').map(|(parent, _)| parent.to_owned()));
-        self.attributes.insert(path, content);
     }
 
     fn gpus(&mut self, host: &Host) {
@@ -352,9 +333,13 @@ impl Files {
     }
 
     fn attribute(&mut self, directory: &str, name: &str, value: impl Display) {
-        self.directories.insert(directory.to_owned());
-        self.attributes
-            .insert(format!("{directory}/{name}"), format!("{value}\n").into());
+        self.binary(directory, name, format!("{value}\n").into());
+    }
+
+    fn binary(&mut self, directory: &str, name: &str, content: Vec<u8>) {
+        let path = format!("{directory}/{name}");
+        self.add_directory_of(&path);
+        self.attributes.insert(path, content);
     }
 
     /// A relative link, as sysfs makes them.
@@ -367,10 +352,14 @@ impl Files {
     }
 
     fn link(&mut self, path: String, target: String) {
+        self.add_directory_of(&path);
+        self.links.insert(path, target);
+    }
+
+    fn add_directory_of(&mut self, path: &str) {
         if let Some((directory, _)) = path.rsplit_once('/') {
             self.directories.insert(directory.to_owned());
         }
-        self.links.insert(path, target);
     }
 }
 

@@ -32,15 +32,7 @@ pub(crate) fn write(host: &Host, guids: &GuidReplacements) -> String {
             .collect(),
         has_data_direct: !host.data_direct_functions().is_empty(),
     };
-    writer.line(
-        0,
-        "netns",
-        if host.is_exclusive() {
-            "exclusive"
-        } else {
-            "shared"
-        },
-    );
+    writer.line(0, "netns", host.namespace_mode());
     writer.software(host.software());
     for directory in host.classes() {
         writer.line(0, "class", directory.class.name());
@@ -190,15 +182,7 @@ impl Writer<'_> {
             self.text_field("kernel", software.kernel.as_deref());
         }
         if let Some(driver) = &software.nvidia {
-            self.line(
-                0,
-                "nvidia",
-                if driver.is_open {
-                    "open"
-                } else {
-                    "proprietary"
-                },
-            );
+            self.line(0, "nvidia", driver.flavour());
             self.text_field("version", Some(&driver.version));
             self.field(
                 "override",

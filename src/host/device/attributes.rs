@@ -233,7 +233,7 @@ impl Device {
     pub(crate) fn identity(&self) -> &Identity {
         self.identity.get_or_init(|| {
             let ibdev = self.name().map(str::to_owned);
-            let verbs = Node::read(self.source(), &self.function, &self.verbs_name, ibdev);
+            let verbs = Node::read(&self.function, &self.verbs_name, ibdev);
             Box::new(Identity {
                 is_denied: self.source().is_denied(&verbs.path()),
                 verbs,
@@ -282,10 +282,8 @@ impl Device {
 
     fn read_upper_interfaces(&self) -> Fact<Vec<String>> {
         let sys = &self.source().sys;
-        match self.read_interfaces(sys) {
-            Fact::Known(own) => uppers::read(sys, self.function.path(), &own),
-            not_known => not_known,
-        }
+        self.read_interfaces(sys)
+            .and_then(|own| uppers::read(sys, self.function.path(), &own))
     }
 
     fn read_guid(&self) -> Fact<Guid> {

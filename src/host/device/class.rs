@@ -53,15 +53,7 @@ impl Class {
 
     /// The same directory as a link's target in a container.
     pub(crate) fn absolute_entry(self, function: &Function, name: &str) -> String {
-        [
-            "/sys/devices/",
-            function.path(),
-            "/",
-            self.name(),
-            "/",
-            name,
-        ]
-        .concat()
+        ["/sys/", &self.entry(function, name)].concat()
     }
 }
 

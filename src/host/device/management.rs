@@ -18,7 +18,7 @@ pub(crate) fn read_nodes(
             && let Some(ibdev) = Node::owner_now(function, &name)
             && (own_name == Some(&ibdev) || is_companion(function, verbs_name, &ibdev))
         {
-            let mut node = Node::read(source, function, &name, Some(ibdev));
+            let mut node = Node::read(function, &name, Some(ibdev));
             let port = source.sys.read(&node_attribute(function, &name, "port"));
             node.port = port.ok().and_then(|port| port.parse().ok());
             nodes.push(node);

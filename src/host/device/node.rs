@@ -88,17 +88,21 @@ pub(crate) struct Node {
 
 impl Node {
     /// Reads one of a function's nodes, which the caller has found to belong to `ibdev`.
-    pub(crate) fn read(
-        source: &Source,
-        function: &Function,
-        name: &str,
-        ibdev: Option<String>,
-    ) -> Self {
+    pub(crate) fn read(function: &Function, name: &str, ibdev: Option<String>) -> Self {
+        let source = &function.source;
         let number = source.sys.read(&node_attribute(function, name, "dev"));
         Self {
-            name: name.to_owned(),
             ibdev,
-            number: number.ok().as_deref().and_then(DeviceNumber::parse),
+            ..Self::with_number(source, name, &number.unwrap_or_default())
+        }
+    }
+
+    /// `number` is what the node's entry in sysfs states.
+    fn with_number(source: &Source, name: &str, number: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            ibdev: None,
+            number: DeviceNumber::parse(number),
             file: NodeFile::read(source, name),
             port: None,
         }
@@ -130,13 +134,7 @@ impl Node {
 
     pub(crate) fn read_rdma_cm(source: &Source) -> Option<Self> {
         if let Ok(number) = source.sys.read("class/misc/rdma_cm/dev") {
-            return Some(Self {
-                name: RDMA_CM.to_owned(),
-                ibdev: None,
-                number: DeviceNumber::parse(&number),
-                file: NodeFile::read(source, RDMA_CM),
-                port: None,
-            });
+            return Some(Self::with_number(source, RDMA_CM, &number));
         }
         // The minor number is dynamic, so a node that outlived its module may now be another
         // driver's.
@@ -207,16 +205,6 @@ fn is_numbered(name: &str, prefix: &str) -> bool {
 
 /// The path, below `/sys`, of an attribute of one of a function's nodes.
 pub(crate) fn node_attribute(function: &Function, node_name: &str, attribute: &str) -> String {
-    let class = Node::class_of(node_name).name();
-    [
-        "devices/",
-        function.path(),
-        "/",
-        class,
-        "/",
-        node_name,
-        "/",
-        attribute,
-    ]
-    .concat()
+    let entry = Node::class_of(node_name).entry(function, node_name);
+    [&entry, "/", attribute].concat()
 }

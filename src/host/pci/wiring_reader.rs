@@ -67,9 +67,7 @@ impl Function {
     }
 
     fn read_control_word(&self, capability: u16) -> Fact<u16> {
-        match self.read_binary("config") {
-            Fact::Known(config) => config_space::control_word(&config, capability),
-            not_known => not_known.map(|_| 0),
-        }
+        let config = self.read_binary("config");
+        config.and_then(|config| config_space::control_word(&config, capability))
     }
 }
