@@ -41,8 +41,7 @@ impl<'a> Viewpoint<'a> {
             near_candidates: Candidates::Usable,
             gpus,
             is_allocated,
-            sets_have_all: false,
-            is_in_doubt: &|_| false,
+            ..Self::of_the_site()
         }
     }
 }

@@ -2,7 +2,7 @@
 
 mod advice;
 mod doubts;
-pub(crate) mod missing;
+mod missing;
 
 pub(crate) use doubts::doubts_about;
 pub(crate) use missing::check_exists;
