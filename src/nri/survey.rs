@@ -7,7 +7,7 @@ use std::rc::Rc;
 use anyhow::Result;
 
 use super::news::News;
-use crate::admin::doctor::Severity;
+use crate::admin::doctor::{Check, Severity};
 use crate::admin::{doctor, labels};
 use crate::cli::admin::NriArgs;
 use crate::host::{Host, Source, Topology};
@@ -18,7 +18,7 @@ pub(crate) struct Survey {
     /// How many there are of each status.
     pub devices: BTreeMap<&'static str, u64>,
     /// How many there are of each severity and check.
-    pub findings: BTreeMap<(Severity, &'static str), u64>,
+    pub findings: BTreeMap<(Severity, Check), u64>,
 }
 
 pub(crate) struct Surveyor<'a> {

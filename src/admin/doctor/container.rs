@@ -4,21 +4,21 @@ use std::path::Path;
 
 use nix::sys::statfs::{TMPFS_MAGIC, statfs};
 
+use super::check::Check;
 use super::finding::Finding;
-use super::finding::Severity::Note;
 use crate::host::{Host, NODE_DIR};
 use crate::process;
 use crate::start::apply::COVER_INODES;
 
 /// Each would report as missing what the container was not given.
-pub(crate) const HOST_CHECKS: [&str; 7] = [
-    "broken",
-    "exclusive-mode",
-    "ib_umad",
-    "no-verbs",
-    "node-missing",
-    "not-installed",
-    "rdma_ucm",
+pub(crate) const HOST_CHECKS: [Check; 7] = [
+    Check::Broken,
+    Check::ExclusiveMode,
+    Check::IbUmad,
+    Check::NoVerbs,
+    Check::NodeMissing,
+    Check::NotInstalled,
+    Check::RdmaUcm,
 ];
 /// Docker's, podman's and Apptainer's.
 const MARKS: [&str; 3] = ["/.dockerenv", "/run/.containerenv", "/.singularity.d"];
@@ -30,9 +30,7 @@ pub(crate) fn note_if_inside(host: &Host) -> Option<Finding> {
         || process::environment().any(|(name, _)| name == "KUBERNETES_SERVICE_HOST");
     // A replay stands for a host, wherever it runs.
     (is_served || (is_marked && host.source.is_the_kernels())).then(|| {
-        Note.finding(
-            "in-container",
-            "this is a container, so the checks of the host's nodes, modules and hooks are left out",
+        Check::InContainer.finding("this is a container, so the checks of the host's nodes, modules and hooks are left out",
             "run `rdma-hook check` to learn whether RDMA works here, and `doctor` on the host",
         )
     })

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
+use super::check::{Check, Severity};
 use super::finding::Finding;
-use super::finding::Severity::{Error, Warning};
 use crate::admin::install::daemon::nvidia;
 use crate::admin::install::{Daemon, contains, content_of};
 use crate::policy::{Policy, WrappedProgram};
@@ -17,8 +17,7 @@ pub(crate) fn check(policy: &Policy, findings: &mut Vec<Finding>) -> bool {
     if let WrappedProgram::Named(runtime) = &policy.runtime
         && nvidia::is_its_runtime(runtime)
     {
-        findings.push(Warning.finding(
-            "runtime-order",
+        findings.push(Check::RuntimeOrder.finding(
             "the policy's \"runtime\" puts NVIDIA's runtime inside the wrapper, which cannot see \
              the devices that it adds",
             "take that key out, have the engine run NVIDIA's runtime, and put rdma-hook-runtime \
@@ -29,45 +28,35 @@ pub(crate) fn check(policy: &Policy, findings: &mut Vec<Finding>) -> bool {
 }
 
 fn check_daemon(daemon: Daemon, findings: &mut Vec<Finding>) -> bool {
-    let install = format!("run `rdma-hook install {}`", daemon.name());
-    let setting = match daemon.setting(daemon.usual_config()) {
+    let (name, config) = (daemon.name(), daemon.usual_config());
+    let setting = match daemon.setting(config) {
         Ok(setting) => setting,
         // A file that only root can read, or that is nothing to us, is no finding.
         Err(error) => {
-            let config = daemon.usual_config();
             let is_ours = contains(&content_of(config), "rdma-hook")
                 || config.with_added_extension("rdma-hook").exists();
             if is_ours {
-                let remedy = format!(
-                    "see that {} is on PATH, and correct the file",
-                    daemon.name()
-                );
-                findings.push(Warning.finding("engine-config", format!("{error:#}"), remedy));
+                let remedy = format!("see that {name} is on PATH, and correct the file");
+                findings.push(Check::EngineConfig.finding(format!("{error:#}"), remedy));
             }
             return is_ours;
         }
     };
     if let Some(fault) = setting.fault {
-        findings.push(Warning.finding("engine-config", fault, &install));
+        let remedy = format!("run `rdma-hook install {name}`");
+        findings.push(Check::EngineConfig.finding(fault, remedy));
     }
     let inside_nvidias = setting.nvidia.as_deref().and_then(nvidia::wrapper_of);
     let wrapper = setting.wrapper.or(inside_nvidias);
-    if let Some(program) = wrapper.as_deref().map(Path::new)
-        && program.is_absolute()
-        && !program.exists()
+    if let Some(program) = &wrapper
+        && program.starts_with('/')
+        && !Path::new(program).exists()
     {
-        findings.push(Error.finding(
-            "engine-config",
-            format!(
-                "{} is set to run {}, which does not exist",
-                daemon.name(),
-                program.display()
-            ),
-            format!(
-                "run `rdma-hook uninstall {}`, and install again",
-                daemon.name()
-            ),
-        ));
+        let finding = Check::EngineConfig.finding(
+            format!("{name} is set to run {program}, which does not exist"),
+            format!("run `rdma-hook uninstall {name}`, and install again"),
+        );
+        findings.push(finding.with_severity(Severity::Error));
     }
     wrapper.is_some()
 }

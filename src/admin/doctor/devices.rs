@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 
-use super::finding::Severity::{Error, Note, Warning};
-use super::finding::{Finding, Severity};
+use super::check::{Check, Severity};
+use super::finding::Finding;
 use crate::host::{
     Class, Device, Fact, Fault, Host, Kind, Link, Node, NodeFile, Port, Reach, Status, WithoutVerbs,
 };
@@ -28,7 +28,7 @@ pub(crate) fn check(host: &Host, policy: &Policy) -> Result<Vec<Finding>> {
             _ => policy.on_unavailable,
         };
         for finding in device_faults(device, on_unavailable) {
-            findings.push(finding.about(&device.function, device.name()));
+            findings.push(finding.about(device));
         }
     }
     if host.has_class(Class::Verbs) {
@@ -45,38 +45,31 @@ fn modules(host: &Host) -> Vec<Finding> {
     let devices = host.devices();
     let mut findings = Vec::new();
     if host.lacks_uverbs_module() {
-        findings.push(missing_module(
-            Error,
-            "ib_uverbs",
-            "no container can use RDMA",
-        ));
+        findings.push(missing_module(Check::IbUverbs, "no container can use RDMA"));
     }
     if devices.is_empty() && host.without_verbs().is_empty() {
-        findings.push(Note.finding(
-            "no-devices",
+        findings.push(Check::NoDevices.finding(
             "this host has no RDMA device",
             "if it should, load its driver and ib_uverbs",
         ));
     }
     if !devices.is_empty() && host.rdma_cm().is_none() {
         let consequence = "there is no rdma_cm, and programs that use librdmacm fail";
-        findings.push(missing_module(Warning, "rdma_ucm", consequence));
+        findings.push(missing_module(Check::RdmaUcm, consequence));
     }
     // iWARP and EFA devices have no management interface, so they do not miss this module.
-    if !host.has_class(Class::Management) {
+    let has_infiniband = devices.iter().any(is_infiniband);
+    let has_mellanox = devices.iter().any(Device::is_mellanox);
+    if !host.has_class(Class::Management) && (has_infiniband || has_mellanox) {
         let consequence = "ibstat, the fabric's tools and SHARP do not work";
-        if devices.iter().any(is_infiniband) {
-            findings.push(missing_module(Warning, "ib_umad", consequence));
-        } else if devices.iter().any(Device::is_mellanox) {
-            findings.push(missing_module(Note, "ib_umad", consequence));
-        }
+        findings.push(missing_module(Check::IbUmad, consequence).note_if(!has_infiniband));
     }
     findings
 }
 
-fn missing_module(severity: Severity, module: &'static str, consequence: &str) -> Finding {
-    severity.finding(
-        module,
+/// These checks are named after their modules.
+fn missing_module(module: Check, consequence: &str) -> Finding {
+    module.finding(
         format!("the kernel module {module} is not loaded, so {consequence}"),
         format!("run `modprobe {module}`, and add it to /etc/modules-load.d"),
     )
@@ -107,26 +100,18 @@ fn namespace_mode(host: &Host) -> Option<Finding> {
     }
     let remedy =
         "run other containers on the host's network, or use `rdma system set netns shared`";
-    Some(Note.finding("exclusive-mode", message, remedy))
+    Some(Check::ExclusiveMode.finding(message, remedy))
 }
 
 /// The devices that the cgroup of the job in which `doctor` runs keeps closed.
 pub(crate) fn denied(host: &Host) -> Vec<Finding> {
-    let mut findings = Vec::new();
-    for device in host.devices() {
-        if device.status() == Status::Denied {
-            let finding = Note.finding(
-                "denied",
-                format!(
-                    "the device is {}, so this job does not get it",
-                    Status::Denied
-                ),
-                "if the job needs it, ask the scheduler for it, as with --gres",
-            );
-            findings.push(finding.about(&device.function, device.name()));
-        }
-    }
-    findings
+    let status = Status::Denied;
+    let message = format!("the device is {status}, so this job does not get it");
+    let remedy = "if the job needs it, ask the scheduler for it, as with --gres";
+    let denied = host.devices().iter().filter(|it| it.status() == status);
+    denied
+        .map(|device| Check::Denied.finding(&message, remedy).about(device))
+        .collect()
 }
 
 fn without_driver(host: &Host) -> Vec<Finding> {
@@ -141,11 +126,8 @@ fn without_driver(host: &Host) -> Vec<Finding> {
         }
         let message = "the RDMA card has no driver, so it has no device, and the indices after \
                        it have shifted";
-        findings.push(
-            Warning
-                .finding("no-driver", message, REMEDY)
-                .about(card, None),
-        );
+        let finding = Check::NoDriver.finding(message, REMEDY);
+        findings.push(finding.about_function(card, None));
     }
     // Sites leave VFs unbound on purpose, until a pod or a VM takes one.
     if !vfs.is_empty() {
@@ -154,7 +136,8 @@ fn without_driver(host: &Host) -> Vec<Finding> {
             counted(vfs.len(), "VF"),
             first_few(&vfs, 4)
         );
-        findings.push(Note.finding("no-driver", message, "bind those that jobs are to use"));
+        let finding = Check::NoDriver.finding(message, "bind those that jobs are to use");
+        findings.push(finding.with_severity(Severity::Note));
     }
     findings
 }
@@ -175,18 +158,14 @@ fn spans(device: &Device, other: &WithoutVerbs) -> bool {
 }
 
 fn no_verbs(hardware: &WithoutVerbs) -> Finding {
-    let severity = if hardware.function.is(Kind::Pf) {
-        Warning
-    } else {
-        Note
-    };
-    let finding = severity.finding(
-        "no-verbs",
+    let finding = Check::NoVerbs.finding(
         "the function has no verbs device, and so no index",
         "if it should have RDMA, load mlx5_ib or mlx4_ib, check that RoCE is enabled, and see \
          dmesg",
     );
-    finding.about(&hardware.function, hardware.name.as_deref())
+    finding
+        .note_if(!hardware.function.is(Kind::Pf))
+        .about_function(&hardware.function, hardware.name.as_deref())
 }
 
 fn device_faults(device: &Device, on_unavailable: OnUnavailable) -> Vec<Finding> {
@@ -197,7 +176,7 @@ fn device_faults(device: &Device, on_unavailable: OnUnavailable) -> Vec<Finding>
     findings.extend(unset_guid(device));
     match device.ports().or_empty() {
         // With more than two ports it is in switchdev mode, and most are representors that are
-        // down. The first need not be the uplink.
+        // down. The first need not be the uplink. Jobs use its VFs, so it needs no GID of its own.
         [first, _, _, ..] if first.is_in("down") && device.has_active_port() => {}
         [first, _, _, ..] => findings.extend(port_fault(device, first)),
         ports => findings.extend(ports.iter().filter_map(|port| port_fault(device, port))),
@@ -213,13 +192,13 @@ fn unavailable(device: &Device, on_unavailable: OnUnavailable) -> Option<Finding
         // A VF in a pod is how SR-IOV is meant to work.
         Status::Held if !is_pf && !stops_a_job => return None,
         Status::Held => (
-            "held",
+            Check::Held,
             "end the pod that holds it, or move it back with `rdma dev set NAME netns`",
         ),
         Status::Broken(Fault::NoNode | Fault::NotADevice | Fault::WrongNumber) => {
-            ("broken", RECREATE_NODE)
+            (Check::Broken, RECREATE_NODE)
         }
-        Status::Broken(Fault::NoRdmaDevice | Fault::Unreadable) => ("broken", REBIND),
+        Status::Broken(Fault::NoRdmaDevice | Fault::Unreadable) => (Check::Broken, REBIND),
     };
     let consequence = if stops_a_job {
         "the policy's on_unavailable refuses jobs that select it"
@@ -228,7 +207,7 @@ fn unavailable(device: &Device, on_unavailable: OnUnavailable) -> Option<Finding
     };
     let kind = if is_pf { "physical function" } else { "device" };
     let message = format!("the {kind} is {}, so {consequence}", device.status());
-    Some(Severity::error_if(stops_a_job).finding(check, message, remedy))
+    Some(check.finding(message, remedy).error_if(stops_a_job))
 }
 
 fn node_fault(node: &Node) -> Option<Finding> {
@@ -240,15 +219,14 @@ fn node_fault(node: &Node) -> Option<Finding> {
             if mode & OPEN_TO_OTHERS == OPEN_TO_OTHERS || Node::is_management_name(&node.name) {
                 return None;
             }
-            return Some(Warning.finding(
-                "node-mode",
+            return Some(Check::NodeMode.finding(
                 format!("{path} has mode {mode:04o}, which closes it to ordinary users"),
                 format!("run `chmod 666 {path}`, and fix the udev rule that sets its mode"),
             ));
         }
         NodeFile::Device { .. } | NodeFile::NotADevice => "is not the device that sysfs names",
     };
-    Some(Warning.finding("node-missing", format!("{path} {fault}"), RECREATE_NODE))
+    Some(Check::NodeMissing.finding(format!("{path} {fault}"), RECREATE_NODE))
 }
 
 fn unset_guid(device: &Device) -> Option<Finding> {
@@ -256,8 +234,7 @@ fn unset_guid(device: &Device) -> Option<Finding> {
     if !guid.is_unset() || !device.function.is(Kind::Vf) || !is_infiniband(device) {
         return None;
     }
-    Some(Error.finding(
-        "vf-guid",
+    Some(Check::VfGuid.finding(
         format!(
             "the InfiniBand VF's GUID is unset ({guid}), which keeps Kubernetes pods from starting"
         ),
@@ -269,25 +246,25 @@ fn port_fault(device: &Device, port: &Port) -> Option<Finding> {
     let number = port.number;
     if port.state().is_unreadable() {
         let message = format!("the state of port {number} cannot be read");
-        return Some(Warning.finding("port-unreadable", message, REBIND));
+        return Some(Check::PortUnreadable.finding(message, REBIND));
     }
     if port.is_in("down") {
         let remedy = "check the cable and the switch, and that the interface is up";
-        return Some(Warning.finding("port-down", format!("port {number} is down"), remedy));
+        return Some(Check::PortDown.finding(format!("port {number} is down"), remedy));
     }
     match port.link().known()? {
         Link::InfiniBand if port.is_in("init") || port.sm_lid() == Fact::Known(0) => {
-            Some(Warning.finding(
-                "no-subnet-manager",
+            Some(Check::NoSubnetManager.finding(
                 format!("port {number} has no subnet manager"),
                 "start opensm or the switch's subnet manager",
             ))
         }
-        _ if port.state().known().is_some() && !port.is_in("active") => Some(Warning.finding(
-            "port-down",
-            format!("port {number} is up, but not yet active"),
-            "check the subnet manager, or that the interface is up",
-        )),
+        _ if port.state().known().is_some() && !port.is_in("active") => {
+            Some(Check::PortDown.finding(
+                format!("port {number} is up, but not yet active"),
+                "check the subnet manager, or that the interface is up",
+            ))
+        }
         Link::Ethernet => gid_fault(device, port),
         _ => None,
     }
@@ -297,16 +274,16 @@ fn gid_fault(device: &Device, port: &Port) -> Option<Finding> {
     let number = port.number;
     match port.gid().known()?.reach {
         Reach::None if device.is_in_another_network() => None,
-        Reach::None => Some(Warning.finding(
-            "roce-gid",
+        Reach::None => Some(Check::RoceGid.finding(
             format!("RoCE port {number} has no usable GID"),
             "bring its interface up and give it an IP address",
         )),
-        Reach::LinkLocal => Some(Note.finding(
-            "roce-gid",
-            format!("RoCE port {number} has only link-local GIDs, which no router forwards"),
-            "give its interface an IP address",
-        )),
+        Reach::LinkLocal => {
+            let message =
+                format!("RoCE port {number} has only link-local GIDs, which no router forwards");
+            let finding = Check::RoceGid.finding(message, "give its interface an IP address");
+            Some(finding.with_severity(Severity::Note))
+        }
         Reach::Routable => None,
     }
 }

@@ -5,8 +5,8 @@ use std::mem::discriminant;
 
 use anyhow::Result;
 
+use super::check::Check;
 use super::finding::Finding;
-use super::finding::Severity::Error;
 use crate::host::{Device, Host, Kind, Link, Port};
 use crate::phrase::{counted, first_few, quote};
 use crate::policy::{Expectation, Policy};
@@ -34,7 +34,7 @@ pub(crate) fn check(host: &Host, policy: &Policy) -> Result<Vec<Finding>> {
             message += &format!("; near misses: {}", first_few(near, DEVICES_SHOWN));
         }
         let remedy = "repair the node, or correct [expect]";
-        findings.push(Error.finding("expect", message, remedy));
+        findings.push(Check::Expect.finding(message, remedy));
     }
     Ok(findings)
 }

@@ -4,66 +4,57 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::host::Function;
+use super::check::{Check, Severity};
+use crate::host::{Device, Function};
 use crate::phrase::printable;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Severity {
-    /// It would stop a job: the start is refused, or no container has RDMA at all.
-    Error,
-    Warning,
-    /// True of healthy hosts too, but worth knowing.
-    Note,
-}
 
 #[derive(Debug, Serialize)]
 pub(crate) struct Finding {
     pub severity: Severity,
-    /// A stable name for the kind of finding.
-    pub check: &'static str,
+    pub check: Check,
     pub address: Option<String>,
     pub name: Option<String>,
     pub message: String,
     pub remedy: String,
 }
 
-impl Severity {
-    pub(crate) fn finding(
-        self,
-        check: &'static str,
-        message: impl Into<String>,
-        remedy: impl Into<String>,
-    ) -> Finding {
+impl Check {
+    pub(super) fn finding(self, message: impl Into<String>, remedy: impl Into<String>) -> Finding {
         Finding {
-            severity: self,
-            check,
+            severity: self.usual_severity(),
+            check: self,
             address: None,
             name: None,
             message: message.into(),
             remedy: remedy.into(),
         }
     }
-
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Error => "error",
-            Self::Warning => "warning",
-            Self::Note => "note",
-        }
-    }
-
-    pub(crate) fn error_if(stops_a_job: bool) -> Self {
-        if stops_a_job {
-            Self::Error
-        } else {
-            Self::Warning
-        }
-    }
 }
 
 impl Finding {
-    pub(crate) fn about(self, function: &Function, name: Option<&str>) -> Self {
+    pub(super) fn with_severity(self, severity: Severity) -> Self {
+        Self { severity, ..self }
+    }
+
+    pub(super) fn error_if(mut self, stops_a_job: bool) -> Self {
+        if stops_a_job {
+            self.severity = Severity::Error;
+        }
+        self
+    }
+
+    pub(super) fn note_if(mut self, is_harmless: bool) -> Self {
+        if is_harmless {
+            self.severity = Severity::Note;
+        }
+        self
+    }
+
+    pub(super) fn about(self, device: &Device) -> Self {
+        self.about_function(&device.function, device.name())
+    }
+
+    pub(super) fn about_function(self, function: &Function, name: Option<&str>) -> Self {
         Self {
             address: Some(function.address().to_owned()),
             name: name.map(str::to_owned),

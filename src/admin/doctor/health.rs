@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 
-use super::finding::{Finding, Severity};
+use super::check::{Check, Severity};
+use super::finding::Finding;
 use super::topology::uses_near;
 use crate::host::{Device, Function, Host};
 use crate::policy::Policy;
@@ -14,8 +15,10 @@ pub(crate) fn keep_what_hurts(
     host: &Host,
     policy: &Policy,
 ) -> Result<()> {
-    let meant = Meant::of(host, policy)?;
-    let has_nvswitches = findings.iter().any(|it| it.check == "nvswitch-management");
+    let meant = MeantDevices::of(host, policy)?;
+    let has_nvswitches = findings
+        .iter()
+        .any(|it| it.check == Check::NvswitchManagement);
     findings.retain(|finding| {
         finding.severity != Severity::Note && hurts(finding, &meant, has_nvswitches)
     });
@@ -25,39 +28,40 @@ pub(crate) fn keep_what_hurts(
     Ok(())
 }
 
-fn hurts(finding: &Finding, meant: &Meant, has_nvswitches: bool) -> bool {
+fn hurts(finding: &Finding, meant: &MeantDevices, has_nvswitches: bool) -> bool {
+    use Check::*;
+    let device = meant.device_of(finding);
     match finding.check {
-        "expect" | "config" | "default" | "policy-mode" | "stock-script" => true,
-        "misplaced-key" => finding.severity == Severity::Error,
-        "topology-file" => uses_near(meant.policy) || has_nvswitches,
-        "ib_uverbs" => meant
+        Expect | Config | Default | PolicyMode | StockScript => true,
+        MisplacedKey => finding.severity == Severity::Error,
+        TopologyFile => uses_near(meant.policy) || has_nvswitches,
+        IbUverbs => meant
             .host
             .without_verbs()
             .iter()
             .any(|it| meant.may_include(&it.function)),
-        "no-driver" | "no-verbs" => meant
+        NoDriver | NoVerbs => meant
             .card_of(finding)
             .is_some_and(|card| meant.may_include(card)),
         // A card's second port is often left without a cable.
-        "port-down" => meant
-            .device_of(finding)
-            .is_some_and(|device| !device.has_active_port()),
-        "no-subnet-manager" | "port-unreadable" | "roce-gid" | "held" | "broken" | "node-mode"
-        | "vf-guid" => meant.device_of(finding).is_some(),
-        "pcie-link" | "rail-rate" => meant.device_of(finding).is_some() || meant.has_vf_of(finding),
+        PortDown => device.is_some_and(|device| !device.has_active_port()),
+        NoSubnetManager | PortUnreadable | RoceGid | Held | Broken | NodeMode | VfGuid => {
+            device.is_some()
+        }
+        PcieLink | RailRate => device.is_some() || meant.has_vf_of(finding),
         _ => false,
     }
 }
 
 /// The devices that `default`, `allow` or `[expect]` means jobs to have.
-struct Meant<'a> {
+struct MeantDevices<'a> {
     host: &'a Host,
     policy: &'a Policy,
     selections: Vec<&'a Selection>,
     devices: Vec<&'a Device>,
 }
 
-impl<'a> Meant<'a> {
+impl<'a> MeantDevices<'a> {
     fn of(host: &'a Host, policy: &'a Policy) -> Result<Self> {
         let mut selections = Vec::from_iter(&policy.default);
         // To allow all, or all but some, is to say nothing of what jobs are meant to have.

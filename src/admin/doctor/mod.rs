@@ -1,14 +1,15 @@
 //! `doctor`: what would go wrong on a host.
 
+mod check;
 mod container;
 mod daemons;
 mod devices;
 mod expectations;
 mod finding;
 mod health;
+mod live_host;
 mod policy;
 mod report;
-mod setup;
 mod slow;
 mod topology;
 mod user_files;
@@ -24,8 +25,8 @@ use crate::cli::admin::DoctorArgs;
 use crate::host::Host;
 use crate::output;
 use crate::policy::{LoadedPolicy, Policy};
+pub(crate) use check::{Check, Severity};
 use finding::Finding;
-pub(crate) use finding::Severity;
 use report::Diagnosis;
 
 pub(crate) fn run(args: &DoctorArgs, policy_path: Option<&Path>) -> Result<ExitCode> {
@@ -41,26 +42,26 @@ pub(crate) fn run(args: &DoctorArgs, policy_path: Option<&Path>) -> Result<ExitC
     let mut policy = Policy::default();
     // This machine's policy says nothing about the host that a snapshot came from.
     if is_live || policy_path.is_some() {
-        let reading = LoadedPolicy::of(policy_path);
-        match &reading.fault {
-            None => policy = reading.policy,
+        let loaded = LoadedPolicy::of(policy_path);
+        match &loaded.fault {
+            None => policy = loaded.policy,
             Some(fault) => findings.push(policy::broken(fault)),
         }
     } else {
-        not_run.push("config");
+        not_run.push(Check::Config);
     }
 
     findings.extend(check_host(&mut host, &policy, &mut not_run)?);
     if is_live {
         findings.extend(devices::denied(&Host::within_this_job()?));
-        findings.extend(setup::check(&host, &policy)?);
+        findings.extend(live_host::check(&host, &policy)?);
         if let Some(note) = container::note_if_inside(&host) {
             findings.retain(|finding| !container::HOST_CHECKS.contains(&finding.check));
             findings.push(note);
             not_run.extend(container::HOST_CHECKS);
         }
     } else {
-        not_run.extend(setup::CHECKS);
+        not_run.extend(live_host::CHECKS);
     }
 
     if args.health {
@@ -82,7 +83,7 @@ pub(crate) fn run(args: &DoctorArgs, policy_path: Option<&Path>) -> Result<ExitC
 pub(crate) fn check_host(
     host: &mut Host,
     policy: &Policy,
-    not_run: &mut Vec<&'static str>,
+    not_run: &mut Vec<Check>,
 ) -> Result<Vec<Finding>> {
     let mut findings = topology::check(host, policy);
     // The other checks must not fail on a topology file that has been reported.

@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 
-use super::finding::Severity::{Error, Note, Warning};
-use super::finding::{Finding, Severity};
+use super::check::Check;
+use super::finding::Finding;
 use crate::host::Host;
 use crate::phrase::quote;
 use crate::policy::{Enforce, HasDefault, Policy, PolicyFault};
@@ -22,14 +22,16 @@ pub(crate) fn check(host: &Host, policy: &Policy) -> Result<Vec<Finding>> {
             .misplaced_keys
             .iter()
             .any(|key| key.eq_ignore_ascii_case(name));
-        findings.push(Severity::error_if(is_meant_as_key).finding(
-            "misplaced-key",
-            format!(
-                "the policy's group {} is named like a key, and sets nothing",
-                quote(name)
-            ),
-            "move the line above [groups], or rename the group",
-        ));
+        let message = format!(
+            "the policy's group {} is named like a key, and sets nothing",
+            quote(name)
+        );
+        let remedy = "move the line above [groups], or rename the group";
+        findings.push(
+            Check::MisplacedKey
+                .finding(message, remedy)
+                .error_if(is_meant_as_key),
+        );
     }
     Ok(findings)
 }
@@ -48,16 +50,14 @@ fn odd_terms(
     let mut evaluator = Evaluator::new(host, &policy.groups, viewpoint);
     let mut findings = Vec::new();
     for doubt in doubts_about(&mut evaluator, selection, Author::Administrator)? {
-        findings.push(Warning.finding(
-            "doubtful-term",
+        findings.push(Check::DoubtfulTerm.finding(
             format!("in the policy's {place}, {doubt}"),
             "compare it with `rdma-hook plan`",
         ));
     }
     for term in selection.terms() {
         if term.parts != [Part::All] && evaluator.hits(term, Author::Administrator)?.is_empty() {
-            findings.push(Note.finding(
-                "unmatched-term",
+            findings.push(Check::UnmatchedTerm.finding(
                 format!(
                     "in the policy's {place}, {} matches no device",
                     quote(&term.text)
@@ -76,7 +76,7 @@ pub(crate) fn broken(fault: &PolicyFault) -> Finding {
         "correct the file: until then no container starts that asks for a device, or that a default \
          might cover"
     };
-    Error.finding("config", format!("{:#}", fault.error), remedy)
+    Check::Config.finding(format!("{:#}", fault.error), remedy)
 }
 
 fn nothing_allowed(host: &Host, policy: &Policy) -> Result<Option<Finding>> {
@@ -89,8 +89,7 @@ fn nothing_allowed(host: &Host, policy: &Policy) -> Result<Option<Finding>> {
     if usable.is_empty() || allows_some || policy.allow.is_none() {
         return Ok(None);
     }
-    Ok(Some(Warning.finding(
-        "nothing-allowed",
+    Ok(Some(Check::NothingAllowed.finding(
         "the policy's \"allow\" matches no usable device, so no container gets one",
         "compare it with `rdma-hook list`",
     )))
@@ -102,26 +101,23 @@ fn refused_default(host: &Host, policy: &Policy) -> Result<Option<Finding>> {
         return Ok(None);
     };
     let access = Access::for_request(&container, policy, &FoundNodes::default());
-    let allotment = choose(host, &request, policy, &access)?;
+    let choice = choose(host, &request, policy, &access)?;
     // Devices that are held or broken have findings of their own, and may be back in a moment.
-    if let Some(cause) = allotment.no_device
+    if let Some(cause) = choice.no_device
         && policy.enforce != Enforce::Never
-        && allotment
+        && choice
             .rows
             .iter()
             .all(|row| matches!(row.outcome, Outcome::NotSelected | Outcome::Excluded))
     {
         let message = format!("the policy requires a device, but {cause}");
-        return Ok(Some(Error.finding(
-            "default",
-            message,
-            "repair the node, or give it another default",
-        )));
+        let remedy = "repair the node, or give it another default";
+        return Ok(Some(Check::Default.finding(message, remedy)));
     }
-    let refusal = allotment
+    let refusal = choice
         .problems
         .into_iter()
         .find(|problem| problem.kind == ProblemKind::NotAllowed);
     let remedy = "until the two keys agree, no container starts without a variable";
-    Ok(refusal.map(|refusal| Error.finding("default", refusal.message, remedy)))
+    Ok(refusal.map(|refusal| Check::Default.finding(refusal.message, remedy)))
 }

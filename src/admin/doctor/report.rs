@@ -2,9 +2,10 @@
 
 use serde::Serialize;
 
-use super::finding::{Finding, Severity};
+use super::check::{Check, Severity};
+use super::finding::Finding;
 use crate::admin::table::Colour;
-use crate::phrase::counted;
+use crate::phrase::{counted, joined};
 
 #[derive(Serialize)]
 pub(crate) struct Diagnosis {
@@ -12,17 +13,14 @@ pub(crate) struct Diagnosis {
     pub ok: bool,
     findings: Vec<Finding>,
     /// The checks that need root or the live host.
-    not_run: Vec<&'static str>,
+    not_run: Vec<Check>,
 }
 
 impl Diagnosis {
-    pub(crate) fn new(mut findings: Vec<Finding>, not_run: Vec<&'static str>) -> Self {
+    pub(crate) fn new(mut findings: Vec<Finding>, not_run: Vec<Check>) -> Self {
         findings.sort_by_key(|finding| finding.severity);
-        let ok = findings
-            .iter()
-            .all(|finding| finding.severity != Severity::Error);
         Self {
-            ok,
+            ok: findings.iter().all(|it| it.severity != Severity::Error),
             findings,
             not_run,
         }
@@ -36,7 +34,7 @@ impl Diagnosis {
         if !self.not_run.is_empty() {
             text += &format!(
                 "not run, as they need root or the live host: {}\n",
-                self.not_run.join(", ")
+                joined(&self.not_run, ", ")
             );
         }
         let errors = self.count(Severity::Error);

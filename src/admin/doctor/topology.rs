@@ -1,7 +1,7 @@
 //! Whether the machine needs a topology file, and whether the one that it has still fits.
 
-use super::finding::Severity::{Note, Warning};
-use super::finding::{Finding, Severity};
+use super::check::Check;
+use super::finding::Finding;
 use crate::admin::topology::{Neighbours, data_direct, gaps};
 use crate::host::{Host, Pairs};
 use crate::phrase::first_few;
@@ -13,15 +13,15 @@ pub(crate) fn check(host: &Host, policy: &Policy) -> Vec<Finding> {
         Ok(topology) => topology.pairs,
         Err(error) => {
             let remedy = "until then no container starts that asks with near=";
-            return vec![Severity::Error.finding("topology-file", format!("{error:#}"), remedy)];
+            return vec![Check::TopologyFile.finding(format!("{error:#}"), remedy)];
         }
     };
-    // A site that does not use near= has no need of the file.
-    let severity = if uses_near(policy) { Warning } else { Note };
     let mut findings = Vec::from_iter(stale(host, pairs));
 
     for gap in gaps::all(host, pairs) {
-        findings.push(severity.finding("topology-needed", gap.message(), gap.remedy));
+        let finding = Check::TopologyNeeded.finding(gap.message(), gap.remedy);
+        // A site that does not use near= has no need of the file.
+        findings.push(finding.note_if(!uses_near(policy)));
     }
     findings
 }
@@ -41,23 +41,16 @@ fn stale(host: &Host, pairs: &Pairs) -> Option<Finding> {
             faults.push(format!("there is no GPU {gpu}"));
         }
         for partner in partners {
-            if !host
-                .devices()
-                .iter()
-                .any(|device| device.is_named_by(partner))
-            {
+            if !host.devices().iter().any(|it| it.is_named_by(partner)) {
                 faults.push(format!("no device has the RDMA name or address {partner}"));
             }
         }
     }
     faults.extend(crossed_pairs(host, pairs));
+    let listed = first_few(&faults, 4);
     (!faults.is_empty()).then(|| {
-        Warning.finding(
-            "topology-stale",
-            format!(
-                "the topology file does not fit this machine: {}",
-                first_few(faults, 4)
-            ),
+        Check::TopologyStale.finding(
+            format!("the topology file does not fit this machine: {listed}"),
             "repair the node, or write the file anew with `rdma-hook topology --output`",
         )
     })

@@ -5,8 +5,8 @@ use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use super::finding::Severity::{Note, Warning};
-use super::finding::{Finding, Severity};
+use super::check::Check;
+use super::finding::Finding;
 use crate::policy::{POLICY_FILE, Policy};
 
 const READ: u32 = 0o4;
@@ -15,19 +15,16 @@ const SEARCH: u32 = 0o1;
 
 /// Where no hook is known to run as a user, a file that only root can reach gets a note.
 pub(crate) fn check(policy: &Policy, serves_enroot: bool) -> Vec<Finding> {
-    let severity = if serves_enroot { Warning } else { Note };
-    let mut findings = Vec::from_iter(closed_policy(severity));
-    if let Some(path) = &policy.log_file {
-        findings.extend(closed_log(path, severity));
-    }
-    findings
+    let closed_policy = closed_policy().map(|it| it.note_if(!serves_enroot));
+    let log_file = policy.log_file.as_deref();
+    let closed_log = log_file.and_then(|path| closed_log(path, serves_enroot));
+    closed_policy.into_iter().chain(closed_log).collect()
 }
 
-fn closed_policy(severity: Severity) -> Option<Finding> {
+fn closed_policy() -> Option<Finding> {
     let path = Path::new(POLICY_FILE);
     let closed = first_closed(path, &path.metadata().ok()?, READ)?;
-    Some(severity.finding(
-        "policy-mode",
+    Some(Check::PolicyMode.finding(
         format!(
             "a job's user cannot read the policy, because of the mode of {}",
             closed.display()
@@ -36,30 +33,27 @@ fn closed_policy(severity: Severity) -> Option<Finding> {
     ))
 }
 
-fn closed_log(path: &Path, severity: Severity) -> Option<Finding> {
-    let shown = path.display();
-    let (severity, cause) = match path.symlink_metadata() {
+fn closed_log(path: &Path, serves_enroot: bool) -> Option<Finding> {
+    let (cause, root_can_write) = match path.symlink_metadata() {
         Ok(file) if file.is_symlink() || file.is_dir() => {
-            (Warning, "it is a link or a directory".to_owned())
+            ("it is a link or a directory".to_owned(), false)
         }
         Ok(file) => {
-            let closed = first_closed(path, &file, WRITE)?;
-            (
-                severity,
-                format!("the mode of {} keeps them out", closed.display()),
-            )
+            let closed = first_closed(path, &file, WRITE)?.display();
+            (format!("the mode of {closed} keeps them out"), true)
         }
         Err(_) if path.parent().is_some_and(Path::is_dir) => (
-            severity,
             "it does not exist, and would be made for its first writer alone".to_owned(),
+            true,
         ),
-        Err(_) => (Warning, "its directory is missing or closed".to_owned()),
+        Err(_) => ("its directory is missing or closed".to_owned(), false),
     };
-    Some(severity.finding(
-        "log-file",
-        format!("a job's user could not write the log_file {shown}: {cause}"),
-        format!("make it with `install -D -m 622 /dev/null {shown}`, or use syslog alone"),
-    ))
+    let path = path.display();
+    let finding = Check::LogFile.finding(
+        format!("a job's user could not write the log_file {path}: {cause}"),
+        format!("make it with `install -D -m 622 /dev/null {path}`, or use syslog alone"),
+    );
+    Some(finding.note_if(root_can_write && !serves_enroot))
 }
 
 /// The file itself or a directory above it, if that denies ordinary users.

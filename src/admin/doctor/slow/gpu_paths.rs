@@ -3,8 +3,8 @@
 
 use std::collections::BTreeSet;
 
+use crate::admin::doctor::check::{Check, Severity};
 use crate::admin::doctor::finding::Finding;
-use crate::admin::doctor::finding::Severity::{Note, Warning};
 use crate::host::software::NVIDIA_PEER_MEMORY;
 use crate::host::{Device, Fact, Host, Kind, Maker};
 use crate::phrase::first_few;
@@ -23,16 +23,16 @@ pub(super) fn missing_ways(host: &Host, nics: &[&Device]) -> Vec<Finding> {
         let is_beside = |nic: &&&Device| {
             ruler.shares_switch_with(&nic.function) || partners.iter().any(|it| nic.is_named_by(it))
         };
+        let beside = nics.iter().filter(is_beside);
         ways.extend(
-            nics.iter()
-                .filter(is_beside)
+            beside
                 .map(|nic| Way::of(software, &gpu.function, nic))
                 .max(),
         );
         for function in ruler.data_direct_functions() {
             if let Some(Way::None(cause)) = data_direct_obstacle(software, &gpu.function, function)
             {
-                findings.push(warning("data-direct", &cause));
+                findings.push(finding_of(Check::DataDirect, &cause));
             }
         }
     }
@@ -41,28 +41,30 @@ pub(super) fn missing_ways(host: &Host, nics: &[&Device]) -> Vec<Finding> {
         .as_ref()
         .is_some_and(|driver| !driver.is_open);
     match ways.first() {
-        Some(Way::None(cause)) => findings.push(warning("gpu-memory", cause)),
+        Some(Way::None(cause)) => findings.push(finding_of(Check::GpuMemory, cause)),
         Some(Way::PeerMemory)
             if is_proprietary
                 && software.modules.contains_key(NVIDIA_PEER_MEMORY)
                 && software.memory_peers.is_empty() =>
         {
-            findings.push(Note.finding(
-                "gpu-memory",
-                format!("{NVIDIA_PEER_MEMORY} is loaded, but not listed in /sys/kernel/mm/memory_peers, so NCCL before 2.23 does not use GPUDirect"),
-                "use a newer NCCL, or NVIDIA's open module",
-            ));
+            let message = format!(
+                "{NVIDIA_PEER_MEMORY} is loaded, but not listed in /sys/kernel/mm/memory_peers, so \
+                 NCCL before 2.23 does not use GPUDirect"
+            );
+            let remedy = "use a newer NCCL, or NVIDIA's open module";
+            let finding = Check::GpuMemory.finding(message, remedy);
+            findings.push(finding.with_severity(Severity::Note));
         }
         _ => {}
     }
     findings
 }
 
-fn warning(check: &'static str, cause_and_remedy: &str) -> Finding {
+fn finding_of(check: Check, cause_and_remedy: &str) -> Finding {
     let (cause, remedy) = cause_and_remedy
         .split_once("; ")
         .unwrap_or((cause_and_remedy, ""));
-    Warning.finding(check, cause, remedy.trim_start_matches("on the host, "))
+    check.finding(cause, remedy.trim_start_matches("on the host, "))
 }
 
 /// Only for ordinary switches. Grace and Vera, whose root ports are NVIDIA's, need ACS. So does a NIC
@@ -70,7 +72,7 @@ fn warning(check: &'static str, cause_and_remedy: &str) -> Finding {
 pub(super) fn redirecting_ports(
     host: &Host,
     nics: &[&Device],
-    not_run: &mut Vec<&'static str>,
+    not_run: &mut Vec<Check>,
 ) -> Option<Finding> {
     if !host.data_direct_functions().is_empty() {
         return None;
@@ -78,50 +80,39 @@ pub(super) fn redirecting_ports(
     let mut between = BTreeSet::new();
     let mut lacks_root = false;
     for gpu in host.gpus() {
-        let (ruler, to_gpu) = (
-            Ruler::new(host, &gpu.function, &[]),
-            gpu.function.way_from_root(),
-        );
+        let ruler = Ruler::new(host, &gpu.function, &[]);
+        let to_gpu = gpu.function.way_from_root();
         if to_gpu.first().is_none_or(|root_port| {
             host.function_at(root_port).vendor() == Fact::Known(Maker::Nvidia.vendor())
         }) {
             continue;
         }
-        for nic in nics
-            .iter()
-            .map(|nic| &nic.function)
-            .filter(|it| it.is(Kind::Pf) && ruler.shares_switch_with(it))
-        {
+        let functions = nics.iter().map(|nic| &nic.function);
+        for nic in functions.filter(|it| it.is(Kind::Pf) && ruler.shares_switch_with(it)) {
             lacks_root |= nic.has_ats().is_unreadable();
-            if nic.has_ats() != Fact::Absent {
-                continue;
-            }
-            let to_nic = nic.way_from_root();
-            let shared = to_gpu
-                .iter()
-                .zip(&to_nic)
-                .take_while(|(a, b)| a == b)
-                .count();
-            for way in [&to_gpu, &to_nic] {
-                between.extend(
-                    way.get(shared..way.len().saturating_sub(1))
-                        .unwrap_or_default()
-                        .iter()
-                        .copied(),
-                );
+            if nic.has_ats() == Fact::Absent {
+                let to_nic = nic.way_from_root();
+                between.extend(bridges_only_on(&to_gpu, &to_nic));
+                between.extend(bridges_only_on(&to_nic, &to_gpu));
             }
         }
     }
     let mut ports = Vec::from_iter(between.into_iter().map(|path| host.function_at(path)));
-    not_run.extend(
-        (lacks_root || ports.iter().any(|port| port.acs().is_unreadable())).then_some("acs"),
-    );
+    if lacks_root || ports.iter().any(|port| port.acs().is_unreadable()) {
+        not_run.push(Check::Acs);
+    }
     ports.retain(|port| port.acs().map(|word| word & REDIRECTS != 0).is_true());
+    let addresses = first_few(ports.iter().map(|it| it.address()), 4);
     (!ports.is_empty()).then(|| {
-        Warning.finding(
-            "acs",
-            format!("ACS at {} sends traffic between GPUs and their NICs up to the CPU", first_few(ports.iter().map(|it| it.address()), 4)),
+        Check::Acs.finding(
+            format!("ACS at {addresses} sends traffic between GPUs and their NICs up to the CPU"),
             "unless this machine runs VMs, turn ACS off in its firmware, or on those ports with setpci",
         )
     })
+}
+
+/// The last step of a way is the function itself.
+fn bridges_only_on<'a>(way: &[&'a str], other_way: &[&str]) -> Vec<&'a str> {
+    let bridges = way.iter().rev().skip(1).copied();
+    bridges.filter(|it| !other_way.contains(it)).collect()
 }

@@ -4,31 +4,28 @@ mod gpu_paths;
 mod pcie;
 mod rails;
 
+use super::check::Check;
 use super::finding::Finding;
-use super::finding::Severity::Warning;
 use crate::admin::nvswitch;
 use crate::host::{Device, Host, TOPOLOGY_FILE};
 use crate::phrase::first_few;
 
 /// `not_run` gains the checks that would take root.
-pub(crate) fn check(host: &Host, not_run: &mut Vec<&'static str>) -> Vec<Finding> {
+pub(crate) fn check(host: &Host, not_run: &mut Vec<Check>) -> Vec<Finding> {
     let marked = nvswitch::management_functions(host);
-    not_run.extend(marked.is_none().then_some("nvswitch-management"));
+    not_run.extend(marked.is_none().then_some(Check::NvswitchManagement));
+    let marked = marked.unwrap_or_default();
     let is_marked = |device: &Device| {
         device
             .function
             .own_pci()
-            .zip(marked.as_ref())
-            .is_some_and(|(it, all)| all.contains(&it))
+            .is_some_and(|it| marked.contains(&it))
     };
-    let unrecorded = host
-        .devices()
-        .iter()
-        .filter(|device| is_marked(device) && !host.manages_nvswitches(device));
-    let mut findings = Vec::from_iter(unrecorded_management(&Vec::from_iter(unrecorded)));
-
-    let mut nics = Vec::from_iter(host.devices());
-    nics.retain(|device| !is_marked(device) && !host.manages_nvswitches(device));
+    let devices = host.devices().iter();
+    let (unrecorded, nics): (Vec<_>, Vec<_>) = devices
+        .filter(|device| !host.manages_nvswitches(device))
+        .partition(|device| is_marked(device));
+    let mut findings = Vec::from_iter(unrecorded_management(&unrecorded));
     // A hypervisor makes up the links and the bridges that it shows.
     if host.software().is_vm == Some(false) {
         findings.extend(pcie::degraded_links(host, &nics));
@@ -42,9 +39,7 @@ pub(crate) fn check(host: &Host, not_run: &mut Vec<&'static str>) -> Vec<Finding
 fn unrecorded_management(devices: &[&Device]) -> Option<Finding> {
     let names = first_few(devices.iter().map(|device| device.label()), 4);
     (!devices.is_empty()).then(|| {
-        Warning.finding(
-            "nvswitch-management",
-            format!("{names} manage this machine's NVSwitches and reach no other node, but jobs get them as rails"),
+        Check::NvswitchManagement.finding(format!("{names} manage this machine's NVSwitches and reach no other node, but jobs get them as rails"),
             format!("as root, run `rdma-hook topology --output {TOPOLOGY_FILE}`"),
         )
     })

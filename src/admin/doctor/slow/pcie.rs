@@ -1,7 +1,7 @@
 //! PCIe links that run below what both of their ends can do.
 
+use crate::admin::doctor::check::Check;
 use crate::admin::doctor::finding::Finding;
-use crate::admin::doctor::finding::Severity::Warning;
 use crate::host::{Device, Host, Kind, PcieLink};
 
 /// A VF shows no link, and shares its PF's.
@@ -23,8 +23,7 @@ pub(super) fn degraded_links(host: &Host, nics: &[&Device]) -> Vec<Finding> {
                 lanes: upper.lanes.min(lower.lanes),
             };
             if now.speed < best.speed || now.lanes < best.lanes {
-                let finding = Warning.finding(
-                    "pcie-link",
+                let finding = Check::PcieLink.finding(
                     format!(
                         "the PCIe link from {} to {} runs at {now}, and both ends can do {best}",
                         above.address(),
@@ -32,7 +31,7 @@ pub(super) fn degraded_links(host: &Host, nics: &[&Device]) -> Vec<Finding> {
                     ),
                     "reseat the card or its riser, and check the slot's settings in the firmware",
                 );
-                findings.push(finding.about(&device.function, device.name()));
+                findings.push(finding.about(device));
             }
         }
     }

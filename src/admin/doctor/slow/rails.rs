@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use crate::admin::doctor::check::Check;
 use crate::admin::doctor::finding::Finding;
-use crate::admin::doctor::finding::Severity::{Note, Warning};
 use crate::admin::nvswitch::share_a_slot;
 use crate::host::{Device, Host, Kind, Port};
 use crate::phrase::first_few;
@@ -12,53 +12,32 @@ use crate::selection::Ruler;
 pub(super) fn check(host: &Host, nics: &[&Device]) -> Vec<Finding> {
     let mut findings = Vec::new();
     for cards in like_cards(host, nics).into_values() {
-        for (device, own, usual) in odd_ones(&cards, megabits)
-            .into_iter()
-            .filter(|(_, own, usual)| own < usual)
-        {
-            let [own, usual] = [own, usual].map(|it| f64::from(it) / 1000.0);
-            findings.push(about(
-                device,
-                Warning.finding(
-                    "rail-rate",
-                    format!("it runs at {own} Gb/s, and similar cards at {usual}"),
-                    "check the cable and the switch's port",
-                ),
-            ));
+        for (device, own, usual) in odd_ones(&cards, megabits) {
+            if own < usual {
+                let [own, usual] = [own, usual].map(|it| f64::from(it) / 1000.0);
+                let message = format!("it runs at {own} Gb/s, and similar cards at {usual}");
+                let remedy = "check the cable and the switch's port";
+                findings.push(Check::RailRate.finding(message, remedy).about(device));
+            }
         }
         for (device, own, usual) in odd_ones(&cards, |it| it.details().verbs_mtu()) {
             let message = format!(
                 "its interface gives verbs an MTU of {own}, and similar cards have {usual}"
             );
-            findings.push(about(
-                device,
-                Warning.finding("rail-mtu", message, "give the rails' interfaces one MTU"),
-            ));
+            let remedy = "give the rails' interfaces one MTU";
+            findings.push(Check::RailMtu.finding(message, remedy).about(device));
         }
         for (device, own, usual) in odd_ones(&cards, |it| it.details().partition()) {
             let message =
                 format!("it is in the partition {own:#06x}, and similar cards in {usual:#06x}");
-            findings.push(about(
-                device,
-                Warning.finding(
-                    "rail-partition",
-                    message,
-                    "check the subnet manager's partitions",
-                ),
-            ));
+            let remedy = "check the subnet manager's partitions";
+            findings.push(Check::RailPartition.finding(message, remedy).about(device));
         }
     }
     findings.extend(mixed_firmware(nics));
     findings.extend(limited_pkeys(nics));
-    findings.extend(
-        nics.iter()
-            .filter_map(|device| Some(about(device, foreign_abi(device)?))),
-    );
+    findings.extend(nics.iter().copied().filter_map(foreign_abi));
     findings
-}
-
-fn about(device: &Device, finding: Finding) -> Finding {
-    finding.about(&device.function, device.name())
 }
 
 /// Storage and front-end NICs are often of the rails' model. They tend to differ in their board, in their
@@ -69,11 +48,8 @@ fn like_cards<'a>(
 ) -> BTreeMap<impl Ord + use<'a>, Vec<&'a Device>> {
     let gpus = host.gpus();
     let rulers = Vec::from_iter(gpus.iter().map(|gpu| Ruler::new(host, &gpu.function, &[])));
-    let pfs = Vec::from_iter(
-        nics.iter()
-            .copied()
-            .filter(|it| it.function.is(Kind::Pf) && !it.is_efa()),
-    );
+    let mut pfs = nics.to_vec();
+    pfs.retain(|it| it.function.is(Kind::Pf) && !it.is_efa());
     let mut groups = BTreeMap::<_, Vec<&Device>>::new();
     for card in pfs.chunk_by(|a, b| share_a_slot(&a.function, &b.function)) {
         for &device in card {
@@ -122,19 +98,14 @@ fn odd_ones<'a, T: Ord + Copy>(
     cards: &[&'a Device],
     value_of: impl Fn(&Device) -> Option<T>,
 ) -> Vec<(&'a Device, T, T)> {
-    let values = Vec::from_iter(
-        cards
-            .iter()
-            .filter_map(|&device| Some((device, value_of(device)?))),
-    );
+    let with_value = |&device| Some((device, value_of(device)?));
+    let values = Vec::from_iter(cards.iter().filter_map(with_value));
     let mut counts = BTreeMap::<T, usize>::new();
     for (_, value) in &values {
         *counts.entry(*value).or_default() += 1;
     }
-    let Some((usual, _)) = counts
-        .into_iter()
-        .find(|(_, count)| count * 4 >= values.len() * 3)
-    else {
+    counts.retain(|_, count| *count * 4 >= values.len() * 3);
+    let Some(usual) = counts.into_keys().next() else {
         return Vec::new();
     };
     let odd = values.into_iter().filter(|(_, own)| *own != usual);
@@ -145,27 +116,18 @@ fn odd_ones<'a, T: Ord + Copy>(
 fn mixed_firmware(nics: &[&Device]) -> Vec<Finding> {
     let mut boards = BTreeMap::<_, BTreeMap<_, Vec<_>>>::new();
     for device in nics.iter().filter(|device| device.function.is(Kind::Pf)) {
-        if let (Some(board), Some(firmware)) = (&device.details().board, &device.details().firmware)
-        {
-            boards
-                .entry(board)
-                .or_default()
-                .entry(firmware)
-                .or_default()
-                .extend(device.name());
+        let details = device.details();
+        if let (Some(board), Some(firmware)) = (&details.board, &details.firmware) {
+            let versions = boards.entry(board).or_default();
+            versions.entry(firmware).or_default().extend(device.name());
         }
     }
     boards.retain(|_, versions| versions.len() > 1);
     let notes = boards.into_iter().map(|(board, versions)| {
-        let versions = versions
-            .into_iter()
-            .map(|(version, names)| format!("{version} ({})", first_few(names, 2)));
-        Note.finding(
-            "firmware",
-            format!(
-                "the cards of the board {board} have different firmware: {}",
-                first_few(versions, 4)
-            ),
+        let with_names = |(version, names)| format!("{version} ({})", first_few(names, 2));
+        let versions = first_few(versions.into_iter().map(with_names), 4);
+        Check::Firmware.finding(
+            format!("the cards of the board {board} have different firmware: {versions}"),
             "bring them to one version",
         )
     });
@@ -177,9 +139,7 @@ fn limited_pkeys(nics: &[&Device]) -> Option<Finding> {
         .iter()
         .filter(|device| device.details().full_pkey.is_some());
     let names = first_few(limited.filter_map(|device| device.name()), 4);
-    (!names.is_empty()).then(|| Note.finding(
-        "pkey",
-        format!("the P_Key at index 0 of {names} is a limited one beside a full one, so MPI may work where NCCL does not"),
+    (!names.is_empty()).then(|| Check::Pkey.finding(format!("the P_Key at index 0 of {names} is a limited one beside a full one, so MPI may work where NCCL does not"),
         "set NCCL_IB_PKEY to the index of the full one, or have the subnet manager put that first",
     ))
 }
@@ -192,9 +152,9 @@ fn foreign_abi(device: &Device) -> Option<Finding> {
         _ => return None,
     };
     let abi = device.details().abi.filter(|abi| !stock.contains(abi))?;
-    Some(Note.finding(
-        "kernel-abi",
+    let finding = Check::KernelAbi.finding(
         format!("its driver has the ABI version {abi}, which no provider of rdma-core speaks"),
         "put the card maker's own provider into the images",
-    ))
+    );
+    Some(finding.about(device))
 }

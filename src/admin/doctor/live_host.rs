@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use nix::sys::resource::{Resource, getrlimit};
 
-use super::finding::Severity::{Error, Note, Warning};
-use super::finding::{Finding, Severity};
+use super::check::Check;
+use super::finding::Finding;
 use super::{daemons, user_files};
 use crate::admin::cdi;
 use crate::admin::cdi::{Offers, Spec};
@@ -20,22 +20,22 @@ use crate::policy::{Grant, Policy};
 use crate::process::OwnCall;
 use crate::start::check::ENOUGH_MEMLOCK;
 
-pub(crate) const CHECKS: [&str; 15] = [
-    "memlock",
-    "enroot-conf",
-    "stock-script",
-    "not-installed",
-    "installed-twice",
-    "outdated-copy",
-    "misplaced-precreate",
-    "systemd-prestart",
-    "stale-cdi",
-    "denied",
-    "policy-mode",
-    "log-file",
-    "engine-config",
-    "runtime-order",
-    "selinux",
+pub(crate) const CHECKS: [Check; 15] = [
+    Check::Memlock,
+    Check::EnrootConf,
+    Check::StockScript,
+    Check::NotInstalled,
+    Check::InstalledTwice,
+    Check::OutdatedCopy,
+    Check::MisplacedPrecreate,
+    Check::SystemdPrestart,
+    Check::StaleCdi,
+    Check::Denied,
+    Check::PolicyMode,
+    Check::LogFile,
+    Check::EngineConfig,
+    Check::RuntimeOrder,
+    Check::Selinux,
 ];
 
 const CDI_DIRECTORIES: [&str; 2] = ["/etc/cdi", "/var/run/cdi"];
@@ -47,17 +47,9 @@ pub(crate) fn check(host: &Host, policy: &Policy) -> Result<Vec<Finding>> {
     }
     let enroot_hooks = check_enroot(host, &mut findings);
     if let Some(request) = enroot::site_request() {
-        let severity = if policy.default.is_some() {
-            Warning
-        } else {
-            Note
-        };
         let message = format!("{request}, so a default in the policy never applies under enroot");
-        findings.push(severity.finding(
-            "enroot-conf",
-            message,
-            "remove that line, and set \"default\"",
-        ));
+        let finding = Check::EnrootConf.finding(message, "remove that line, and set \"default\"");
+        findings.push(finding.note_if(policy.default.is_none()));
     }
     findings.extend(user_files::check(policy, !enroot_hooks.is_empty()));
     let oci_hooks = check_oci_hooks(policy, &mut findings);
@@ -67,7 +59,7 @@ pub(crate) fn check(host: &Host, policy: &Policy) -> Result<Vec<Finding>> {
 
     // With `grant` off, only CDI adds nodes. Others are the runtime's, and have the right label.
     if !host.devices().is_empty() && (policy.grant != Grant::Never || specs > 0) {
-        findings.extend(selinux_boolean(if has_oci_route { Warning } else { Note }));
+        findings.extend(selinux_boolean().map(|it| it.note_if(!has_oci_route)));
     }
     for hooks in [&enroot_hooks, &oci_hooks] {
         if hooks.len() > 1 {
@@ -75,12 +67,11 @@ pub(crate) fn check(host: &Host, policy: &Policy) -> Result<Vec<Finding>> {
                 "the hook is installed twice, and runs each time: {}",
                 hooks.join(", ")
             );
-            findings.push(Warning.finding("installed-twice", message, "keep one"));
+            findings.push(Check::InstalledTwice.finding(message, "keep one"));
         }
     }
     if enroot_hooks.is_empty() && !has_oci_route && !nri_plugin_runs() {
-        findings.push(Warning.finding(
-            "not-installed",
+        findings.push(Check::NotInstalled.finding(
             "the hook is not installed for enroot, podman, CRI-O, Docker or containerd, and there \
              is no CDI spec",
             "run `rdma-hook install` with enroot, podman, docker or containerd",
@@ -99,10 +90,9 @@ fn nri_plugin_runs() -> bool {
     })
 }
 
-fn selinux_boolean(severity: Severity) -> Option<Finding> {
+fn selinux_boolean() -> Option<Finding> {
     selinux::denies_hosts_nodes().then(|| {
-        severity.finding(
-            "selinux",
+        Check::Selinux.finding(
             "SELinux is enforcing with container_use_devices off, so a confined container cannot \
              open a node that the hook binds from the host",
             "run `setsebool -P container_use_devices on`, or have the engine pass the nodes",
@@ -115,8 +105,7 @@ fn low_memlock() -> Option<Finding> {
     if limit >= ENOUGH_MEMLOCK {
         return None;
     }
-    Some(Warning.finding(
-        "memlock",
+    Some(Check::Memlock.finding(
         format!(
             "this shell's memlock limit is {} KiB, too low to register a job's memory",
             limit / 1024
@@ -135,11 +124,8 @@ fn check_enroot(host: &Host, findings: &mut Vec<Finding>) -> Vec<String> {
         let is_ours = enroot::is_our_binary(&content);
         if is_ours && content != own_binary {
             let message = format!("{shown} is another build of rdma-hook than this one");
-            findings.push(Warning.finding(
-                "outdated-copy",
-                message,
-                "run `rdma-hook install enroot` again",
-            ));
+            let remedy = "run `rdma-hook install enroot` again";
+            findings.push(Check::OutdatedCopy.finding(message, remedy));
         }
         if !is_ours && contains(&content, "/infiniband_verbs/") {
             findings.push(stock_script(host, &path));
@@ -165,14 +151,12 @@ fn active_enroot_hooks() -> Vec<PathBuf> {
 fn stock_script(host: &Host, path: &Path) -> Finding {
     let mut devices = host.devices().iter();
     let fails_now = devices.any(|device| device.is_mellanox() && device.status() == Status::Held);
-    Severity::error_if(fails_now).finding(
-        "stock-script",
-        format!(
-            "enroot's stock script {} is still active, and fails whenever a pod holds a VF",
-            path.display()
-        ),
-        "run `rdma-hook install enroot`",
-    )
+    let message = format!(
+        "enroot's stock script {} is still active, and fails whenever a pod holds a VF",
+        path.display()
+    );
+    let finding = Check::StockScript.finding(message, "run `rdma-hook install enroot`");
+    finding.error_if(fails_now)
 }
 
 /// Returns where the hook is installed, once for each stage.
@@ -180,11 +164,7 @@ fn check_oci_hooks(policy: &Policy, findings: &mut Vec<Finding>) -> Vec<String> 
     let uses_systemd = Path::new("/run/systemd/system").is_dir()
         && containers_conf::cgroup_manager().as_deref() != Some("cgroupfs");
     if let Ok(Some(fault)) = podman::fault() {
-        findings.push(Warning.finding(
-            "engine-config",
-            fault,
-            "run `rdma-hook install podman` again",
-        ));
+        findings.push(Check::EngineConfig.finding(fault, "run `rdma-hook install podman` again"));
     }
     let mut hooks = Vec::new();
     for path in active_oci_hooks() {
@@ -193,8 +173,7 @@ fn check_oci_hooks(policy: &Policy, findings: &mut Vec<Finding>) -> Vec<String> 
         let may_grant =
             policy.grant != Grant::Never && stages.iter().any(|stage| stage != "precreate");
         if uses_systemd && may_grant {
-            findings.push(Warning.finding(
-                "systemd-prestart",
+            findings.push(Check::SystemdPrestart.finding(
                 format!(
                     "{shown} grants devices at prestart, which `systemctl daemon-reload` undoes \
                      under the systemd cgroup driver"
@@ -205,8 +184,7 @@ fn check_oci_hooks(policy: &Policy, findings: &mut Vec<Finding>) -> Vec<String> 
         if path.parent().is_some_and(podman::is_shared_directory)
             && stages.iter().any(|stage| stage == "precreate")
         {
-            findings.push(Error.finding(
-                "misplaced-precreate",
+            findings.push(Check::MisplacedPrecreate.finding(
                 format!("{shown} is a precreate hook, on which `podman build` and CRI-O fail"),
                 "remove it, and run `rdma-hook install podman`",
             ));
@@ -242,20 +220,18 @@ fn check_cdi(host: &Host, policy: &Policy, findings: &mut Vec<Finding>) -> Resul
         }
         count += 1;
         let (current, _) = Spec::of(&Offers::of(host, policy)?, &OwnCall::new(None)?);
-        let (severity, fault) = match usable_spec(&content, host) {
+        let spec = usable_spec(&content, host);
+        let fault = match &spec {
             Ok(spec) if spec.offers_the_same_as(&current) => continue,
-            Ok(_) => (
-                Warning,
-                "it offers other devices than the host and the policy now do".to_owned(),
-            ),
-            Err(error) => (Error, error.to_string()),
+            Ok(_) => "it offers other devices than the host and the policy now do".to_owned(),
+            Err(error) => error.to_string(),
         };
         let path = path.display();
-        findings.push(severity.finding(
-            "stale-cdi",
+        let finding = Check::StaleCdi.finding(
             format!("the CDI spec {path} is stale: {fault}"),
             format!("run `rdma-hook cdi --output {path}`"),
-        ));
+        );
+        findings.push(finding.error_if(spec.is_err()));
     }
     Ok(count)
 }
