@@ -4,12 +4,13 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result};
 use nix::unistd::geteuid;
-use toml::de::{DeTable, DeValue};
+use toml::{Table, Value};
 
 use super::engine::{Answer, ask};
 use super::files::{content_of, files_in, is_same_place, user_config_directory};
+use super::toml_values;
 use crate::input_limits;
 
 pub(crate) const DEFAULT_HOOK_DIRECTORIES: [&str; 2] = [
@@ -92,14 +93,13 @@ impl HooksDir {
 
     pub(crate) fn read(&mut self, path: &Path, content: &[u8]) -> Result<()> {
         let file = parse(path, content)?;
-        let Some(list) = engine_key(&file, "hooks_dir").and_then(DeValue::as_array) else {
+        let Some(list) = engine_key(&file, "hooks_dir").and_then(Value::as_array) else {
             return Ok(());
         };
         let mut listed = Vec::new();
         for item in list {
-            listed.extend(item.get_ref().as_str().map(PathBuf::from));
-            let append = item.get_ref().get("append");
-            if let Some(appends) = append.and_then(|it| it.get_ref().as_bool()) {
+            listed.extend(item.as_str().map(PathBuf::from));
+            if let Some(appends) = item.get("append").and_then(Value::as_bool) {
                 self.appends = appends;
             }
         }
@@ -124,33 +124,25 @@ impl HooksDir {
 }
 
 pub(crate) fn cgroup_manager() -> Option<String> {
-    config_files(Reader::ThisUser)
-        .iter()
-        .rev()
-        .find_map(|path| {
-            let content = content_of(path);
-            let file = parse(path, &content).ok()?;
-            Some(engine_key(&file, "cgroup_manager")?.as_str()?.to_owned())
-        })
+    let files = config_files(Reader::ThisUser);
+    files.iter().rev().find_map(|path| {
+        let file = parse(path, &content_of(path)).ok()?;
+        Some(engine_key(&file, "cgroup_manager")?.as_str()?.to_owned())
+    })
 }
 
-fn parse<'a>(path: &Path, content: &'a [u8]) -> Result<DeTable<'a>> {
-    let table = DeTable::parse(input_limits::text(content, path)?).map_err(|error| {
-        let (path, cause) = (path.display(), error.message());
-        anyhow!("{path} is not valid TOML ({cause}); correct it first")
-    })?;
-    Ok(table.into_inner())
+fn parse(path: &Path, content: &[u8]) -> Result<Table> {
+    toml_values::parse(input_limits::text(content, path)?)
+        .with_context(|| format!("correct {} first", path.display()))
 }
 
 /// To podman, letter case makes no difference in a table's name or a key.
-fn engine_key<'a, 'text>(file: &'a DeTable<'text>, key: &str) -> Option<&'a DeValue<'text>> {
-    let mut found = None;
-    for (name, table) in file {
-        if name.get_ref().eq_ignore_ascii_case("engine") {
-            let mut keys = table.get_ref().as_table().into_iter().flatten();
-            let entry = keys.find(|(name, _)| name.get_ref().eq_ignore_ascii_case(key));
-            found = entry.map(|(_, value)| value.get_ref()).or(found);
-        }
-    }
-    found
+fn engine_key<'a>(file: &'a Table, key: &str) -> Option<&'a Value> {
+    let tables = values_named(file, "engine").filter_map(Value::as_table);
+    tables.filter_map(|it| values_named(it, key).next()).last()
+}
+
+fn values_named<'a>(table: &'a Table, name: &str) -> impl Iterator<Item = &'a Value> {
+    let entries = table.iter();
+    entries.filter_map(|(key, value)| key.eq_ignore_ascii_case(name).then_some(value))
 }

@@ -1,30 +1,21 @@
 //! Other programs' configuration files: finding, reading and locking them.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
 use nix::unistd::geteuid;
-use walkdir::WalkDir;
 use xattr::FileExt;
 
 use crate::{input_limits, output};
 
 /// The files with this ending, sorted.
 pub(crate) fn files_in(directory: &Path, ending: &str) -> Vec<PathBuf> {
-    let mut paths = Vec::new();
-    for entry in WalkDir::new(directory)
-        .min_depth(1)
-        .max_depth(1)
-        .sort_by_file_name()
-        .into_iter()
-        .flatten()
-    {
-        if entry.path().extension() == Some(ending.as_ref()) && entry.path().is_file() {
-            paths.push(entry.into_path());
-        }
-    }
+    let entries = fs::read_dir(directory).into_iter().flatten().flatten();
+    let mut paths = Vec::from_iter(entries.map(|entry| entry.path()));
+    paths.retain(|path| path.extension() == Some(ending.as_ref()) && path.is_file());
+    paths.sort();
     paths
 }
 

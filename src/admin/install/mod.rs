@@ -8,6 +8,7 @@ pub(crate) mod enroot;
 mod files;
 pub(crate) mod podman;
 mod slot;
+mod toml_values;
 
 use std::path::{Path, PathBuf};
 

@@ -31,11 +31,8 @@ pub(crate) fn install(for_user: bool, stage: Stage, call: &OwnCall) -> Result<St
     let change = drop_in.change_for(&wanted)?;
 
     let was_installed = hook_slot(&wanted).holds_ours();
-    let installed = write_hook_file(
-        &wanted,
-        stage,
-        &with_earlier_policy(call, &[&wanted, &other]),
-    )?;
+    let call = with_earlier_policy(call, &[&wanted, &other]);
+    let installed = write_hook_file(&wanted, stage, &call)?;
     let configured = drop_in.apply(change);
     if configured.is_err() && !was_installed {
         // Leave no half install behind.
@@ -88,19 +85,12 @@ pub(crate) fn directories_in_use() -> Vec<PathBuf> {
 /// Empty if the file is for another hook.
 pub(crate) fn stages_of_our_hook(content: &[u8]) -> Vec<String> {
     let file: Value = serde_json::from_slice(content).unwrap_or_default();
-    let names = [text_at(&file, "/hook/path"), text_at(&file, "/hook/args/0")];
-    let is_ours = names
-        .into_iter()
-        .flatten()
-        .any(|name| name.ends_with("rdma-hook"));
-    match file.get("stages") {
-        Some(Value::Array(stages)) if is_ours => stages
-            .iter()
-            .filter_map(Value::as_str)
-            .map(str::to_owned)
-            .collect(),
-        _ => Vec::new(),
+    let is_ours = |pointer| text_at(&file, pointer).is_some_and(|it| it.ends_with("rdma-hook"));
+    if !is_ours("/hook/path") && !is_ours("/hook/args/0") {
+        return Vec::new();
     }
+    let stages = file.get("stages").cloned().unwrap_or_default();
+    serde_json::from_value(stages).unwrap_or_default()
 }
 
 /// What keeps podman from running the hook that `install` has put in place, or the site's hooks.
@@ -121,20 +111,18 @@ pub(crate) fn fault() -> Result<Option<String>> {
 /// An install without `--config` keeps the policy that an earlier one has named.
 fn with_earlier_policy(call: &OwnCall, directories: &[&Path]) -> OwnCall {
     let earlier = directories.iter().find_map(|directory| {
-        let file: Value = serde_json::from_slice(&content_of(&directory.join(FILE_NAME))).ok()?;
-        let mut args = file
-            .pointer("/hook/args")?
-            .as_array()?
-            .iter()
-            .filter_map(Value::as_str);
-        args.find(|arg| *arg == "--config")
-            .and(args.next())
-            .map(str::to_owned)
+        policy_named_in(&serde_json::from_slice(&content_of(&directory.join(FILE_NAME))).ok()?)
     });
     OwnCall {
         policy_file: call.policy_file.clone().or(earlier),
         ..call.clone()
     }
+}
+
+fn policy_named_in(file: &Value) -> Option<String> {
+    let args = file.pointer("/hook/args")?.as_array()?.iter();
+    let policy_file = args.skip_while(|arg| *arg != "--config").nth(1)?;
+    policy_file.as_str().map(str::to_owned)
 }
 
 fn write_hook_file(directory: &Path, stage: Stage, call: &OwnCall) -> Result<String> {
@@ -165,7 +153,7 @@ fn is_unedited_hook_file(content: &[u8]) -> bool {
     let file: Value = serde_json::from_slice(content).unwrap_or_default();
     let call = OwnCall {
         program: text_at(&file, "/hook/path").unwrap_or_default().to_owned(),
-        policy_file: text_at(&file, "/hook/args/3").map(str::to_owned),
+        policy_file: policy_named_in(&file),
     };
     let stages = [Stage::Precreate, Stage::Prestart];
     stages

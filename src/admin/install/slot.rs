@@ -73,8 +73,11 @@ impl Slot {
         }
 
         // An upgrade of the engine's package has put a new file here since the last install.
-        if exists(&kept) {
-            fs::rename(&kept, numbered(&kept, older_files(&kept).len() + 1))?;
+        let mut numbered = (1..=u32::MAX).map(|it| kept.with_added_extension(it.to_string()));
+        if exists(&kept)
+            && let Some(free) = numbered.find(|path| !exists(path))
+        {
+            fs::rename(&kept, free)?;
         }
         // The original is linked and then replaced, so a container that starts meanwhile finds one
         // hook or the other.
@@ -93,16 +96,6 @@ impl Slot {
     fn kept_path(&self) -> PathBuf {
         self.path.with_added_extension("stock")
     }
-}
-
-/// `kept.1`, `kept.2` and so on, as far as they exist. The oldest comes first.
-fn older_files(kept: &Path) -> Vec<PathBuf> {
-    let paths = (1..).map(|number| numbered(kept, number));
-    paths.take_while(|path| exists(path)).collect()
-}
-
-fn numbered(path: &Path, number: usize) -> PathBuf {
-    path.with_added_extension(number.to_string())
 }
 
 /// A dangling link exists too.

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::edits::{Record, Texts, read_text};
 use super::launcher::{Launch, is_wrapper};
@@ -47,16 +47,13 @@ impl Config {
         name.filter(|name| !name.is_empty()).unwrap_or("runc")
     }
 
-    fn runtimes(&self) -> impl Iterator<Item = (&String, &Value)> {
-        self.0
-            .get(RUNTIMES)
-            .and_then(Value::as_object)
-            .into_iter()
-            .flatten()
+    fn runtime_names(&self) -> impl Iterator<Item = &String> {
+        let runtimes = self.0.get(RUNTIMES).and_then(Value::as_object);
+        runtimes.into_iter().flat_map(Map::keys)
     }
 
     fn programs(&self) -> impl Iterator<Item = &str> {
-        self.runtimes().filter_map(|(name, _)| self.path_of(name))
+        self.runtime_names().filter_map(|name| self.path_of(name))
     }
 
     fn runtime(&self, name: &str) -> Option<&Value> {
@@ -85,21 +82,14 @@ impl Config {
     }
 
     fn arguments_of(&self, name: &str) -> Vec<String> {
-        let arguments = self
-            .runtime(name)
-            .and_then(|it| it.get(ARGUMENTS)?.as_array());
-        arguments
-            .into_iter()
-            .flatten()
-            .filter_map(Value::as_str)
-            .map(str::to_owned)
-            .collect()
+        let arguments = self.runtime(name).and_then(|it| it.get(ARGUMENTS));
+        serde_json::from_value(arguments.cloned().unwrap_or_default()).unwrap_or_default()
     }
 
     /// What the entry tells the wrapper, by its script or by its first arguments, and the arguments
     /// that are left for the real runtime.
-    fn launch(&self, config: &Path) -> Option<(Launch, Vec<String>)> {
-        let mut launch = Launch::of(self.path_of(NAME)?, config);
+    fn launch(&self, config: &Path) -> (Launch, Vec<String>) {
+        let mut launch = Launch::of(self.path_of(NAME).unwrap_or_default(), config);
         let arguments = self.arguments_of(NAME);
         let mut rest = &arguments[..];
         loop {
@@ -116,7 +106,7 @@ impl Config {
                     launch.real = vec![program.clone()];
                     rest
                 }
-                _ => return Some((launch, rest.to_vec())),
+                _ => return (launch, rest.to_vec()),
             };
         }
     }
@@ -152,33 +142,32 @@ fn plan_for(
         bail!("it has another runtime called {NAME:?}; rename that");
     }
     let sites_default = sites.real_runtime()?;
-    if let Some(program) = sites_default
-        .first()
-        .filter(|it| nvidia::is_its_runtime(it))
+    if let Some(program) = sites_default.first()
+        && nvidia::is_its_runtime(program)
     {
         return nvidia::plan_as_default(program, call);
     }
 
     let mut plan = Plan::default();
-    let installed = config.launch(path);
-    let by_the_site = sites
-        .launch(path)
-        .map(|(launch, _)| launch.real)
-        .filter(|real| !real.is_empty());
+    let (installed, runtimes_arguments) = config.launch(path);
+    let (by_the_site, _) = sites.launch(path);
     let launch = Launch {
-        policy_file: call.policy_file.clone().or(installed
-            .as_ref()
-            .and_then(|(it, _)| it.policy_file.clone())),
-        real: by_the_site.unwrap_or(sites_default),
+        policy_file: call.policy_file.clone().or(installed.policy_file.clone()),
+        real: if by_the_site.real.is_empty() {
+            sites_default
+        } else {
+            by_the_site.real
+        },
     };
-    if installed
-        .as_ref()
-        .is_none_or(|(installed, _)| *installed != launch)
-    {
+    if config.runtime(NAME).is_none() || installed != launch {
         let (program, script) = launcher::for_launch(path, call, &launch)?;
         text = json_text::set(&text, &[RUNTIMES, NAME, "path"], program.into())?;
-        if let Some((_, rest)) = installed.filter(|(_, rest)| *rest != config.arguments_of(NAME)) {
-            text = json_text::set(&text, &[RUNTIMES, NAME, ARGUMENTS], rest.into())?;
+        if runtimes_arguments != config.arguments_of(NAME) {
+            text = json_text::set(
+                &text,
+                &[RUNTIMES, NAME, ARGUMENTS],
+                runtimes_arguments.into(),
+            )?;
         }
         plan.launcher = script;
     }
@@ -233,27 +222,20 @@ fn without_ours(mut text: String, before: &str) -> Result<String> {
         // The site may have removed the runtime that was its default.
         let is_known =
             |name: &&str| earlier.runtime(name).is_none() || config.runtime(name).is_some();
-        text = match earlier
-            .0
-            .get(DEFAULT)
-            .and_then(Value::as_str)
-            .filter(is_known)
-        {
+        let earlier_default = earlier.0.get(DEFAULT).and_then(Value::as_str);
+        text = match earlier_default.filter(is_known) {
             Some(name) => json_text::set(&text, &[DEFAULT], name.into())?,
             None => json_text::remove(&text, &[DEFAULT])?,
         };
     }
     if let Some(sites_own) = earlier.path_of(NAME) {
         text = json_text::set(&text, &[RUNTIMES, NAME, "path"], sites_own.into())?;
-        if config.arguments_of(NAME) == earlier.arguments_of(NAME) {
+        let arguments = earlier.arguments_of(NAME);
+        if config.arguments_of(NAME) == arguments {
             return Ok(text);
         }
-        json_text::set(
-            &text,
-            &[RUNTIMES, NAME, ARGUMENTS],
-            earlier.arguments_of(NAME).into(),
-        )
-    } else if config.runtimes().count() == 1 && earlier.0.get(RUNTIMES).is_none() {
+        json_text::set(&text, &[RUNTIMES, NAME, ARGUMENTS], arguments.into())
+    } else if config.runtime_names().count() == 1 && earlier.0.get(RUNTIMES).is_none() {
         json_text::remove(&text, &[RUNTIMES])
     } else {
         json_text::remove(&text, &[RUNTIMES, NAME])
@@ -280,11 +262,9 @@ pub(crate) fn setting(path: &Path, record: &Record) -> Result<Setting> {
         .find(|program| program.contains("rdma-hook"));
     let (name, default) = (config.default_name(), config.path_of(config.default_name()));
     let nvidia = default.filter(|it| nvidia::is_its_runtime(it));
-    let as_installed = record
-        .changes
-        .first()
-        .and_then(|it| Config::parse(it.after.as_deref()?).ok());
-    let was_default = as_installed.is_some_and(|it| it.default_name() == NAME);
+    let as_installed = record.changes.first().and_then(|it| it.after.as_deref());
+    let was_default =
+        Config::parse(as_installed.unwrap_or_default()).is_ok_and(|it| it.default_name() == NAME);
 
     let fault = match wrapper {
         _ if nvidia.and_then(nvidia::wrapper_of).is_some() => None,

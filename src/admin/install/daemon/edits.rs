@@ -130,8 +130,12 @@ pub(crate) struct Record {
 }
 
 impl Record {
+    pub(crate) fn path_beside(config: &Path) -> PathBuf {
+        config.with_added_extension("rdma-hook")
+    }
+
     pub(crate) fn beside(config: &Path) -> Result<Self> {
-        let path = config.with_added_extension("rdma-hook");
+        let path = Self::path_beside(config);
         let Some(text) = read_up_to(&path, Role::Record.limit())? else {
             return Ok(Self::default());
         };
@@ -153,10 +157,6 @@ impl Record {
 
     pub(crate) fn to_write_beside(&self, config: &Path) -> Result<Change> {
         let text = (!self.changes.is_empty()).then(|| output::json(&self.changes));
-        Change::to(
-            &config.with_added_extension("rdma-hook"),
-            text.transpose()?,
-            Role::Record,
-        )
+        Change::to(&Self::path_beside(config), text.transpose()?, Role::Record)
     }
 }

@@ -82,10 +82,8 @@ pub(crate) fn for_launch(
         shlex::try_join(real)?
     );
     let path = script_beside(config);
-    Ok((
-        text_of(&path)?,
-        Some(Change::to(&path, Some(text), Role::Program)?),
-    ))
+    let script = Change::to(&path, Some(text), Role::Program)?;
+    Ok((text_of(&path)?, Some(script)))
 }
 
 /// The script without its call of the wrapper. A daemon goes on running it until it is restarted,
@@ -93,13 +91,10 @@ pub(crate) fn for_launch(
 pub(crate) fn retired(config: &Path) -> Result<Option<Change>> {
     let path = script_beside(config);
     let script = read_text(&path).unwrap_or_default().unwrap_or_default();
-    match script
-        .strip_prefix(HEADER)
-        .and_then(|body| body.lines().last())
-    {
-        Some(last) => Change::to(&path, Some(format!("{HEADER}{last}\n")), Role::Program).map(Some),
-        None => Ok(None),
-    }
+    let last_line = script.strip_prefix(HEADER).and_then(|it| it.lines().last());
+    let text = last_line.map(|line| format!("{HEADER}{line}\n"));
+    text.map(|text| Change::to(&path, Some(text), Role::Program))
+        .transpose()
 }
 
 /// The wrapper's own name, which the packages bring.

@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use super::edits::read_text;
 use super::launcher::{is_wrapper, link_beside};
 use super::outcome::Plan;
-use super::toml_text::{parse, value_at};
+use crate::admin::install::toml_values::{parse, value_at};
 use crate::process::OwnCall;
 
 pub(crate) fn is_its_runtime(program: &str) -> bool {

@@ -52,38 +52,34 @@ impl Setup {
         // that is not there.
         let mut changes = Vec::from_iter(plan.launcher);
         if let Some((path, text)) = plan.edit {
-            changes
-                .extend(self.recorded(Change::to(&path, Some(text), Role::Config)?, without_ours)?);
+            let edit = Change::to(&path, Some(text), Role::Config)?;
+            changes.extend(self.recorded(edit, without_ours)?);
         }
         changes.retain(Change::is_needed);
+        let remarks = lines(&plan.remarks);
         if changes.is_empty() {
             return Ok(format!(
-                "{name} is set up already; nothing to do.\n{}",
-                lines(&plan.remarks)
+                "{name} is set up already; nothing to do.\n{remarks}"
             ));
         }
-        Ok(self.carry_out(&changes)? + &lines(&plan.remarks))
+        Ok(self.carry_out(&changes)? + &remarks)
     }
 
     /// The edit, after its record and before what takes an earlier install out of other files.
     fn recorded(&self, edit: Change, mut without_ours: Texts) -> Result<Vec<Change>> {
-        let before = without_ours
-            .remove(&edit.path)
-            .unwrap_or(edit.before.clone());
+        let mut noted = edit.clone();
+        if let Some(sites_text) = without_ours.remove(&edit.path) {
+            noted.before = sites_text;
+        }
         if !edit.is_needed() && without_ours.is_empty() {
             return Ok(Vec::new());
         }
         let record = Record {
-            changes: vec![Change {
-                before,
-                ..edit.clone()
-            }],
+            changes: vec![noted],
         };
-        Ok([
-            vec![record.to_write_beside(&self.config)?, edit],
-            as_changes(without_ours)?,
-        ]
-        .concat())
+        let mut changes = vec![record.to_write_beside(&self.config)?, edit];
+        changes.extend(as_changes(without_ours)?);
+        Ok(changes)
     }
 
     pub(crate) fn uninstall(&self) -> Result<String> {
@@ -113,7 +109,10 @@ impl Setup {
             ));
         }
         if let Some(retired) = launcher::retired(config)? {
-            remarks.push(format!("{} now only runs the real runtime; remove it once the containers of today have ended.", retired.path.display()));
+            remarks.push(format!(
+                "{} now only runs the real runtime; remove it once the containers of today have ended.",
+                retired.path.display()
+            ));
             changes.push(retired);
         }
         changes.push(Record::default().to_write_beside(config)?);

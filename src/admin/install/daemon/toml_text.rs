@@ -1,46 +1,23 @@
 //! Changing single lines of a TOML file. Every other byte stays where it is, comments included.
+//!
+//! `toml_edit` writes the whole file anew: it changes line endings, quotes and the order of dotted
+//! keys, and drops the comments above what it removes.
 
 use std::ops::Range;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use toml::de::DeTable;
 
-use crate::input_limits;
+use crate::admin::install::toml_values::{flattened, parse, value_at};
 use crate::phrase::joined;
-
-pub(crate) fn parse(text: &str) -> Result<toml::Table> {
-    text.parse().map_err(|error: toml::de::Error| {
-        let line = input_limits::line_at(text.as_bytes(), error.span().unwrap_or_default().start);
-        anyhow!("line {line} is not valid TOML: {}", error.message())
-    })
-}
-
-pub(crate) fn value_at<'a>(table: &'a toml::Table, keys: &[&str]) -> Option<&'a toml::Value> {
-    let (first, others) = keys.split_first()?;
-    others
-        .iter()
-        .try_fold(table.get(*first)?, |value, key| value.get(key))
-}
 
 /// `a."b.c".d`
 pub(crate) fn dotted(keys: &[impl AsRef<str>]) -> String {
-    let is_bare = |key: &str| {
-        !key.is_empty()
-            && key
-                .chars()
-                .all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-')
-    };
-    let keys = keys.iter().map(AsRef::as_ref);
-    joined(
-        keys.map(|key| {
-            if is_bare(key) {
-                key.to_owned()
-            } else {
-                quoted(key)
-            }
-        }),
-        ".",
-    )
+    joined(keys.iter().map(|key| as_key(key.as_ref())), ".")
+}
+
+pub(crate) fn line_ending(text: &str) -> &'static str {
+    if text.contains("\r\n") { "\r\n" } else { "\n" }
 }
 
 /// Puts `literal` in the place of the value that `keys` lead to, if there is one.
@@ -53,46 +30,29 @@ pub(crate) fn set(text: &str, keys: &[&str], value: &str) -> Result<String> {
     if span_of(text, keys).is_some() {
         return Ok(replace(text, keys, &quoted(value)));
     }
-    let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
-    let ended = if text.is_empty() || text.ends_with('\n') {
-        text.to_owned()
-    } else {
-        format!("{text}{newline}")
-    };
+    let newline = line_ending(text);
+    let mut text = text.to_owned();
+    if !text.is_empty() && !text.ends_with('\n') {
+        text += newline;
+    }
     let assignment = |keys: &[&str]| format!("{} = {}", dotted(keys), quoted(value));
 
     let (table, key) = keys.split_at(keys.len().saturating_sub(1));
-    let mut attempts = vec![format!(
-        "{ended}{newline}[{}]{newline}{}{newline}",
-        dotted(table),
-        assignment(key)
-    )];
+    let (header, line) = (dotted(table), assignment(key));
+    let mut attempts = vec![format!("{text}{newline}[{header}]{newline}{line}{newline}")];
     // That is no valid TOML if the table is there already, or lies in one that is written inline.
     for (table, rest) in (1..keys.len()).rev().map(|depth| keys.split_at(depth)) {
-        let Some(span) = span_of(&ended, table) else {
+        let Some(span) = span_of(&text, table) else {
             continue;
         };
-        let (line_end, inside) = (lines_around(&ended, &span).end, span.start + 1);
-        // TOML 1.0 has no comma before a closing brace.
-        let comma = if ended
-            .get(inside..)
-            .is_some_and(|it| it.trim_start().starts_with('}'))
-        {
-            " "
-        } else {
-            ","
-        };
-        match ended.as_bytes().get(span.start) {
-            Some(b'[') => attempts.push(spliced(
-                &ended,
-                line_end..line_end,
-                &(assignment(rest) + newline),
-            )),
-            Some(b'{') => attempts.push(spliced(
-                &ended,
-                inside..inside,
-                &format!(" {}{comma}", assignment(rest)),
-            )),
+        let mut insert = |at: usize, new: String| attempts.push(spliced(&text, at..at, &new));
+        match text.as_bytes().get(span.start) {
+            Some(b'[') => insert(lines_around(&text, &span).end, assignment(rest) + newline),
+            Some(b'{') => {
+                // The form without a comma comes first, as TOML 1.0 has none before a closing brace.
+                insert(span.start + 1, format!(" {} ", assignment(rest)));
+                insert(span.start + 1, format!(" {},", assignment(rest)));
+            }
             _ => {}
         }
     }
@@ -109,15 +69,11 @@ pub(crate) fn set(text: &str, keys: &[&str], value: &str) -> Result<String> {
 pub(crate) fn remove_line(text: &str, keys: &[&str]) -> Option<String> {
     let span = span_of(text, keys)?;
     let mut line = lines_around(text, &span);
-    let is_header = text.get(span.clone())?.starts_with('[');
-    // `set` has put a blank line before it.
-    if is_header
-        && let Some(blank) = ["\n\n", "\n\r\n"].iter().find(|it| {
-            text.get(..line.start)
-                .is_some_and(|before| before.ends_with(*it))
-        })
-    {
-        line.start -= blank.len() - 1;
+    let is_header = text.get(span)?.starts_with('[');
+    // `set` has put a blank line before a header.
+    let line_above = text.get(..line.start)?.split_inclusive('\n').next_back();
+    if is_header && let Some(blank @ ("\n" | "\r\n")) = line_above {
+        line.start -= blank.len();
     }
     let shorter = spliced(text, line, "");
     let mut expected = flattened(parse(text).ok()?);
@@ -125,20 +81,13 @@ pub(crate) fn remove_line(text: &str, keys: &[&str]) -> Option<String> {
     (flattened(parse(&shorter).ok()?) == expected).then_some(shorter)
 }
 
-/// Each value that is no table, with the keys that lead to it.
-pub(crate) fn flattened(table: toml::Table) -> Vec<(Vec<String>, toml::Value)> {
-    let mut values = Vec::new();
-    for (key, value) in table {
-        match value {
-            toml::Value::Table(inner) => {
-                let below = flattened(inner).into_iter();
-                values
-                    .extend(below.map(|(path, value)| ([vec![key.clone()], path].concat(), value)));
-            }
-            value => values.push((vec![key], value)),
-        }
+fn as_key(name: &str) -> String {
+    let is_bare = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
+    if !name.is_empty() && name.chars().all(is_bare) {
+        name.to_owned()
+    } else {
+        quoted(name)
     }
-    values
 }
 
 /// A JSON string is a TOML string too.
@@ -185,6 +134,7 @@ mod tests {
             ),
             ("[a.b]\nkey = 'old' # c\n", "[a.b]\nkey = \"v\" # c\n"),
             ("[a]\nb = { x = 1 }\n", "[a]\nb = { key = \"v\", x = 1 }\n"),
+            ("[a]\nb = {}\n", "[a]\nb = { key = \"v\" }\n"),
             ("[a]\nb.x = 1\n", "[a]\nb.key = \"v\"\nb.x = 1\n"),
             ("[a.b.c]\nx = 1\n", "[a.b.c]\nx = 1\n\n[a.b]\nkey = \"v\"\n"),
         ] {

@@ -8,7 +8,8 @@ use anyhow::{Context, Result, ensure};
 use toml::{Table, Value};
 
 use crate::admin::install::daemon::edits::{Texts, read_text};
-use crate::admin::install::daemon::toml_text::{parse, replace};
+use crate::admin::install::daemon::toml_text::replace;
+use crate::admin::install::toml_values::parse;
 use crate::input_limits;
 
 /// The CRI plugin's table in a file of version 1, of version 2, and of later ones.
@@ -25,14 +26,6 @@ pub(crate) struct File {
 }
 
 impl File {
-    pub(crate) fn parse(path: &Path, text: String) -> Result<Self> {
-        Ok(Self {
-            table: parse(&text).with_context(|| format!("{} is left as it is", path.display()))?,
-            path: path.to_owned(),
-            text,
-        })
-    }
-
     pub(crate) fn version(&self) -> Option<i64> {
         self.table.get("version")?.as_integer()
     }
@@ -95,7 +88,9 @@ pub(crate) fn load(main: &Path, edits: &Texts) -> Result<Vec<File>> {
             "containerd's configuration imports more than the limit of {} files",
             input_limits::ENGINE_IMPORTS
         );
-        let file = File::parse(&path, text.unwrap_or_default())?;
+        let text = text.unwrap_or_default();
+        let table = parse(&text).with_context(|| format!("{} is left as it is", path.display()))?;
+        let file = File { path, text, table };
         for import in file.imports() {
             pending.extend(matches_of(&import, edits)?);
         }
@@ -123,15 +118,9 @@ pub(crate) fn copy_below(root: &Path, files: &[File]) -> Result<()> {
     for file in files {
         let copy = below(root, &file.path);
         let moved = file.imports().into_iter().map(|path| below(root, &path));
+        let imports = serde_json::to_string(&Vec::from_iter(moved))?;
         fs::create_dir_all(copy.parent().unwrap_or(root))?;
-        fs::write(
-            copy,
-            replace(
-                &file.text,
-                &["imports"],
-                &serde_json::to_string(&Vec::from_iter(moved))?,
-            ),
-        )?;
+        fs::write(copy, replace(&file.text, &["imports"], &imports))?;
     }
     Ok(())
 }

@@ -2,16 +2,18 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
+use toml::Value;
 
 use super::files::{File, PLUGINS, load, plugin_of_version};
 use super::reading::{BINARY, RUNC_SHIM, Reading, TYPE, common_version};
+use super::refusals::ensure_ours_to_edit;
 use crate::admin::install::daemon::edits::Texts;
 use crate::admin::install::daemon::launcher::{self, Launch, is_wrapper};
 use crate::admin::install::daemon::nvidia;
 use crate::admin::install::daemon::outcome::Plan;
-use crate::admin::install::daemon::toml_text::{dotted, parse, set, value_at};
-use crate::phrase::first_few;
+use crate::admin::install::daemon::toml_text::{dotted, line_ending, set};
+use crate::admin::install::toml_values::{parse, value_at};
 use crate::process::OwnCall;
 
 /// It stands for the `*` of an import.
@@ -23,15 +25,11 @@ const MOST_ATTEMPTS: usize = 16;
 pub(crate) fn plan(config: &Path, without_ours: &Texts, call: &OwnCall) -> Result<Plan> {
     let files = load(config, without_ours)?;
     ensure_ours_to_edit(config, &files)?;
-    let before = Reading::of(config, without_ours).map_err(|error| {
-        by_hand(
-            &error,
-            &files,
-            "runc",
-            &launcher::link_beside(call).to_string_lossy(),
-        )
-    })?;
-    let (handler, real) = (before.default_handler(), before.default_program());
+    let link = launcher::link_beside(call);
+    let before = Reading::of(config, without_ours)
+        .map_err(|error| by_hand(&error, &files, "runc", &link.to_string_lossy()))?;
+    let handler = before.default_handler();
+    let real = before.program_of(handler);
     if let Some(program) = real.filter(|it| nvidia::is_its_runtime(it)) {
         return nvidia::plan_as_default(program, call);
     }
@@ -46,41 +44,40 @@ pub(crate) fn plan(config: &Path, without_ours: &Texts, call: &OwnCall) -> Resul
     );
 
     let by_the_site = real.filter(|it| is_wrapper(it));
+    let earlier_policy = Launch::of_script(config).policy_file;
     let launch = Launch {
-        policy_file: call
-            .policy_file
-            .clone()
-            .or(Launch::of_script(config).policy_file),
-        real: by_the_site.map_or(Vec::from_iter(real.map(str::to_owned)), |it| {
-            Launch::of(it, config).real
-        }),
+        policy_file: call.policy_file.clone().or(earlier_policy),
+        real: match by_the_site {
+            Some(wrapper) => Launch::of(wrapper, config).real,
+            None => Vec::from_iter(real.map(str::to_owned)),
+        },
     };
     let (program, launcher) = match by_the_site {
         Some(wrapper) if Launch::of(wrapper, config) == launch => (wrapper.to_owned(), None),
         _ => launcher::for_launch(config, call, &launch)?,
     };
     let setting = Ours {
-        handler,
+        config,
+        before: &before,
         runtime_type,
         program: &program,
     };
-    let is_set_already = setting
-        .is_all_that_differs(&before, Reading::of(config, &Texts::new()))
-        .is_ok();
+    let edit = match setting.ensure_is_all_that_differs(&Texts::new()) {
+        Ok(()) => None,
+        Err(_) => Some(setting.first_edit_that_works(&files, without_ours)?),
+    };
     Ok(Plan {
-        edit: if is_set_already {
-            None
-        } else {
-            Some(setting.first_edit_that_works(config, &files, without_ours, &before)?)
-        },
+        edit,
         launcher,
         remarks: Vec::from_iter(nvidia::remark_on(before.programs().into_values(), call)),
     })
 }
 
-/// The setting to make.
+/// The setting to make, for the default handler.
 struct Ours<'a> {
-    handler: &'a str,
+    config: &'a Path,
+    /// What containerd makes of the site's own settings.
+    before: &'a Reading,
     runtime_type: &'a str,
     program: &'a str,
 }
@@ -88,17 +85,15 @@ struct Ours<'a> {
 impl Ours<'_> {
     fn first_edit_that_works(
         &self,
-        config: &Path,
         files: &[File],
         without_ours: &Texts,
-        before: &Reading,
     ) -> Result<(PathBuf, String)> {
         let mut first_error = None;
         for (path, text, plugin) in places(files).into_iter().take(MOST_ATTEMPTS) {
-            let attempt = self.put_into(&text, plugin).and_then(|text| {
+            let attempt = self.put_into(text, plugin).and_then(|text| {
                 let mut edits = without_ours.clone();
                 edits.insert(path.clone(), Some(text.clone()));
-                self.is_all_that_differs(before, Reading::of(config, &edits))?;
+                self.ensure_is_all_that_differs(&edits)?;
                 Ok(text)
             });
             match attempt {
@@ -109,44 +104,41 @@ impl Ours<'_> {
             };
         }
         let error = first_error.unwrap_or(anyhow!("there is no file to edit"));
-        Err(by_hand(&error, files, self.handler, self.program))
+        let handler = self.before.default_handler();
+        Err(by_hand(&error, files, handler, self.program))
     }
 
-    fn is_all_that_differs(&self, before: &Reading, after: Result<Reading>) -> Result<()> {
-        let after = after?;
-        let changed = before.others_changed_in(&after);
+    fn ensure_is_all_that_differs(&self, edits: &Texts) -> Result<()> {
+        let after = Reading::of(self.config, edits)?;
+        if let Some(changed) = self.before.others_changed_in(&after) {
+            bail!("containerd would change {changed}");
+        }
+        let handler = after.default_handler();
         ensure!(
-            changed.is_empty(),
-            "containerd would change {}",
-            first_few(changed, 4)
-        );
-        ensure!(
-            after.default_program() == Some(self.program) && after.type_of(self.handler).is_some(),
+            after.program_of(handler) == Some(self.program) && after.type_of(handler).is_some(),
             "containerd would not run the wrapper"
         );
         Ok(())
     }
 
-    fn put_into(&self, text: &str, plugin: &str) -> Result<String> {
-        let (table, mut text) = (parse(text)?, text.to_owned());
-        let handler = ["plugins", plugin, "containerd", "runtimes", self.handler];
+    fn put_into(&self, mut text: String, plugin: &str) -> Result<String> {
+        let file = parse(&text)?;
+        let handler = handler_keys(plugin, self.before.default_handler());
+        let in_handler = |keys: &[_]| [&handler, keys].concat();
         // containerd 1 blanks the type of a handler that has a table and does not state it.
-        let type_keys = [&handler[..], &[TYPE]].concat();
-        if value_at(&table, &type_keys).and_then(|it| it.as_str()) != Some(self.runtime_type) {
-            text = set(&text, &type_keys, self.runtime_type)?;
+        if value_at(&file, &in_handler(&[TYPE])) != Some(&self.runtime_type.into()) {
+            text = set(&text, &in_handler(&[TYPE]), self.runtime_type)?;
         }
-        let options = [&handler[..], &["options"]].concat();
-        let keys = value_at(&table, &options)
-            .and_then(|it| it.as_table())
-            .into_iter()
-            .flat_map(|it| it.keys());
+        let options = value_at(&file, &in_handler(&["options"])).and_then(Value::as_table);
+        let keys = options.into_iter().flat_map(|it| it.keys());
         let spelling = keys.filter(|key| key.eq_ignore_ascii_case(BINARY)).max();
-        set(
-            &text,
-            &[&options[..], &[spelling.map_or(BINARY, String::as_str)]].concat(),
-            self.program,
-        )
+        let key = spelling.map_or(BINARY, String::as_str);
+        set(&text, &in_handler(&["options", key]), self.program)
     }
+}
+
+fn handler_keys<'a>(plugin: &'a str, handler: &'a str) -> [&'a str; 5] {
+    ["plugins", plugin, "containerd", "runtimes", handler]
 }
 
 /// Each file with its text and the table to use in it, the best first.
@@ -154,17 +146,12 @@ fn places(files: &[File]) -> Vec<(PathBuf, String, &'static str)> {
     let mut places = Vec::new();
     // A drop-in outlasts a main file that a tool writes anew. Under containerd 1 it would wipe the
     // site's other settings, also those that are still to come.
-    if let Some(version) = common_version(files).filter(|version| *version > 2)
-        && let Some(path) = files
-            .first()
-            .and_then(drop_in_for)
-            .filter(|path| files.iter().all(|it| it.path != *path))
+    if let Some(version @ 3..) = common_version(files)
+        && let Some(path) = files.first().and_then(drop_in_for)
+        && files.iter().all(|file| file.path != path)
     {
-        places.push((
-            path,
-            format!("version = {version}\n"),
-            plugin_of_version(version),
-        ));
+        let text = format!("version = {version}\n");
+        places.push((path, text, plugin_of_version(version)));
     }
     for file in files.iter().take(1).chain(files.iter().skip(1).rev()) {
         let as_it_is = |plugin| (file.path.clone(), file.text.clone(), plugin);
@@ -172,16 +159,8 @@ fn places(files: &[File]) -> Vec<(PathBuf, String, &'static str)> {
             Some(version) => places.push(as_it_is(plugin_of_version(version))),
             None => {
                 // Version 2 suits containerd 1 and 2 alike.
-                let newline = if file.text.contains("\r\n") {
-                    "\r\n"
-                } else {
-                    "\n"
-                };
-                places.push((
-                    file.path.clone(),
-                    format!("version = 2{newline}{}", file.text),
-                    plugin_of_version(2),
-                ));
+                let text = format!("version = 2{}{}", line_ending(&file.text), file.text);
+                places.push((file.path.clone(), text, plugin_of_version(2)));
                 places.extend(PLUGINS.map(as_it_is));
             }
         }
@@ -201,39 +180,9 @@ fn drop_in_for(main: &File) -> Option<PathBuf> {
 
 fn by_hand(error: &anyhow::Error, files: &[File], handler: &str, program: &str) -> anyhow::Error {
     let plugin = plugin_of_version(files.first().and_then(File::version).unwrap_or(2));
-    let table = dotted(&[
-        "plugins",
-        plugin,
-        "containerd",
-        "runtimes",
-        handler,
-        "options",
-    ]);
+    let table = dotted(&handler_keys(plugin, handler));
     anyhow!(
-        "{error:#}; nothing has changed. Set {BINARY} = {program:?} below [{table}] yourself, and check it with `containerd config dump`"
+        "{error:#}; nothing has changed. Set {BINARY} = {program:?} below [{table}.options] \
+         yourself, and check it with `containerd config dump`"
     )
-}
-
-fn ensure_ours_to_edit(config: &Path, files: &[File]) -> Result<()> {
-    let side_files = ["rdma-hook", "bin"].map(|ending| config.with_added_extension(ending));
-    for file in files {
-        let shown = file.path.display();
-        ensure!(
-            !file
-                .text
-                .lines()
-                .next()
-                .is_some_and(|line| line.contains("DO NOT EDIT")),
-            "{shown} is generated, as by k3s, and would lose the setting; use the Helm chart, or set BinaryName in the file's template"
-        );
-        for import in file.imports() {
-            let pattern = glob::Pattern::new(&import.to_string_lossy()).unwrap_or_default();
-            ensure!(
-                !side_files.iter().any(|path| pattern.matches_path(path)),
-                "{shown} imports {}, which would take in the record that is kept beside it; end that pattern in .toml",
-                import.display()
-            );
-        }
-    }
-    Ok(())
 }

@@ -3,9 +3,11 @@
 mod files;
 mod install;
 mod reading;
+mod refusals;
 mod undo;
 mod verdict;
 
 pub(crate) use install::plan;
-pub(crate) use undo::undo;
-pub(crate) use verdict::{ensure_file_is_read, remark_on_uninstall, setting};
+pub(crate) use refusals::ensure_file_is_read;
+pub(crate) use undo::{remark_on_uninstall, undo};
+pub(crate) use verdict::setting;

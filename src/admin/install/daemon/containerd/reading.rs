@@ -10,8 +10,10 @@ use toml::{Table, Value};
 
 use super::files::{File, PLUGINS, below, copy_below, load, plugin_of_version};
 use crate::admin::install::daemon::edits::Texts;
-use crate::admin::install::daemon::toml_text::{dotted, flattened, parse, value_at};
+use crate::admin::install::daemon::toml_text::dotted;
 use crate::admin::install::engine::{Answer, ask};
+use crate::admin::install::toml_values::{flattened, parse, value_at};
+use crate::phrase::first_few;
 
 pub(crate) const RUNC_SHIM: &str = "io.containerd.runc.v2";
 pub(crate) const TYPE: &str = "runtime_type";
@@ -31,7 +33,6 @@ impl fmt::Display for Unasked {
 
 /// Each setting that has a value. Those of the runtimes stand below `containerd`, whichever plugin's
 /// table has them.
-#[derive(Default)]
 pub(crate) struct Reading(BTreeMap<Vec<String>, Value>);
 
 impl Reading {
@@ -68,32 +69,26 @@ impl Reading {
                 .context("its files do not all state one version, from 2 to 4")?,
         };
         for plugin in PLUGINS {
-            let has = |keys: &[&str]| {
-                files
-                    .iter()
-                    .filter(|file| value_at(&file.table, keys).is_some())
-                    .count()
+            let files_with = |keys: &[&str]| {
+                let tables = files.iter().filter_map(|it| value_at(&it.table, keys));
+                tables.count()
             };
             let is_the_versions = plugin == plugin_of_version(version);
             ensure!(
-                is_the_versions || has(&["plugins", plugin, "containerd"]) == 0,
+                is_the_versions || files_with(&["plugins", plugin, "containerd"]) == 0,
                 "{plugin} is not the table of version {version}"
             );
             ensure!(
-                version > 2 || has(&["plugins", plugin]) < 2,
+                version > 2 || files_with(&["plugins", plugin]) < 2,
                 "several files have the table {plugin}"
             );
         }
         let mut reading = Self::of_tables(files.iter().map(|file| file.table.clone()));
         // containerd 1 forgets its own handler once a file has any.
-        if version > 2
-            || !reading
-                .0
-                .keys()
-                .any(|keys| keys.starts_with(&["containerd".into(), "runtimes".into()]))
-        {
-            let keys = ["containerd", "runtimes", "runc", TYPE].map(str::to_owned);
-            reading.0.entry(keys.into()).or_insert(RUNC_SHIM.into());
+        let runtimes = owned(&["containerd", "runtimes"]);
+        if version > 2 || !reading.0.keys().any(|keys| keys.starts_with(&runtimes)) {
+            let keys = owned(&["containerd", "runtimes", "runc", TYPE]);
+            reading.0.entry(keys).or_insert(RUNC_SHIM.into());
         }
         Ok(reading)
     }
@@ -133,21 +128,20 @@ impl Reading {
             .collect()
     }
 
-    pub(crate) fn default_program(&self) -> Option<&str> {
-        self.programs().get(self.default_handler()).copied()
+    pub(crate) fn program_of(&self, handler: &str) -> Option<&str> {
+        self.programs().get(handler).copied()
     }
 
     pub(crate) fn disables_cri(&self) -> bool {
-        let disabled = self
-            .0
-            .get(&vec!["disabled_plugins".to_owned()])
-            .and_then(Value::as_array);
-        let mut names = disabled.into_iter().flatten().filter_map(Value::as_str);
-        names.any(|name| PLUGINS.contains(&name))
+        let disabled = self.0.get(&owned(&["disabled_plugins"]));
+        let names = disabled.and_then(Value::as_array).into_iter().flatten();
+        names
+            .filter_map(Value::as_str)
+            .any(|name| PLUGINS.contains(&name))
     }
 
-    /// The settings that differ in `other`, apart from those that `install` makes.
-    pub(crate) fn others_changed_in(&self, other: &Self) -> Vec<String> {
+    /// Names the settings that differ in `other`, apart from those that `install` makes.
+    pub(crate) fn others_changed_in(&self, other: &Self) -> Option<String> {
         let mut changed = BTreeSet::from_iter(self.0.keys().chain(other.0.keys()));
         changed.retain(|&keys| {
             let (before, after) = (self.0.get(keys), other.0.get(keys));
@@ -156,25 +150,22 @@ impl Reading {
                 && after == Some(&RUNC_SHIM.into());
             before != after && handler_of_binary(keys).is_none() && !states_the_type
         });
-        changed.into_iter().map(|keys| dotted(keys)).collect()
+        (!changed.is_empty()).then(|| first_few(changed.iter().map(|keys| dotted(keys)), 4))
     }
 
     fn text(&self, keys: &[&str]) -> Option<&str> {
-        self.0
-            .get(&Vec::from_iter(keys.iter().map(|key| (*key).to_owned())))?
-            .as_str()
+        self.0.get(&owned(keys))?.as_str()
     }
 }
 
+fn owned(keys: &[&str]) -> Vec<String> {
+    keys.iter().map(ToString::to_string).collect()
+}
+
 pub(crate) fn common_version(files: &[File]) -> Option<i64> {
-    let version = files
-        .first()?
-        .version()
-        .filter(|it| (2..=NEWEST_VERSION).contains(it))?;
-    files
-        .iter()
-        .all(|file| file.version() == Some(version))
-        .then_some(version)
+    let version = files.first()?.version()?;
+    let is_common = files.iter().all(|file| file.version() == Some(version));
+    (is_common && (2..=NEWEST_VERSION).contains(&version)).then_some(version)
 }
 
 /// The handler's name, if these keys end in its `BinaryName`.

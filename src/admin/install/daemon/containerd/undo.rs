@@ -1,27 +1,25 @@
 //! Taking the wrapper out of containerd's files, wherever it has gone since the install.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::Result;
 
 use super::files::{File, load};
-use super::reading::{RUNC_SHIM, Reading, TYPE, handler_of_binary};
+use super::reading::{RUNC_SHIM, Reading, TYPE, Unasked, handler_of_binary};
 use crate::admin::install::daemon::edits::{Record, Texts};
 use crate::admin::install::daemon::launcher::{Launch, is_wrapper};
-use crate::admin::install::daemon::toml_text::{flattened, parse, remove_line, set, value_at};
+use crate::admin::install::daemon::toml_text::{remove_line, set};
+use crate::admin::install::toml_values::{flattened, parse, value_at};
 
 /// With no record, the wrapper was set up by hand, and every handler loses it.
 pub(crate) fn undo(config: &Path, record: &Record) -> Result<Texts> {
     let unedited = record.unedited_files()?;
-    let files = load(config, &unedited)?;
+    let mut files = load(config, &unedited)?;
+    files.retain(|file| !unedited.contains_key(&file.path));
     let install = Install::of(config, record)?;
     let edits = |tidies| -> Result<Texts> {
         let mut edits = unedited.clone();
-        for file in files
-            .iter()
-            .filter(|file| !unedited.contains_key(&file.path))
-        {
+        for file in &files {
             let text = install.taken_out_of(file, tidies)?;
             edits.extend((text != file.text).then(|| (file.path.clone(), Some(text))));
         }
@@ -30,7 +28,7 @@ pub(crate) fn undo(config: &Path, record: &Record) -> Result<Texts> {
     // The site may have come to depend on a table that the install has made.
     let (tidy, least) = (edits(true)?, edits(false)?);
     let is_harmless = || match [&least, &tidy].map(|edits| Reading::of(config, edits)) {
-        [Ok(least), Ok(tidy)] => least.others_changed_in(&tidy).is_empty(),
+        [Ok(least), Ok(tidy)] => least.others_changed_in(&tidy).is_none(),
         _ => false,
     };
     Ok(if tidy == least || is_harmless() {
@@ -40,43 +38,41 @@ pub(crate) fn undo(config: &Path, record: &Record) -> Result<Texts> {
     })
 }
 
+/// An error if containerd takes its files now, and would not with these `edits`. Other settings change
+/// only where the install has hidden them.
+pub(crate) fn remark_on_uninstall(config: &Path, edits: &Texts) -> Result<Option<String>> {
+    let Ok(now) = Reading::of(config, &Texts::new()) else {
+        return Ok(None);
+    };
+    let changed = match Reading::of(config, edits) {
+        Err(error) if error.is::<Unasked>() => None,
+        after => after?.others_changed_in(&now),
+    };
+    Ok(changed.map(|it| format!("Without the wrapper's setting, containerd also changes {it}.")))
+}
+
 /// What an install has changed, by handler and not by file: `containerd config migrate` moves settings.
 struct Install<'a> {
     config: &'a Path,
-    /// Each handler that it has wrapped, with the program that its file named before. `None` for all.
-    handlers: Option<BTreeMap<String, Option<String>>>,
-    earlier: Vec<toml::Table>,
+    has_record: bool,
+    earlier_files: Vec<toml::Table>,
+    before: Reading,
+    after: Reading,
 }
 
 impl<'a> Install<'a> {
     fn of(config: &'a Path, record: &Record) -> Result<Self> {
-        let tables = |texts: Vec<&str>| texts.into_iter().map(parse).collect::<Result<Vec<_>>>();
-        let earlier = tables(
-            record
-                .changes
-                .iter()
-                .filter_map(|it| it.before.as_deref())
-                .collect(),
-        )?;
-        let after = Reading::of_tables(tables(
-            record
-                .changes
-                .iter()
-                .filter_map(|it| it.after.as_deref())
-                .collect(),
-        )?);
-        let before = Reading::of_tables(earlier.clone());
-        let mut handlers = BTreeMap::new();
-        for (handler, program) in after.programs() {
-            let was = before.programs().get(handler).copied();
-            if was != Some(program) {
-                handlers.insert(handler.to_owned(), was.map(str::to_owned));
-            }
+        let (mut earlier_files, mut later_files) = (Vec::new(), Vec::new());
+        for change in &record.changes {
+            earlier_files.push(parse(change.before.as_deref().unwrap_or_default())?);
+            later_files.push(parse(change.after.as_deref().unwrap_or_default())?);
         }
         Ok(Self {
             config,
-            handlers: (!record.changes.is_empty()).then_some(handlers),
-            earlier,
+            has_record: !record.changes.is_empty(),
+            before: Reading::of_tables(earlier_files.clone()),
+            after: Reading::of_tables(later_files),
+            earlier_files,
         })
     }
 
@@ -84,19 +80,18 @@ impl<'a> Install<'a> {
     fn taken_out_of(&self, file: &File, tidies: bool) -> Result<String> {
         let mut text = file.text.clone();
         for (keys, value) in flattened(file.table.clone()) {
-            let (Some(handler), Some(wrapper)) = (
-                handler_of_binary(&keys),
-                value.as_str().filter(|it| is_wrapper(it)),
-            ) else {
+            let wrapper = value.as_str().filter(|it| is_wrapper(it));
+            let (Some(handler), Some(wrapper)) = (handler_of_binary(&keys), wrapper) else {
                 continue;
             };
-            let was = match &self.handlers {
-                Some(handlers) if !handlers.contains_key(handler) => continue,
-                handlers => handlers.as_ref().and_then(|it| it.get(handler)?.clone()),
-            };
+            let earlier = self.before.program_of(handler);
+            if self.has_record && self.after.program_of(handler) == earlier {
+                continue;
+            }
+            let wrapped = Launch::of(wrapper, self.config).real;
             let keys = Vec::from_iter(keys.iter().map(String::as_str));
-            text = match was.or(Launch::of(wrapper, self.config).real.into_iter().next()) {
-                Some(program) => set(&text, &keys, &program)?,
+            text = match earlier.or(wrapped.first().map(String::as_str)) {
+                Some(program) => set(&text, &keys, program)?,
                 None => remove_line(&text, &keys).map_or_else(|| set(&text, &keys, ""), Ok)?,
             };
             if tidies {
@@ -109,9 +104,8 @@ impl<'a> Install<'a> {
     /// A handler that states nothing but runc's type is as good as none.
     fn without_new_tables(&self, mut text: String, binary: &[&str]) -> String {
         let is_new = |keys: &[&str]| {
-            self.earlier
-                .iter()
-                .all(|table| value_at(table, keys).is_none())
+            let mut earlier = self.earlier_files.iter();
+            earlier.all(|table| value_at(table, keys).is_none())
         };
         let [handler @ .., "options", _] = binary else {
             return text;
