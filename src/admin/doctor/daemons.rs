@@ -29,8 +29,8 @@ pub(crate) fn check(policy: &Policy, findings: &mut Vec<Finding>) -> bool {
 
 fn check_daemon(daemon: Daemon, findings: &mut Vec<Finding>) -> bool {
     let (name, config) = (daemon.name(), daemon.usual_config());
-    let setting = match daemon.setting(config) {
-        Ok(setting) => setting,
+    let status = match daemon.status(config) {
+        Ok(status) => status,
         // A file that only root can read, or that is nothing to us, is no finding.
         Err(error) => {
             let is_ours = contains(&content_of(config), "rdma-hook")
@@ -42,12 +42,12 @@ fn check_daemon(daemon: Daemon, findings: &mut Vec<Finding>) -> bool {
             return is_ours;
         }
     };
-    if let Some(fault) = setting.fault {
+    if let Some(fault) = status.fault {
         let remedy = format!("run `rdma-hook install {name}`");
         findings.push(Check::EngineConfig.finding(fault, remedy));
     }
-    let inside_nvidias = setting.nvidia.as_deref().and_then(nvidia::wrapper_of);
-    let wrapper = setting.wrapper.or(inside_nvidias);
+    let inside_nvidias = status.nvidia.as_deref().and_then(nvidia::wrapper_of);
+    let wrapper = status.wrapper.or(inside_nvidias);
     if let Some(program) = &wrapper
         && program.starts_with('/')
         && !Path::new(program).exists()

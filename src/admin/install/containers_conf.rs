@@ -28,7 +28,7 @@ pub(crate) fn config_directory(for_user: bool) -> Result<PathBuf> {
 
 /// The files, in the order in which podman reads them: for root, or else for another user, who may be
 /// this one.
-pub(crate) fn config_files(reader: Reader) -> Vec<PathBuf> {
+pub(crate) fn config_files(user: PodmanUser) -> Vec<PathBuf> {
     let with_drop_ins = |file: PathBuf, drop_ins: &str| {
         let drop_ins = files_in(&file.with_file_name(drop_ins), "conf");
         [vec![file], drop_ins].concat()
@@ -38,13 +38,13 @@ pub(crate) fn config_files(reader: Reader) -> Vec<PathBuf> {
         "/etc/containers/containers.conf".into(),
         "containers.conf.d",
     ));
-    if reader == Reader::Rootless || (reader == Reader::ThisUser && !geteuid().is_root()) {
+    if user == PodmanUser::Rootless || (user == PodmanUser::Current && !geteuid().is_root()) {
         files.extend(with_drop_ins(
             "/etc/containers/containers.rootless.conf".into(),
             "containers.rootless.d",
         ));
     }
-    if let (Reader::ThisUser, Ok(directory)) = (reader, config_directory(true)) {
+    if let (PodmanUser::Current, Ok(directory)) = (user, config_directory(true)) {
         files.extend(with_drop_ins(
             directory.join("containers.conf"),
             "containers.conf.d",
@@ -54,11 +54,11 @@ pub(crate) fn config_files(reader: Reader) -> Vec<PathBuf> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Reader {
+pub(crate) enum PodmanUser {
     Root,
     /// Any user but root, without files of their own.
     Rootless,
-    ThisUser,
+    Current,
 }
 
 /// Whether podman takes `{append = true}` in a list. Before 4.8, it would no longer start.
@@ -124,7 +124,7 @@ impl HooksDir {
 }
 
 pub(crate) fn cgroup_manager() -> Option<String> {
-    let files = config_files(Reader::ThisUser);
+    let files = config_files(PodmanUser::Current);
     files.iter().rev().find_map(|path| {
         let file = parse(path, &content_of(path)).ok()?;
         Some(engine_key(&file, "cgroup_manager")?.as_str()?.to_owned())

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
-use super::containers_conf::{HooksDir, Reader, config_directory, config_files, podman_can_append};
+use super::containers_conf::{
+    HooksDir, PodmanUser, config_directory, config_files, podman_can_append,
+};
 use super::files::content_of;
 use super::slot::Slot;
 
@@ -28,7 +30,7 @@ pub(crate) struct DropIn {
 }
 
 /// What is to become of the file.
-pub(crate) enum Change {
+pub(crate) enum DropInChange {
     Write(String),
     /// The site's own files name the directory.
     Remove,
@@ -39,12 +41,12 @@ pub(crate) enum Change {
 impl DropIn {
     pub(crate) fn find(for_user: bool) -> Result<Self> {
         let path = config_directory(for_user)?.join(NAME);
-        let (reader, widest) = if for_user {
-            (Reader::ThisUser, Reader::ThisUser)
+        let (user, widest) = if for_user {
+            (PodmanUser::Current, PodmanUser::Current)
         } else {
-            (Reader::Root, Reader::Rootless)
+            (PodmanUser::Root, PodmanUser::Rootless)
         };
-        let mut earlier_files = config_files(reader);
+        let mut earlier_files = config_files(user);
         earlier_files.retain(|file| file.parent() != path.parent() || *file < path);
         let mut later_files = config_files(widest);
         later_files.retain(|file| *file != path && !earlier_files.contains(file));
@@ -56,11 +58,11 @@ impl DropIn {
     }
 
     /// Changes nothing yet. It fails if podman would not look in `wanted` afterwards.
-    pub(crate) fn change_for(&self, wanted: &Path) -> Result<Change> {
+    pub(crate) fn change_for(&self, wanted: &Path) -> Result<DropInChange> {
         let (change, content) = if self.is_edited() {
-            (Change::Leave, content_of(&self.path))
+            (DropInChange::Leave, content_of(&self.path))
         } else if self.culprit(b"", wanted)?.is_none() {
-            (Change::Remove, Vec::new())
+            (DropInChange::Remove, Vec::new())
         } else {
             let list = if podman_can_append()? {
                 self.list_that_appends(wanted)?
@@ -68,7 +70,7 @@ impl DropIn {
                 self.list_with(wanted)?
             };
             let text = format!("{HEADER}{RECORD}{list}\n{}", setting(&list));
-            (Change::Write(text.clone()), text.into_bytes())
+            (DropInChange::Write(text.clone()), text.into_bytes())
         };
         if let Some(culprit) = self.culprit(&content, wanted)? {
             bail!(
@@ -82,11 +84,11 @@ impl DropIn {
     }
 
     /// Returns lines that say what was done.
-    pub(crate) fn apply(&self, change: Change) -> Result<String> {
+    pub(crate) fn apply(&self, change: DropInChange) -> Result<String> {
         match change {
-            Change::Write(text) => self.slot().fill(text.as_bytes(), 0o644),
-            Change::Remove => self.slot().clear(),
-            Change::Leave => Ok(format!(
+            DropInChange::Write(text) => self.slot().fill(text.as_bytes(), 0o644),
+            DropInChange::Remove => self.slot().clear(),
+            DropInChange::Leave => Ok(format!(
                 "Left {} as you have edited it\n",
                 self.path.display()
             )),
@@ -96,9 +98,9 @@ impl DropIn {
     /// Returns lines that say what was done.
     pub(crate) fn remove(&self) -> Result<String> {
         self.apply(if self.is_edited() {
-            Change::Leave
+            DropInChange::Leave
         } else {
-            Change::Remove
+            DropInChange::Remove
         })
     }
 

@@ -13,6 +13,7 @@ mod toml_values;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
 
 use crate::cli::admin::{Engine, InstallArgs, Place, Stage};
 use crate::output;
@@ -20,7 +21,7 @@ use crate::policy::Policy;
 use crate::process::OwnCall;
 use crate::start::request::SiteRequest;
 pub(crate) use daemon::Daemon;
-use daemon::Setup;
+use daemon::Installer;
 pub(crate) use files::{contains, content_of, files_in};
 
 pub(crate) fn install(args: &InstallArgs, policy_path: Option<&Path>) -> Result<()> {
@@ -39,8 +40,8 @@ pub(crate) fn install(args: &InstallArgs, policy_path: Option<&Path>) -> Result<
             install_for_enroot(directory, place.user)?
         }
         Engine::Podman => install_for_podman(place, args.stage.unwrap_or(Stage::Precreate), &call)?,
-        Engine::Docker => setup(Daemon::Docker, place)?.install(&call, args.default)?,
-        Engine::Containerd => setup(Daemon::Containerd, place)?.install(&call, true)?,
+        Engine::Docker => installer(Daemon::Docker, place)?.install(&call, args.default)?,
+        Engine::Containerd => installer(Daemon::Containerd, place)?.install(&call, true)?,
     };
     if !cfg!(target_feature = "crt-static") {
         log::warn!(
@@ -53,21 +54,23 @@ pub(crate) fn install(args: &InstallArgs, policy_path: Option<&Path>) -> Result<
 }
 
 pub(crate) fn uninstall(place: &Place) -> Result<()> {
-    let (engine, report) = match place.engine {
+    let report = match place.engine {
         Engine::Enroot => match enroot_directory(place)? {
-            Some(directory) => ("enroot", enroot::uninstall(&directory)?),
-            None => ("enroot", String::new()),
+            Some(directory) => enroot::uninstall(&directory)?,
+            None => String::new(),
         },
         Engine::Podman => match &place.hooks_dir {
-            Some(directory) => ("podman", podman::uninstall_from(existing(directory)?)?),
-            None => ("podman", podman::uninstall(place.user)?),
+            Some(directory) => podman::uninstall_from(existing(directory)?)?,
+            None => podman::uninstall(place.user)?,
         },
-        Engine::Docker => ("docker", setup(Daemon::Docker, place)?.uninstall()?),
-        Engine::Containerd => ("containerd", setup(Daemon::Containerd, place)?.uninstall()?),
+        Engine::Docker => installer(Daemon::Docker, place)?.uninstall()?,
+        Engine::Containerd => installer(Daemon::Containerd, place)?.uninstall()?,
     };
     if report.is_empty() {
+        let engine = place.engine.to_possible_value().unwrap_or_default();
+        let name = engine.get_name();
         return output::print(format!(
-            "Found no hook of ours for {engine}; nothing to do.\n"
+            "Found no hook of ours for {name}; nothing to do.\n"
         ));
     }
     output::print(report)
@@ -99,12 +102,12 @@ fn install_for_podman(place: &Place, stage: Stage, call: &OwnCall) -> Result<Str
     }
 }
 
-fn setup(daemon: Daemon, place: &Place) -> Result<Setup> {
+fn installer(daemon: Daemon, place: &Place) -> Result<Installer> {
     let config = place
         .engine_config
         .as_deref()
         .unwrap_or(daemon.usual_config());
-    Ok(Setup {
+    Ok(Installer {
         daemon,
         config: std::path::absolute(config).context("--engine-config")?,
         is_named: place.engine_config.is_some(),

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use super::containers_conf::{
-    DEFAULT_HOOK_DIRECTORIES, HooksDir, Reader, config_directory, config_files,
+    DEFAULT_HOOK_DIRECTORIES, HooksDir, PodmanUser, config_directory, config_files,
 };
 use super::drop_in::{DropIn, PRECREATE_DIRECTORY, SHARED_DIRECTORY};
 use super::files::{contains, content_of, is_same_place, lock};
@@ -76,7 +76,7 @@ pub(crate) fn is_shared_directory(directory: &Path) -> bool {
 
 /// Where podman, for this user, and CRI-O look.
 pub(crate) fn directories_in_use() -> Vec<PathBuf> {
-    let configured = HooksDir::after(&config_files(Reader::ThisUser)).unwrap_or_default();
+    let configured = HooksDir::after(&config_files(PodmanUser::Current)).unwrap_or_default();
     let mut directories = Vec::from(DEFAULT_HOOK_DIRECTORIES.map(PathBuf::from));
     directories.extend(configured.directories.unwrap_or_default());
     directories

@@ -7,9 +7,9 @@ use std::process::Command;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Map, Value};
 
-use super::edits::{Record, Texts, read_text};
-use super::launcher::{Launch, is_wrapper};
-use super::outcome::{Plan, Setting};
+use super::edits::{FileTexts, Record, read_text};
+use super::launcher::{WrapperFlags, is_wrapper};
+use super::outcome::{InstallPlan, WrapperStatus};
 use super::{json_text, launcher, nvidia};
 use crate::admin::install::engine::{Answer, ask};
 use crate::input_limits;
@@ -20,9 +20,9 @@ const DEFAULT: &str = "default-runtime";
 const RUNTIMES: &str = "runtimes";
 const ARGUMENTS: &str = "runtimeArgs";
 
-struct Config(Value);
+struct DaemonJson(Value);
 
-impl Config {
+impl DaemonJson {
     /// Docker takes an empty file too.
     fn parse(text: &str) -> Result<Self> {
         let json = text.trim_start_matches('\u{feff}').trim();
@@ -88,25 +88,25 @@ impl Config {
 
     /// What the entry tells the wrapper, by its script or by its first arguments, and the arguments
     /// that are left for the real runtime.
-    fn launch(&self, config: &Path) -> (Launch, Vec<String>) {
-        let mut launch = Launch::of(self.path_of(NAME).unwrap_or_default(), config);
+    fn flags(&self, config: &Path) -> (WrapperFlags, Vec<String>) {
+        let mut flags = WrapperFlags::of(self.path_of(NAME).unwrap_or_default(), config);
         let arguments = self.arguments_of(NAME);
         let mut rest = &arguments[..];
         loop {
             rest = match rest {
                 [flag, file, rest @ ..] if flag == "--config" => {
-                    launch.policy_file = Some(file.clone());
+                    flags.policy_file = Some(file.clone());
                     rest
                 }
                 [flag, rest @ ..] if flag.starts_with("--config=") => {
-                    launch.policy_file = flag.strip_prefix("--config=").map(str::to_owned);
+                    flags.policy_file = flag.strip_prefix("--config=").map(str::to_owned);
                     rest
                 }
                 [flag, program, rest @ ..] if flag == "--real-runtime" => {
-                    launch.real = vec![program.clone()];
+                    flags.real = vec![program.clone()];
                     rest
                 }
-                _ => return (launch, rest.to_vec()),
+                _ => return (flags, rest.to_vec()),
             };
         }
     }
@@ -115,10 +115,10 @@ impl Config {
 /// `without_ours` is what takes an earlier install back.
 pub(crate) fn plan(
     path: &Path,
-    without_ours: &Texts,
+    without_ours: &FileTexts,
     call: &OwnCall,
     as_default: bool,
-) -> Result<Plan> {
+) -> Result<InstallPlan> {
     let text = read_text(path)?.unwrap_or_default();
     let sites = without_ours
         .get(path)
@@ -133,8 +133,8 @@ fn plan_for(
     sites: &str,
     call: &OwnCall,
     as_default: bool,
-) -> Result<Plan> {
-    let (config, sites) = (Config::parse(&text)?, Config::parse(sites)?);
+) -> Result<InstallPlan> {
+    let (config, sites) = (DaemonJson::parse(&text)?, DaemonJson::parse(sites)?);
     if text.trim_start_matches('\u{feff}').trim().is_empty() {
         text = "{\n}\n".to_owned();
     }
@@ -148,10 +148,10 @@ fn plan_for(
         return nvidia::plan_as_default(program, call);
     }
 
-    let mut plan = Plan::default();
-    let (installed, runtimes_arguments) = config.launch(path);
-    let (by_the_site, _) = sites.launch(path);
-    let launch = Launch {
+    let mut plan = InstallPlan::default();
+    let (installed, runtimes_arguments) = config.flags(path);
+    let (by_the_site, _) = sites.flags(path);
+    let flags = WrapperFlags {
         policy_file: call.policy_file.clone().or(installed.policy_file.clone()),
         real: if by_the_site.real.is_empty() {
             sites_default
@@ -159,8 +159,8 @@ fn plan_for(
             by_the_site.real
         },
     };
-    if config.runtime(NAME).is_none() || installed != launch {
-        let (program, script) = launcher::for_launch(path, call, &launch)?;
+    if config.runtime(NAME).is_none() || installed != flags {
+        let (program, script) = launcher::with_flags(path, call, &flags)?;
         text = json_text::set(&text, &[RUNTIMES, NAME, "path"], program.into())?;
         if runtimes_arguments != config.arguments_of(NAME) {
             text = json_text::set(
@@ -202,7 +202,7 @@ fn validate(text: &str) -> Result<()> {
     }
 }
 
-pub(crate) fn undo(path: &Path, record: &Record) -> Result<Texts> {
+pub(crate) fn undo(path: &Path, record: &Record) -> Result<FileTexts> {
     let mut texts = record.unedited_files()?;
     if let Some(now) = read_text(path)?.filter(|_| texts.is_empty()) {
         let before = record.changes.first().and_then(|it| it.before.as_deref());
@@ -214,7 +214,7 @@ pub(crate) fn undo(path: &Path, record: &Record) -> Result<Texts> {
 }
 
 fn without_ours(mut text: String, before: &str) -> Result<String> {
-    let (config, earlier) = (Config::parse(&text)?, Config::parse(before)?);
+    let (config, earlier) = (DaemonJson::parse(&text)?, DaemonJson::parse(before)?);
     if !config.path_of(NAME).is_some_and(is_wrapper) {
         return Ok(text);
     }
@@ -243,7 +243,7 @@ fn without_ours(mut text: String, before: &str) -> Result<String> {
 }
 
 /// An error if dockerd takes its file now, and would not with these `edits`.
-pub(crate) fn remark_on_uninstall(path: &Path, edits: &Texts) -> Result<Option<String>> {
+pub(crate) fn remark_on_uninstall(path: &Path, edits: &FileTexts) -> Result<Option<String>> {
     if let (Some(now), Some(Some(after))) = (read_text(path)?, edits.get(path))
         && validate(&now).is_ok()
     {
@@ -254,17 +254,17 @@ pub(crate) fn remark_on_uninstall(path: &Path, edits: &Texts) -> Result<Option<S
     ))
 }
 
-pub(crate) fn setting(path: &Path, record: &Record) -> Result<Setting> {
+pub(crate) fn status(path: &Path, record: &Record) -> Result<WrapperStatus> {
     let text = read_text(path)?.unwrap_or_default();
-    let config = Config::parse(&text).with_context(|| path.display().to_string())?;
+    let config = DaemonJson::parse(&text).with_context(|| path.display().to_string())?;
     let wrapper = config
         .programs()
         .find(|program| program.contains("rdma-hook"));
     let (name, default) = (config.default_name(), config.path_of(config.default_name()));
     let nvidia = default.filter(|it| nvidia::is_its_runtime(it));
     let as_installed = record.changes.first().and_then(|it| it.after.as_deref());
-    let was_default =
-        Config::parse(as_installed.unwrap_or_default()).is_ok_and(|it| it.default_name() == NAME);
+    let was_default = DaemonJson::parse(as_installed.unwrap_or_default())
+        .is_ok_and(|it| it.default_name() == NAME);
 
     let fault = match wrapper {
         _ if nvidia.and_then(nvidia::wrapper_of).is_some() => None,
@@ -282,7 +282,7 @@ pub(crate) fn setting(path: &Path, record: &Record) -> Result<Setting> {
             .err()
             .map(|error| format!("{}: {error:#}", path.display())),
     };
-    Ok(Setting {
+    Ok(WrapperStatus {
         wrapper: wrapper.map(str::to_owned),
         nvidia: nvidia.map(str::to_owned),
         fault,

@@ -11,7 +11,7 @@ use crate::admin::install::files::{explained, replace_keeping_attributes};
 use crate::{input_limits, output};
 
 /// For each of some files, what it is to hold. `None` for one that is not to exist.
-pub(crate) type Texts = BTreeMap<PathBuf, Option<String>>;
+pub(crate) type FileTexts = BTreeMap<PathBuf, Option<String>>;
 
 /// A text of `None` is a file that does not exist.
 #[derive(Clone, Deserialize, Serialize)]
@@ -20,18 +20,18 @@ pub(crate) struct Change {
     pub before: Option<String>,
     pub after: Option<String>,
     #[serde(skip)]
-    pub role: Role,
+    pub role: FileRole,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(crate) enum Role {
+pub(crate) enum FileRole {
     #[default]
     Config,
     Program,
     Record,
 }
 
-impl Role {
+impl FileRole {
     fn limit(self) -> usize {
         match self {
             Self::Config | Self::Program => input_limits::ENGINE_CONFIG,
@@ -50,7 +50,7 @@ impl Role {
 }
 
 impl Change {
-    pub(crate) fn to(path: &Path, after: Option<String>, role: Role) -> Result<Self> {
+    pub(crate) fn to(path: &Path, after: Option<String>, role: FileRole) -> Result<Self> {
         ensure!(
             after.as_ref().is_none_or(|text| text.len() <= role.limit()),
             "{} would pass the limit of {} MiB",
@@ -136,7 +136,7 @@ impl Record {
 
     pub(crate) fn beside(config: &Path) -> Result<Self> {
         let path = Self::path_beside(config);
-        let Some(text) = read_up_to(&path, Role::Record.limit())? else {
+        let Some(text) = read_up_to(&path, FileRole::Record.limit())? else {
             return Ok(Self::default());
         };
         let changes = serde_json::from_str(&text)
@@ -145,8 +145,8 @@ impl Record {
     }
 
     /// The earlier text of each file that nobody has edited since. Those come back byte for byte.
-    pub(crate) fn unedited_files(&self) -> Result<Texts> {
-        let mut texts = Texts::new();
+    pub(crate) fn unedited_files(&self) -> Result<FileTexts> {
+        let mut texts = FileTexts::new();
         for change in &self.changes {
             if read_text(&change.path)? == change.after {
                 texts.insert(change.path.clone(), change.before.clone());
@@ -157,6 +157,7 @@ impl Record {
 
     pub(crate) fn to_write_beside(&self, config: &Path) -> Result<Change> {
         let text = (!self.changes.is_empty()).then(|| output::json(&self.changes));
-        Change::to(&Self::path_beside(config), text.transpose()?, Role::Record)
+        let path = Self::path_beside(config);
+        Change::to(&path, text.transpose()?, FileRole::Record)
     }
 }

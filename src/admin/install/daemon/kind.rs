@@ -4,8 +4,8 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::edits::{Record, Texts};
-use super::outcome::Setting;
+use super::edits::{FileTexts, Record};
+use super::outcome::WrapperStatus;
 use super::{containerd, docker};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -31,16 +31,16 @@ impl Daemon {
         })
     }
 
-    pub(crate) fn setting(self, config: &Path) -> Result<Setting> {
+    pub(crate) fn status(self, config: &Path) -> Result<WrapperStatus> {
         // Only root can read the record.
         let record = Record::beside(config).unwrap_or_default();
         match self {
-            Self::Docker => docker::setting(config, &record),
-            Self::Containerd => containerd::setting(config, &record),
+            Self::Docker => docker::status(config, &record),
+            Self::Containerd => containerd::status(config, &record),
         }
     }
 
-    pub(super) fn undo(self, config: &Path, record: &Record) -> Result<Texts> {
+    pub(super) fn undo(self, config: &Path, record: &Record) -> Result<FileTexts> {
         match self {
             Self::Docker => docker::undo(config, record),
             Self::Containerd => containerd::undo(config, record),

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::edits::{Change, Role, read_text};
+use super::edits::{Change, FileRole, read_text};
 use crate::admin::install::files::is_same_place;
 use crate::process::OwnCall;
 
@@ -20,13 +20,13 @@ pub(crate) fn is_wrapper(program: &str) -> bool {
 
 /// What the wrapper has to be told.
 #[derive(Clone, Default, PartialEq)]
-pub(crate) struct Launch {
+pub(crate) struct WrapperFlags {
     pub policy_file: Option<String>,
     /// The runtime that ran before, with its arguments. Empty for the daemon's own choice.
     pub real: Vec<String>,
 }
 
-impl Launch {
+impl WrapperFlags {
     /// What `program` tells it, if that is the script that an earlier install has written.
     pub(crate) fn of(program: &str, config: &Path) -> Self {
         if Path::new(program) == script_beside(config) {
@@ -53,21 +53,21 @@ impl Launch {
 }
 
 /// The program to name, and the script to write if that is one.
-pub(crate) fn for_launch(
+pub(crate) fn with_flags(
     config: &Path,
     call: &OwnCall,
-    launch: &Launch,
+    flags: &WrapperFlags,
 ) -> Result<(String, Option<Change>)> {
     let link = link_beside(call);
-    if *launch == Launch::default() && is_same_place(&link, call.program.as_ref()) {
+    if *flags == WrapperFlags::default() && is_same_place(&link, call.program.as_ref()) {
         return Ok((text_of(&link)?, None));
     }
 
     let mut wrapper = vec![call.program.as_str(), "runtime"];
-    if let Some(policy_file) = &launch.policy_file {
+    if let Some(policy_file) = &flags.policy_file {
         wrapper.extend(["--config", policy_file]);
     }
-    let mut real: Vec<_> = launch.real.iter().map(String::as_str).collect();
+    let mut real: Vec<_> = flags.real.iter().map(String::as_str).collect();
     if real.is_empty() {
         real.push("runc");
     } else {
@@ -82,7 +82,7 @@ pub(crate) fn for_launch(
         shlex::try_join(real)?
     );
     let path = script_beside(config);
-    let script = Change::to(&path, Some(text), Role::Program)?;
+    let script = Change::to(&path, Some(text), FileRole::Program)?;
     Ok((text_of(&path)?, Some(script)))
 }
 
@@ -93,7 +93,7 @@ pub(crate) fn retired(config: &Path) -> Result<Option<Change>> {
     let script = read_text(&path).unwrap_or_default().unwrap_or_default();
     let last_line = script.strip_prefix(HEADER).and_then(|it| it.lines().last());
     let text = last_line.map(|line| format!("{HEADER}{line}\n"));
-    text.map(|text| Change::to(&path, Some(text), Role::Program))
+    text.map(|text| Change::to(&path, Some(text), FileRole::Program))
         .transpose()
 }
 

@@ -4,13 +4,13 @@
 mod containerd;
 mod docker;
 mod edits;
+mod installer;
 mod json_text;
 mod kind;
 mod launcher;
 pub(crate) mod nvidia;
 mod outcome;
-mod setup;
 mod toml_text;
 
+pub(crate) use installer::Installer;
 pub(crate) use kind::Daemon;
-pub(crate) use setup::Setup;

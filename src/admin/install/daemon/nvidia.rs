@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 
 use super::edits::read_text;
 use super::launcher::{is_wrapper, link_beside};
-use super::outcome::Plan;
+use super::outcome::InstallPlan;
 use crate::admin::install::toml_values::{parse, value_at};
 use crate::process::OwnCall;
 
@@ -33,15 +33,15 @@ pub(super) fn remark_on_uninstall(program: &str) -> Option<String> {
 }
 
 /// The engine's own file stays as it is, and NVIDIA's is NVIDIA's installer's to write.
-pub(super) fn plan_as_default(program: &str, call: &OwnCall) -> Result<Plan> {
+pub(super) fn plan_as_default(program: &str, call: &OwnCall) -> Result<InstallPlan> {
     ensure!(
         wrapper_of(program).is_some(),
         "the default runtime is NVIDIA's, which must stay outside the wrapper; {}",
         remedy(program, call)
     );
-    Ok(Plan {
+    Ok(InstallPlan {
         remarks: vec!["NVIDIA's runtime is the default, and runs the wrapper.".to_owned()],
-        ..Plan::default()
+        ..InstallPlan::default()
     })
 }
 

@@ -6,7 +6,7 @@ use super::edits::Change;
 
 /// What an install is to write, and what else to tell.
 #[derive(Default)]
-pub(crate) struct Plan {
+pub(crate) struct InstallPlan {
     /// The script that the configuration is to name, if it takes one.
     pub launcher: Option<Change>,
     /// One file, with its new text. `None` if the files are right as they are.
@@ -16,7 +16,7 @@ pub(crate) struct Plan {
 
 /// What a daemon's configuration says of the wrapper, as the daemon will read it.
 #[derive(Default)]
-pub(crate) struct Setting {
+pub(crate) struct WrapperStatus {
     /// The program that it runs, if that is the wrapper.
     pub wrapper: Option<String>,
     /// NVIDIA's runtime, if that is the default.

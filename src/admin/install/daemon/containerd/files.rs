@@ -7,7 +7,7 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use toml::{Table, Value};
 
-use crate::admin::install::daemon::edits::{Texts, read_text};
+use crate::admin::install::daemon::edits::{FileTexts, read_text};
 use crate::admin::install::daemon::toml_text::replace;
 use crate::admin::install::toml_values::parse;
 use crate::input_limits;
@@ -19,13 +19,13 @@ pub(crate) const PLUGINS: [&str; 3] = [
     "io.containerd.cri.v1.runtime",
 ];
 
-pub(crate) struct File {
+pub(crate) struct ConfigFile {
     pub path: PathBuf,
     pub text: String,
     pub table: Table,
 }
 
-impl File {
+impl ConfigFile {
     pub(crate) fn version(&self) -> Option<i64> {
         self.table.get("version")?.as_integer()
     }
@@ -73,8 +73,8 @@ pub(crate) fn plugin_of_version(version: i64) -> &'static str {
 
 /// The files as they would be with these `edits`, in the order in which containerd reads them. The
 /// first is the main file, which counts as empty if it is missing.
-pub(crate) fn load(main: &Path, edits: &Texts) -> Result<Vec<File>> {
-    let (mut files, mut pending) = (Vec::<File>::new(), VecDeque::from([main.to_owned()]));
+pub(crate) fn load(main: &Path, edits: &FileTexts) -> Result<Vec<ConfigFile>> {
+    let (mut files, mut pending) = (Vec::<ConfigFile>::new(), VecDeque::from([main.to_owned()]));
     while let Some(path) = pending.pop_front() {
         let text = match edits.get(&path) {
             Some(text) => text.clone(),
@@ -90,7 +90,7 @@ pub(crate) fn load(main: &Path, edits: &Texts) -> Result<Vec<File>> {
         );
         let text = text.unwrap_or_default();
         let table = parse(&text).with_context(|| format!("{} is left as it is", path.display()))?;
-        let file = File { path, text, table };
+        let file = ConfigFile { path, text, table };
         for import in file.imports() {
             pending.extend(matches_of(&import, edits)?);
         }
@@ -99,7 +99,7 @@ pub(crate) fn load(main: &Path, edits: &Texts) -> Result<Vec<File>> {
     Ok(files)
 }
 
-fn matches_of(import: &Path, edits: &Texts) -> Result<Vec<PathBuf>> {
+fn matches_of(import: &Path, edits: &FileTexts) -> Result<Vec<PathBuf>> {
     let text = import.to_string_lossy();
     if !text.contains('*') {
         return Ok(vec![import.to_owned()]);
@@ -114,7 +114,7 @@ fn matches_of(import: &Path, edits: &Texts) -> Result<Vec<PathBuf>> {
 }
 
 /// Copies the files below `root`, where they import one another as they do in their real places.
-pub(crate) fn copy_below(root: &Path, files: &[File]) -> Result<()> {
+pub(crate) fn copy_below(root: &Path, files: &[ConfigFile]) -> Result<()> {
     for file in files {
         let copy = below(root, &file.path);
         let moved = file.imports().into_iter().map(|path| below(root, &path));

@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, anyhow, bail, ensure};
 use toml::Value;
 
-use super::files::{File, PLUGINS, load, plugin_of_version};
-use super::reading::{BINARY, RUNC_SHIM, Reading, TYPE, common_version};
+use super::files::{ConfigFile, PLUGINS, load, plugin_of_version};
 use super::refusals::ensure_ours_to_edit;
-use crate::admin::install::daemon::edits::Texts;
-use crate::admin::install::daemon::launcher::{self, Launch, is_wrapper};
+use super::settings::{BINARY, RUNC_SHIM, Settings, TYPE, common_version};
+use crate::admin::install::daemon::edits::FileTexts;
+use crate::admin::install::daemon::launcher::{self, WrapperFlags, is_wrapper};
 use crate::admin::install::daemon::nvidia;
-use crate::admin::install::daemon::outcome::Plan;
+use crate::admin::install::daemon::outcome::InstallPlan;
 use crate::admin::install::daemon::toml_text::{dotted, line_ending, set};
 use crate::admin::install::toml_values::{parse, value_at};
 use crate::process::OwnCall;
@@ -22,11 +22,11 @@ const DROP_IN: &str = "99-rdma-hook";
 const MOST_ATTEMPTS: usize = 16;
 
 /// `without_ours` is what takes an earlier install back.
-pub(crate) fn plan(config: &Path, without_ours: &Texts, call: &OwnCall) -> Result<Plan> {
+pub(crate) fn plan(config: &Path, without_ours: &FileTexts, call: &OwnCall) -> Result<InstallPlan> {
     let files = load(config, without_ours)?;
     ensure_ours_to_edit(config, &files)?;
     let link = launcher::link_beside(call);
-    let before = Reading::of(config, without_ours)
+    let before = Settings::of(config, without_ours)
         .map_err(|error| by_hand(&error, &files, "runc", &link.to_string_lossy()))?;
     let handler = before.default_handler();
     let real = before.program_of(handler);
@@ -44,29 +44,29 @@ pub(crate) fn plan(config: &Path, without_ours: &Texts, call: &OwnCall) -> Resul
     );
 
     let by_the_site = real.filter(|it| is_wrapper(it));
-    let earlier_policy = Launch::of_script(config).policy_file;
-    let launch = Launch {
+    let earlier_policy = WrapperFlags::of_script(config).policy_file;
+    let flags = WrapperFlags {
         policy_file: call.policy_file.clone().or(earlier_policy),
         real: match by_the_site {
-            Some(wrapper) => Launch::of(wrapper, config).real,
+            Some(wrapper) => WrapperFlags::of(wrapper, config).real,
             None => Vec::from_iter(real.map(str::to_owned)),
         },
     };
     let (program, launcher) = match by_the_site {
-        Some(wrapper) if Launch::of(wrapper, config) == launch => (wrapper.to_owned(), None),
-        _ => launcher::for_launch(config, call, &launch)?,
+        Some(wrapper) if WrapperFlags::of(wrapper, config) == flags => (wrapper.to_owned(), None),
+        _ => launcher::with_flags(config, call, &flags)?,
     };
-    let setting = Ours {
+    let setting = WrapperSetting {
         config,
         before: &before,
         runtime_type,
         program: &program,
     };
-    let edit = match setting.ensure_is_all_that_differs(&Texts::new()) {
+    let edit = match setting.ensure_is_all_that_differs(&FileTexts::new()) {
         Ok(()) => None,
         Err(_) => Some(setting.first_edit_that_works(&files, without_ours)?),
     };
-    Ok(Plan {
+    Ok(InstallPlan {
         edit,
         launcher,
         remarks: Vec::from_iter(nvidia::remark_on(before.programs().into_values(), call)),
@@ -74,19 +74,19 @@ pub(crate) fn plan(config: &Path, without_ours: &Texts, call: &OwnCall) -> Resul
 }
 
 /// The setting to make, for the default handler.
-struct Ours<'a> {
+struct WrapperSetting<'a> {
     config: &'a Path,
     /// What containerd makes of the site's own settings.
-    before: &'a Reading,
+    before: &'a Settings,
     runtime_type: &'a str,
     program: &'a str,
 }
 
-impl Ours<'_> {
+impl WrapperSetting<'_> {
     fn first_edit_that_works(
         &self,
-        files: &[File],
-        without_ours: &Texts,
+        files: &[ConfigFile],
+        without_ours: &FileTexts,
     ) -> Result<(PathBuf, String)> {
         let mut first_error = None;
         for (path, text, plugin) in places(files).into_iter().take(MOST_ATTEMPTS) {
@@ -108,8 +108,8 @@ impl Ours<'_> {
         Err(by_hand(&error, files, handler, self.program))
     }
 
-    fn ensure_is_all_that_differs(&self, edits: &Texts) -> Result<()> {
-        let after = Reading::of(self.config, edits)?;
+    fn ensure_is_all_that_differs(&self, edits: &FileTexts) -> Result<()> {
+        let after = Settings::of(self.config, edits)?;
         if let Some(changed) = self.before.others_changed_in(&after) {
             bail!("containerd would change {changed}");
         }
@@ -142,7 +142,7 @@ fn handler_keys<'a>(plugin: &'a str, handler: &'a str) -> [&'a str; 5] {
 }
 
 /// Each file with its text and the table to use in it, the best first.
-fn places(files: &[File]) -> Vec<(PathBuf, String, &'static str)> {
+fn places(files: &[ConfigFile]) -> Vec<(PathBuf, String, &'static str)> {
     let mut places = Vec::new();
     // A drop-in outlasts a main file that a tool writes anew. Under containerd 1 it would wipe the
     // site's other settings, also those that are still to come.
@@ -169,7 +169,7 @@ fn places(files: &[File]) -> Vec<(PathBuf, String, &'static str)> {
 }
 
 /// A name that the last of the file's patterns matches.
-fn drop_in_for(main: &File) -> Option<PathBuf> {
+fn drop_in_for(main: &ConfigFile) -> Option<PathBuf> {
     main.imports().iter().rev().find_map(|pattern| {
         let name = pattern.file_name()?.to_str()?;
         let path = pattern.with_file_name(name.replacen('*', DROP_IN, 1));
@@ -178,8 +178,13 @@ fn drop_in_for(main: &File) -> Option<PathBuf> {
     })
 }
 
-fn by_hand(error: &anyhow::Error, files: &[File], handler: &str, program: &str) -> anyhow::Error {
-    let plugin = plugin_of_version(files.first().and_then(File::version).unwrap_or(2));
+fn by_hand(
+    error: &anyhow::Error,
+    files: &[ConfigFile],
+    handler: &str,
+    program: &str,
+) -> anyhow::Error {
+    let plugin = plugin_of_version(files.first().and_then(ConfigFile::version).unwrap_or(2));
     let table = dotted(&handler_keys(plugin, handler));
     anyhow!(
         "{error:#}; nothing has changed. Set {BINARY} = {program:?} below [{table}.options] \

@@ -2,12 +2,12 @@
 
 mod files;
 mod install;
-mod reading;
 mod refusals;
+mod settings;
+mod status;
 mod undo;
-mod verdict;
 
 pub(crate) use install::plan;
 pub(crate) use refusals::ensure_file_is_read;
+pub(crate) use status::status;
 pub(crate) use undo::{remark_on_uninstall, undo};
-pub(crate) use verdict::setting;

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 
-use super::files::File;
+use super::files::ConfigFile;
 use crate::admin::install::daemon::edits::Record;
 
 /// Distributions that bring their own containerd, each with the file that it reads.
@@ -35,7 +35,7 @@ pub(crate) fn ensure_file_is_read(config: &Path) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn ensure_ours_to_edit(config: &Path, files: &[File]) -> Result<()> {
+pub(super) fn ensure_ours_to_edit(config: &Path, files: &[ConfigFile]) -> Result<()> {
     let side_files = [
         Record::path_beside(config),
         config.with_added_extension("bin"),

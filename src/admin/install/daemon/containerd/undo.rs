@@ -4,20 +4,20 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::files::{File, load};
-use super::reading::{RUNC_SHIM, Reading, TYPE, Unasked, handler_of_binary};
-use crate::admin::install::daemon::edits::{Record, Texts};
-use crate::admin::install::daemon::launcher::{Launch, is_wrapper};
+use super::files::{ConfigFile, load};
+use super::settings::{ContainerdMissing, RUNC_SHIM, Settings, TYPE, handler_of_binary};
+use crate::admin::install::daemon::edits::{FileTexts, Record};
+use crate::admin::install::daemon::launcher::{WrapperFlags, is_wrapper};
 use crate::admin::install::daemon::toml_text::{remove_line, set};
 use crate::admin::install::toml_values::{flattened, parse, value_at};
 
 /// With no record, the wrapper was set up by hand, and every handler loses it.
-pub(crate) fn undo(config: &Path, record: &Record) -> Result<Texts> {
+pub(crate) fn undo(config: &Path, record: &Record) -> Result<FileTexts> {
     let unedited = record.unedited_files()?;
     let mut files = load(config, &unedited)?;
     files.retain(|file| !unedited.contains_key(&file.path));
-    let install = Install::of(config, record)?;
-    let edits = |tidies| -> Result<Texts> {
+    let install = RecordedInstall::of(config, record)?;
+    let edits = |tidies| -> Result<FileTexts> {
         let mut edits = unedited.clone();
         for file in &files {
             let text = install.taken_out_of(file, tidies)?;
@@ -27,7 +27,7 @@ pub(crate) fn undo(config: &Path, record: &Record) -> Result<Texts> {
     };
     // The site may have come to depend on a table that the install has made.
     let (tidy, least) = (edits(true)?, edits(false)?);
-    let is_harmless = || match [&least, &tidy].map(|edits| Reading::of(config, edits)) {
+    let is_harmless = || match [&least, &tidy].map(|edits| Settings::of(config, edits)) {
         [Ok(least), Ok(tidy)] => least.others_changed_in(&tidy).is_none(),
         _ => false,
     };
@@ -40,27 +40,27 @@ pub(crate) fn undo(config: &Path, record: &Record) -> Result<Texts> {
 
 /// An error if containerd takes its files now, and would not with these `edits`. Other settings change
 /// only where the install has hidden them.
-pub(crate) fn remark_on_uninstall(config: &Path, edits: &Texts) -> Result<Option<String>> {
-    let Ok(now) = Reading::of(config, &Texts::new()) else {
+pub(crate) fn remark_on_uninstall(config: &Path, edits: &FileTexts) -> Result<Option<String>> {
+    let Ok(now) = Settings::of(config, &FileTexts::new()) else {
         return Ok(None);
     };
-    let changed = match Reading::of(config, edits) {
-        Err(error) if error.is::<Unasked>() => None,
+    let changed = match Settings::of(config, edits) {
+        Err(error) if error.is::<ContainerdMissing>() => None,
         after => after?.others_changed_in(&now),
     };
     Ok(changed.map(|it| format!("Without the wrapper's setting, containerd also changes {it}.")))
 }
 
 /// What an install has changed, by handler and not by file: `containerd config migrate` moves settings.
-struct Install<'a> {
+struct RecordedInstall<'a> {
     config: &'a Path,
     has_record: bool,
     earlier_files: Vec<toml::Table>,
-    before: Reading,
-    after: Reading,
+    before: Settings,
+    after: Settings,
 }
 
-impl<'a> Install<'a> {
+impl<'a> RecordedInstall<'a> {
     fn of(config: &'a Path, record: &Record) -> Result<Self> {
         let (mut earlier_files, mut later_files) = (Vec::new(), Vec::new());
         for change in &record.changes {
@@ -70,14 +70,14 @@ impl<'a> Install<'a> {
         Ok(Self {
             config,
             has_record: !record.changes.is_empty(),
-            before: Reading::of_tables(earlier_files.clone()),
-            after: Reading::of_tables(later_files),
+            before: Settings::of_tables(earlier_files.clone()),
+            after: Settings::of_tables(later_files),
             earlier_files,
         })
     }
 
     /// With `tidies`, the tables that the install has made go too, if nothing else is in them.
-    fn taken_out_of(&self, file: &File, tidies: bool) -> Result<String> {
+    fn taken_out_of(&self, file: &ConfigFile, tidies: bool) -> Result<String> {
         let mut text = file.text.clone();
         for (keys, value) in flattened(file.table.clone()) {
             let wrapper = value.as_str().filter(|it| is_wrapper(it));
@@ -88,7 +88,7 @@ impl<'a> Install<'a> {
             if self.has_record && self.after.program_of(handler) == earlier {
                 continue;
             }
-            let wrapped = Launch::of(wrapper, self.config).real;
+            let wrapped = WrapperFlags::of(wrapper, self.config).real;
             let keys = Vec::from_iter(keys.iter().map(String::as_str));
             text = match earlier.or(wrapped.first().map(String::as_str)) {
                 Some(program) => set(&text, &keys, program)?,

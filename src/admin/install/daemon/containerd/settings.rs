@@ -8,8 +8,8 @@ use std::process::Command;
 use anyhow::{Context, Result, bail, ensure};
 use toml::{Table, Value};
 
-use super::files::{File, PLUGINS, below, copy_below, load, plugin_of_version};
-use crate::admin::install::daemon::edits::Texts;
+use super::files::{ConfigFile, PLUGINS, below, copy_below, load, plugin_of_version};
+use crate::admin::install::daemon::edits::FileTexts;
 use crate::admin::install::daemon::toml_text::dotted;
 use crate::admin::install::engine::{Answer, ask};
 use crate::admin::install::toml_values::{flattened, parse, value_at};
@@ -23,9 +23,9 @@ const NEWEST_VERSION: i64 = 4;
 
 /// Marks the error for files that only containerd could have read.
 #[derive(Debug)]
-pub(crate) struct Unasked;
+pub(crate) struct ContainerdMissing;
 
-impl fmt::Display for Unasked {
+impl fmt::Display for ContainerdMissing {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("containerd is not on PATH, and only it can tell what its files mean")
     }
@@ -33,11 +33,11 @@ impl fmt::Display for Unasked {
 
 /// Each setting that has a value. Those of the runtimes stand below `containerd`, whichever plugin's
 /// table has them.
-pub(crate) struct Reading(BTreeMap<Vec<String>, Value>);
+pub(crate) struct Settings(BTreeMap<Vec<String>, Value>);
 
-impl Reading {
+impl Settings {
     /// Of the files as they would be with these `edits`. None of them is touched.
-    pub(crate) fn of(main: &Path, edits: &Texts) -> Result<Self> {
+    pub(crate) fn of(main: &Path, edits: &FileTexts) -> Result<Self> {
         let files = load(main, edits)?;
         let copies = tempfile::tempdir()?;
         copy_below(copies.path(), &files)?;
@@ -54,13 +54,13 @@ impl Reading {
                 "containerd says {}",
                 reason.replace(&*copies.path().to_string_lossy(), "")
             ),
-            Answer::Missing => Self::unaided(&files).context(Unasked),
+            Answer::Missing => Self::unaided(&files).context(ContainerdMissing),
         }
     }
 
     /// Only for the layouts that every release reads in one way.
-    fn unaided(files: &[File]) -> Result<Self> {
-        let is_blank = |file: &File| {
+    fn unaided(files: &[ConfigFile]) -> Result<Self> {
+        let is_blank = |file: &ConfigFile| {
             !file.table.contains_key("plugins") && file.list("disabled_plugins").is_empty()
         };
         let version = match files {
@@ -83,14 +83,14 @@ impl Reading {
                 "several files have the table {plugin}"
             );
         }
-        let mut reading = Self::of_tables(files.iter().map(|file| file.table.clone()));
+        let mut settings = Self::of_tables(files.iter().map(|file| file.table.clone()));
         // containerd 1 forgets its own handler once a file has any.
         let runtimes = owned(&["containerd", "runtimes"]);
-        if version > 2 || !reading.0.keys().any(|keys| keys.starts_with(&runtimes)) {
+        if version > 2 || !settings.0.keys().any(|keys| keys.starts_with(&runtimes)) {
             let keys = owned(&["containerd", "runtimes", "runc", TYPE]);
-            reading.0.entry(keys).or_insert(RUNC_SHIM.into());
+            settings.0.entry(keys).or_insert(RUNC_SHIM.into());
         }
-        Ok(reading)
+        Ok(settings)
     }
 
     pub(crate) fn of_tables(tables: impl IntoIterator<Item = Table>) -> Self {
@@ -162,7 +162,7 @@ fn owned(keys: &[&str]) -> Vec<String> {
     keys.iter().map(ToString::to_string).collect()
 }
 
-pub(crate) fn common_version(files: &[File]) -> Option<i64> {
+pub(crate) fn common_version(files: &[ConfigFile]) -> Option<i64> {
     let version = files.first()?.version()?;
     let is_common = files.iter().all(|file| file.version() == Some(version));
     (is_common && (2..=NEWEST_VERSION).contains(&version)).then_some(version)

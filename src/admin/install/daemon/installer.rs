@@ -4,13 +4,13 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 
-use super::edits::{Change, Record, Role, Texts, apply_all};
+use super::edits::{Change, FileRole, FileTexts, Record, apply_all};
 use super::kind::Daemon;
 use super::{containerd, docker, launcher, nvidia};
 use crate::admin::install::files::lock;
 use crate::process::OwnCall;
 
-pub(crate) struct Setup {
+pub(crate) struct Installer {
     pub daemon: Daemon,
     pub config: PathBuf,
     /// Whether the administrator has named that file.
@@ -18,7 +18,7 @@ pub(crate) struct Setup {
     pub is_dry_run: bool,
 }
 
-impl Setup {
+impl Installer {
     pub(crate) fn install(&self, call: &OwnCall, as_default: bool) -> Result<String> {
         let (config, name) = (&self.config, self.daemon.name());
         let _lock = config.parent().and_then(lock);
@@ -33,7 +33,7 @@ impl Setup {
         // The site's own settings may have changed since an earlier install, so this starts from those.
         let record = Record::beside(config)?;
         let without_ours = if record.changes.is_empty() {
-            Texts::new()
+            FileTexts::new()
         } else {
             self.daemon.undo(config, &record)?
         };
@@ -52,7 +52,7 @@ impl Setup {
         // that is not there.
         let mut changes = Vec::from_iter(plan.launcher);
         if let Some((path, text)) = plan.edit {
-            let edit = Change::to(&path, Some(text), Role::Config)?;
+            let edit = Change::to(&path, Some(text), FileRole::Config)?;
             changes.extend(self.recorded(edit, without_ours)?);
         }
         changes.retain(Change::is_needed);
@@ -66,7 +66,7 @@ impl Setup {
     }
 
     /// The edit, after its record and before what takes an earlier install out of other files.
-    fn recorded(&self, edit: Change, mut without_ours: Texts) -> Result<Vec<Change>> {
+    fn recorded(&self, edit: Change, mut without_ours: FileTexts) -> Result<Vec<Change>> {
         let mut noted = edit.clone();
         if let Some(sites_text) = without_ours.remove(&edit.path) {
             noted.before = sites_text;
@@ -89,7 +89,7 @@ impl Setup {
         let edits = self.daemon.undo(config, &record)?;
         let mut changes = as_changes(edits.clone())?;
         if changes.is_empty() && record.changes.is_empty() {
-            let nvidias = self.daemon.setting(config).unwrap_or_default().nvidia;
+            let nvidias = self.daemon.status(config).unwrap_or_default().nvidia;
             return Ok(nvidias
                 .and_then(|it| nvidia::remark_on_uninstall(&it))
                 .unwrap_or_default());
@@ -102,7 +102,7 @@ impl Setup {
         let mut remarks = Vec::from_iter(
             remark.context("nothing has changed, since without the wrapper's setting")?,
         );
-        let real = launcher::Launch::of_script(config).real.join(" ");
+        let real = launcher::WrapperFlags::of_script(config).real.join(" ");
         if self.daemon == Daemon::Docker && record.changes.is_empty() && !real.is_empty() {
             remarks.push(format!(
                 "The record of the install is gone, so set the runtime {real} again yourself."
@@ -121,7 +121,7 @@ impl Setup {
     }
 
     fn carry_out(&self, changes: &[Change]) -> Result<String> {
-        let shown = changes.iter().filter(|change| change.role != Role::Record);
+        let shown = changes.iter().filter(|it| it.role != FileRole::Record);
         if self.is_dry_run {
             let differences: String = shown.map(Change::difference).collect();
             return Ok(differences + "This was a dry run: nothing has changed.\n");
@@ -135,10 +135,10 @@ impl Setup {
     }
 }
 
-fn as_changes(texts: Texts) -> Result<Vec<Change>> {
+fn as_changes(texts: FileTexts) -> Result<Vec<Change>> {
     let changes = texts
         .into_iter()
-        .map(|(path, text)| Change::to(&path, text, Role::Config));
+        .map(|(path, text)| Change::to(&path, text, FileRole::Config));
     let mut changes = changes.collect::<Result<Vec<_>>>()?;
     changes.retain(Change::is_needed);
     Ok(changes)
