@@ -16,8 +16,10 @@ pub(crate) fn dotted(keys: &[impl AsRef<str>]) -> String {
     joined(keys.iter().map(|key| as_key(key.as_ref())), ".")
 }
 
-pub(crate) fn line_ending(text: &str) -> &'static str {
-    if text.contains("\r\n") { "\r\n" } else { "\n" }
+pub(crate) fn with_first_line(text: &str, line: &str) -> String {
+    let body = text.trim_start_matches('\u{feff}');
+    let byte_order_mark = text.strip_suffix(body).unwrap_or_default();
+    format!("{byte_order_mark}{line}{}{body}", line_ending(text))
 }
 
 /// Puts `literal` in the place of the value that `keys` lead to, if there is one.
@@ -79,6 +81,10 @@ pub(crate) fn remove_line(text: &str, keys: &[&str]) -> Option<String> {
     let mut expected = flattened(parse(text).ok()?);
     expected.retain(|(path, _)| path != keys);
     (flattened(parse(&shorter).ok()?) == expected).then_some(shorter)
+}
+
+fn line_ending(text: &str) -> &'static str {
+    if text.contains("\r\n") { "\r\n" } else { "\n" }
 }
 
 fn as_key(name: &str) -> String {

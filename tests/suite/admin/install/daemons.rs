@@ -485,6 +485,15 @@ fn comments_stay_where_they_were() {
 }
 
 #[test]
+fn a_byte_order_mark_stays_in_front_of_the_version() {
+    let host = host();
+    host.write(CONTAINERD, "\u{feff}# A licence\r\n");
+    install(&host, "containerd");
+    let installed = host.read(CONTAINERD);
+    assert!(installed.starts_with("\u{feff}version = 2\r\n# A licence\r\n"));
+}
+
+#[test]
 fn a_distribution_with_its_own_containerd_is_refused() {
     let host = host();
     host.sh("mkdir /etc/k0s; touch /etc/k0s/containerd.toml; rdma-hook install containerd")

@@ -12,7 +12,7 @@ use crate::admin::install::daemon::edits::FileTexts;
 use crate::admin::install::daemon::launcher::{self, WrapperFlags, is_wrapper};
 use crate::admin::install::daemon::nvidia;
 use crate::admin::install::daemon::outcome::InstallPlan;
-use crate::admin::install::daemon::toml_text::{dotted, line_ending, set};
+use crate::admin::install::daemon::toml_text::{dotted, set, with_first_line};
 use crate::admin::install::toml_values::{parse, value_at};
 use crate::process::OwnCall;
 
@@ -159,7 +159,7 @@ fn places(files: &[ConfigFile]) -> Vec<(PathBuf, String, &'static str)> {
             Some(version) => places.push(as_it_is(plugin_of_version(version))),
             None => {
                 // Version 2 suits containerd 1 and 2 alike.
-                let text = format!("version = 2{}{}", line_ending(&file.text), file.text);
+                let text = with_first_line(&file.text, "version = 2");
                 places.push((file.path.clone(), text, plugin_of_version(2)));
                 places.extend(PLUGINS.map(as_it_is));
             }
