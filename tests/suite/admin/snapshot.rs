@@ -1,6 +1,6 @@
 //! `snapshot`, and snapshots as untrusted input.
 
-use crate::support::{Host, assert_has, changed, fixture, fixture_names, on_snapshot};
+use crate::support::{Host, assert_has, changed, fixture, fixture_names, on_snapshot, run};
 
 #[test]
 fn a_host_its_snapshot_and_the_fixture_give_the_same_answers() {
@@ -126,4 +126,28 @@ fn a_replay_writes_nothing_through_the_links_that_it_makes() {
         "function pci0000:80/0000:80:01.0/0000:81:00.0/driver/0000:99:00.0 driver=x vendor=1\n";
     on_snapshot(&(fixture("connectx3") + through_a_link), "", &["try"], &[])
         .refuses(&["cannot replay", "0000:81:00.0/driver"]);
+}
+
+#[test]
+fn a_gid_entry_that_a_snapshot_lacks_is_not_taken_for_empty() {
+    let plan = |setting| {
+        let variables = [("RDMA_REQUIRE", "settings"), setting];
+        let args = ["plan", "--enroot", "mlx5_1"];
+        on_snapshot(&fixture("sriov-node"), "", &args, &variables)
+    };
+    assert_eq!(plan(("NCCL_IB_DISABLE", "1")).code, Some(1));
+    assert_eq!(plan(("NCCL_IB_GID_INDEX", "5")).code, Some(0));
+}
+
+#[test]
+fn the_most_ports_below_a_long_path_take_little_memory() {
+    let path = vec!["a".repeat(250); 4].join("/");
+    let snapshot = format!(
+        "rdma-hook snapshot 3\nclass infiniband\nclass infiniband_verbs\n\
+         function {path}/0000:01:00.0\ndevice wide0\nnode uverbs0 231:192\n\
+         port 1-65536 link=Ethernet state=active gid=routable gid-index=3\n"
+    );
+    let host = Host::named("no-rdma");
+    let mut list = host.shell("ulimit -v 262144; rdma-hook list --snapshot /dev/stdin");
+    assert_has(&run(&mut list, snapshot).ok().stdout, &["wide0"]);
 }
