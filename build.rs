@@ -1,5 +1,5 @@
-//! Builds the two small programs of `src/probe`, which the hook embeds. They are no Cargo targets,
-//! since the hook is static and the probe must not be.
+//! Builds the programs that the hook embeds: the step, which it puts into containers, and the two of
+//! `src/probe`. Those two are no Cargo targets, since the hook is static and the probe must not be.
 #![expect(
     clippy::disallowed_methods,
     reason = "Cargo speaks to a build script through its environment"
@@ -7,44 +7,104 @@
 
 use std::env::{var, var_os};
 use std::error::Error;
-use std::path::Path;
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 /// `src/probe` has a few instructions for each of these.
 const ARCHITECTURES: [&str; 2] = ["x86_64", "aarch64"];
-/// musl takes both names for itself.
-const LIBRARIES: [&str; 2] = ["libc.so.6", "libdl.so.2"];
+/// musl takes this name for itself too.
+const C_LIBRARY: &str = "libc.so.6";
+/// Each container holds a copy of the step, so it is small: it has no relocations, and no tables for
+/// the unwinding that it never does.
+const STEP_FLAGS: [&str; 2] = [
+    "-Crelocation-model=static",
+    "-Clink-arg=-Tsrc/bin/rdma-hook-step.ld",
+];
 
 fn main() -> Result<(), Box<dyn Error>> {
-    println!("cargo::rerun-if-changed=src/probe");
-    let out = var("OUT_DIR")?;
+    for input in ["src", "Cargo.toml", "Cargo.lock"] {
+        println!("cargo::rerun-if-changed={input}");
+    }
+    let out = PathBuf::from(var("OUT_DIR")?);
+    // The hook takes an empty program to mean that this build has none.
+    for name in ["probe", "nothing", "step"] {
+        fs::write(out.join(name), "")?;
+    }
     if !ARCHITECTURES.contains(&var("CARGO_CFG_TARGET_ARCH")?.as_str()) {
-        // The hook takes empty programs to mean that it can only look for a library's files.
-        std::fs::write(Path::new(&out).join("probe"), "")?;
-        return Ok(std::fs::write(Path::new(&out).join("nothing"), "")?);
+        return Ok(());
     }
 
-    // Linked against empty libraries, the probe names no symbol version, and so loads under any C
+    // Linked against an empty library, the probe names no symbol version, and so loads under any C
     // library.
-    let mut probe_flags = vec!["-Wl,--entry=_start,--no-as-needed".to_owned()];
-    for name in LIBRARIES {
-        compile(
-            "nothing.rs",
-            "cdylib",
-            name,
-            &[format!("-Wl,-soname,{name}")],
-        )?;
-        probe_flags.push(format!("{out}/{name}"));
+    compile(
+        "nothing.rs",
+        "cdylib",
+        C_LIBRARY,
+        &[&format!("-Wl,-soname,{C_LIBRARY}")],
+    )?;
+    let empty_library = out.join(C_LIBRARY).display().to_string();
+    compile(
+        "main.rs",
+        "cdylib",
+        "probe",
+        &["-Wl,--entry=_start,--no-as-needed", &empty_library],
+    )?;
+    compile("nothing.rs", "bin", "nothing", &["-static"])?;
+
+    // A dynamic step would need its own libraries in the container. The fuzzers start no container.
+    let is_static = var("CARGO_CFG_TARGET_FEATURE")?.contains("crt-static");
+    if is_static && var_os("CARGO_FEATURE_STEP").is_none() && var_os("CARGO_FEATURE_FUZZ").is_none()
+    {
+        build_step(&out)?;
     }
-    compile("main.rs", "cdylib", "probe", &probe_flags)?;
-    compile("nothing.rs", "bin", "nothing", &["-static".to_owned()])
+    Ok(())
+}
+
+/// Cargo cannot embed one target of a package in another, so this runs it a second time.
+fn build_step(out: &Path) -> Result<(), Box<dyn Error>> {
+    let target = var("TARGET")?;
+    let (profile, profiles_directory) = match var("PROFILE")?.as_str() {
+        "release" => ("step", "step"),
+        _ => ("dev", "debug"),
+    };
+    // Each set of features has its own `OUT_DIR`. Up there, they all share one build.
+    let directory = out.ancestors().nth(3).unwrap_or(out).join("step");
+
+    let mut cargo = Command::new(var("CARGO")?);
+    cargo.args([
+        "rustc",
+        "--locked",
+        "--bin=rdma-hook-step",
+        "--no-default-features",
+    ]);
+    cargo.args(["--features=step", "--profile", profile, "--target", &target]);
+    cargo
+        .arg("--target-dir")
+        .arg(&directory)
+        .arg("--")
+        .args(STEP_FLAGS);
+    // A build directory that the user has set is locked by the Cargo that runs this script.
+    cargo.env("CARGO_BUILD_BUILD_DIR", &directory);
+    cargo.env("CARGO_PROFILE_DEV_STRIP", "true");
+    // clippy puts itself in the compiler's place through this variable.
+    cargo.env_remove("RUSTC_WORKSPACE_WRAPPER");
+    if !cargo.status()?.success() {
+        return Err("cannot build the step".into());
+    }
+    let program = directory
+        .join(target)
+        .join(profiles_directory)
+        .join("rdma-hook-step");
+    fs::copy(program, out.join("step"))?;
+    Ok(())
 }
 
 fn compile(
     source: &str,
     kind: &str,
     name: &str,
-    linker_flags: &[String],
+    linker_flags: &[&str],
 ) -> Result<(), Box<dyn Error>> {
     let mut rustc = Command::new(var("RUSTC")?);
     rustc.arg(Path::new("src/probe").join(source));

@@ -19,8 +19,9 @@ use crate::phrase::printable;
 use crate::policy::{HasDefault, Policy, has_default};
 use crate::selection::{Match, Selection};
 use crate::start::oci::RuncArguments;
-use crate::start::pipeline::{Decision, Start, Task, Vantage};
-use crate::start::request::{Container, Platform, Request, Variables};
+use crate::start::pipeline::{Decision, Start, Vantage};
+use crate::start::request::{Container, Platform, Request};
+use crate::variables::Variables;
 
 const POLICY_TEXT: &str = "allow = '^mlx5_0'\n[groups]\na = 'link=ib'\nb = '^@a'";
 
@@ -43,13 +44,9 @@ fn given(host: &Host, policy: &Policy, variables: &Variables) -> Result<Vec<Stri
     let Some(request) = Request::of(variables, policy, &container)? else {
         return Ok(Vec::new());
     };
-    let start = Start {
-        container,
-        policy: policy.clone(),
-        task: Task::Choose(request),
-    };
+    let start = Start::for_request(container, policy.clone(), request);
     let decision = Decision::of(&start, host, Vantage::Imagined)?;
-    decision.ensure_accepted()?;
+    decision.ensure_accepted(start.task.origin())?;
     Ok(decision.given())
 }
 

@@ -42,6 +42,11 @@ pub(crate) const LIBRARY_TIME: Duration = Duration::from_secs(8);
 pub(crate) const TRAFFIC_TIME: Duration = Duration::from_secs(2);
 /// An `nccl.conf`, enroot's `--conf`, or the orders of the last step.
 pub(crate) const JOB_CONFIG: usize = 4 * MIB;
+/// What the last step may send to the site's logs, and the characters of one message in that.
+pub(crate) const FINDINGS: usize = 64 * KIB;
+pub(crate) const FINDING_TEXT: usize = 4 * KIB;
+/// How long after the hook the step may come.
+pub(crate) const FINDINGS_TIME: Duration = Duration::from_secs(600);
 pub(crate) const GROUP_DEPTH: usize = 16;
 pub(crate) const SELECTION: usize = 64 * KIB;
 pub(crate) const SELECTION_TERMS: usize = 4096;

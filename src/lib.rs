@@ -15,6 +15,7 @@
 
 #[cfg(feature = "admin")]
 mod admin;
+mod check;
 mod cli;
 mod container_path;
 #[cfg(feature = "fuzz")]
@@ -36,9 +37,10 @@ mod selection;
 mod start;
 mod sys;
 mod toml_file;
+mod variables;
 mod vocabulary;
 
 #[cfg(feature = "admin")]
 pub use admin::plan::plan_for_oci_config;
 pub use cli::Cli;
-pub use program::run;
+pub use program::{run, run_in_container};

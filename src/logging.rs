@@ -3,6 +3,7 @@
 
 use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
+use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::net::UnixDatagram;
 use std::path::{Path, PathBuf};
@@ -38,6 +39,8 @@ pub(crate) fn print_to_stderr() {
 #[derive(Clone, Debug)]
 pub(crate) struct Log {
     pub level: Level,
+    /// Each warning and error starts with it, since a job's nodes share one stderr.
+    pub host_name: Option<String>,
     pub to_syslog: bool,
     /// The policy's `log_file`.
     pub file: Option<PathBuf>,
@@ -51,8 +54,6 @@ pub(crate) struct Log {
     pub source_of_request: Option<String>,
     /// The stderr of a runtime that drops the hook's own.
     pub callers_stderr: Option<Arc<File>>,
-    /// A pod's file for the reason why its container has ended.
-    pub termination_log: Option<PathBuf>,
 }
 
 /// The file of runc's `--log`, from which Docker and containerd take the error that they show.
@@ -66,6 +67,7 @@ impl Default for Log {
     fn default() -> Self {
         Self {
             level: Level::Warn,
+            host_name: None,
             to_syslog: false,
             file: None,
             engine_log: None,
@@ -73,7 +75,6 @@ impl Default for Log {
             names: Vec::new(),
             source_of_request: None,
             callers_stderr: None,
-            termination_log: None,
         }
     }
 }
@@ -95,50 +96,58 @@ impl Log {
         self.write(Level::Warn, message);
     }
 
-    pub(crate) fn error(&self, error: &anyhow::Error) {
-        match &self.source_of_request {
-            Some(source) => self.write(Level::Error, &format!("{error:#} ({source})")),
-            None => self.write(Level::Error, &format!("{error:#}")),
-        }
+    pub(crate) fn error(&self, message: &str) {
+        self.write(Level::Error, message);
     }
 
-    /// Failures are ignored: a log that is missing, full or slow never holds up a container.
     fn write(&self, level: Level, message: &str) {
         if !self.takes(level) {
             return;
         }
-        let time = humantime::format_rfc3339_seconds(SystemTime::now().max(SystemTime::UNIX_EPOCH))
-            .to_string();
-        let escaped = printable(message);
-        let (pid, named) = (std::process::id(), self.with_names(&escaped));
-        let line = format!("rdma-hook[{pid}]: {}: {named}", severity(level));
-        if self.to_syslog {
-            let _ = send_to_syslog(level, &line);
-        }
-        if let Some(path) = &self.file {
-            let _ = append_line(path, format!("{time} {line}"));
-        }
+        let text = self.text_of(level, message);
+        self.open_sites_logs().write(level, &self.with_names(&text));
         // stderr is the job's own, so the administrator's record stays out of it.
         if level > Level::Warn {
             return;
         }
-        if let Some(log) = &self.engine_log {
-            let _ = append_line(&log.path, log.entry(&time, level, &escaped));
+        if let Some(log) = &self.engine_log
+            && let Ok(file) = open_for_appending(&log.path)
+        {
+            write_line(&file, log.entry(level, &text));
         }
-        let for_people = format!("rdma-hook: {}: {escaped}", severity(level));
         if let Some(stderr) = &self.callers_stderr {
-            let _ = stderr
-                .as_ref()
-                .write_all(format!("{for_people}\n").as_bytes());
+            tell_person(stderr, level, &text);
         }
-        if let Some(path) = self
-            .termination_log
+        log::log!(level, "{text}");
+    }
+
+    /// `message`, escaped, with what each message of its level has around it.
+    pub(crate) fn text_of(&self, level: Level, message: &str) -> String {
+        let mut text = message.to_owned();
+        if let Some(host_name) = self.host_name.as_ref().filter(|_| level <= Level::Warn) {
+            text = format!("{host_name}: {text}");
+        }
+        if let Some(source) = self
+            .source_of_request
             .as_ref()
             .filter(|_| level == Level::Error)
         {
-            let _ = append_line(path, for_people);
+            text += &format!(" ({source})");
         }
-        log::log!(level, "{message}");
+        printable(&text)
+    }
+
+    pub(crate) fn open_sites_logs(&self) -> SitesLogs {
+        SitesLogs {
+            syslog: self
+                .to_syslog
+                .then(|| connect(Path::new("/dev/log")).ok())
+                .flatten(),
+            file: self
+                .file
+                .as_ref()
+                .and_then(|path| open_for_appending(path).ok()),
+        }
     }
 
     /// From now on, warnings and errors also go to the stderr of this process's parent, if that can
@@ -162,7 +171,7 @@ impl Log {
     }
 
     /// `container "4f1c": MESSAGE [job "7" step "0" user "alice"]`.
-    fn with_names(&self, message: &str) -> String {
+    pub(crate) fn with_names(&self, message: &str) -> String {
         let mut line = match &self.container_id {
             Some(id) => format!("container {}: {message}", quote(id)),
             None => message.to_owned(),
@@ -178,9 +187,44 @@ impl Log {
     }
 }
 
+/// Syslog and the policy's `log_file`. Once open, they stay in reach from a container's mounts.
+pub(crate) struct SitesLogs {
+    syslog: Option<UnixDatagram>,
+    file: Option<File>,
+}
+
+impl SitesLogs {
+    /// Failures are ignored: a log that is missing, full or slow never holds up a container.
+    pub(crate) fn write(&self, level: Level, text: &str) {
+        // These stand for the facility "user", with the priorities err, warning, info and debug.
+        let priority = match level {
+            Level::Error => 11,
+            Level::Warn => 12,
+            Level::Info => 14,
+            Level::Debug | Level::Trace => 15,
+        };
+        let line = format!(
+            "rdma-hook[{}]: {}: {text}",
+            std::process::id(),
+            severity(level)
+        );
+        if let Some(syslog) = &self.syslog {
+            let _ = syslog.send(format!("<{priority}>{line}").as_bytes());
+        }
+        if let Some(file) = &self.file {
+            write_line(file, format!("{} {line}", now()));
+        }
+    }
+
+    pub(crate) fn descriptors(&self) -> impl Iterator<Item = RawFd> {
+        let syslog = self.syslog.iter().map(AsRawFd::as_raw_fd);
+        syslog.chain(self.file.iter().map(AsRawFd::as_raw_fd))
+    }
+}
+
 impl EngineLog {
-    fn entry(&self, time: &str, level: Level, message: &str) -> String {
-        let (level, message) = (severity(level), format!("rdma-hook: {message}"));
+    fn entry(&self, level: Level, message: &str) -> String {
+        let (time, level, message) = (now(), severity(level), format!("rdma-hook: {message}"));
         if self.is_json {
             serde_json::json!({ "level": level, "msg": message, "time": time }).to_string()
         } else {
@@ -198,23 +242,26 @@ fn severity(level: Level) -> &'static str {
     }
 }
 
-fn send_to_syslog(level: Level, line: &str) -> io::Result<()> {
-    // These stand for the facility "user", with the priorities err, warning, info and debug.
-    let priority = match level {
-        Level::Error => 11,
-        Level::Warn => 12,
-        Level::Info => 14,
-        Level::Debug | Level::Trace => 15,
-    };
-    let socket = UnixDatagram::unbound()?;
-    socket.set_nonblocking(true)?;
-    socket.send_to(format!("<{priority}>{line}").as_bytes(), "/dev/log")?;
-    Ok(())
+fn now() -> String {
+    humantime::format_rfc3339_seconds(SystemTime::now().max(SystemTime::UNIX_EPOCH)).to_string()
+}
+
+/// Writes a line as it would stand on this process's own stderr. `text` must be escaped.
+pub(crate) fn tell_person(file: &File, level: Level, text: &str) {
+    write_line(file, format!("rdma-hook: {}: {text}", severity(level)));
 }
 
 /// It takes one write, so that the lines of hooks that run at once do not mix.
-fn append_line(path: &Path, line: String) -> io::Result<()> {
-    open_for_appending(path)?.write_all((line + "\n").as_bytes())
+fn write_line(mut file: &File, line: String) {
+    let _ = file.write_all((line + "\n").as_bytes());
+}
+
+/// What is sent on it is dropped if the reader is slow.
+pub(crate) fn connect(path: &Path) -> io::Result<UnixDatagram> {
+    let socket = UnixDatagram::unbound()?;
+    socket.set_nonblocking(true)?;
+    socket.connect(path)?;
+    Ok(socket)
 }
 
 pub(crate) fn open_for_appending(path: &Path) -> io::Result<File> {

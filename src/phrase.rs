@@ -15,6 +15,13 @@ pub(crate) fn quote_up_to(text: &str, longest: usize) -> String {
     format!("{shown:?}{ellipsis}")
 }
 
+/// At most `longest` characters, and an ellipsis if there were more.
+pub(crate) fn shortened(text: &str, longest: usize) -> String {
+    let shown: String = text.chars().take(longest).collect();
+    let ellipsis = if shown.len() < text.len() { "..." } else { "" };
+    shown + ellipsis
+}
+
 /// Escapes what could start a new line in a log, or steer a terminal.
 pub(crate) fn printable(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len());

@@ -1,18 +1,21 @@
-//! From the program's arguments to the route or the command that they name.
+//! From a program's arguments to the route or the command that they name.
 
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use clap::CommandFactory;
+use clap::{CommandFactory, Parser};
 
-use crate::cli::{Cli, Command};
-use crate::logging;
+use crate::check::step;
+use crate::cli::{Cli, Command, InContainer};
 use crate::start::routes::{Call, with_implied_verb};
+use crate::{logging, sys};
 
 const WRONG_USAGE: u8 = 2;
 
+/// `rdma-hook` itself.
 pub fn run(args: Vec<OsString>) -> ExitCode {
     logging::print_to_stderr();
+    sys::survive_file_size_limit();
     let args = with_implied_verb(args);
     if let Some(call) = Call::recognise(args.get(1..).unwrap_or_default()) {
         return call.run();
@@ -23,6 +26,7 @@ pub fn run(args: Vec<OsString>) -> ExitCode {
         command,
     } = Cli::from_args(args);
     match command {
+        Some(Command::Check(args)) => args.run(),
         Some(Command::Route(route)) => Call { route, policy_path }.run(),
         #[cfg(feature = "admin")]
         Some(Command::Admin(command)) => crate::admin::run(command, policy_path.as_deref()),
@@ -31,4 +35,17 @@ pub fn run(args: Vec<OsString>) -> ExitCode {
             ExitCode::from(WRONG_USAGE)
         }
     }
+}
+
+/// The smaller program that the hook puts into a container. It only judges.
+pub fn run_in_container(args: Vec<OsString>) -> ExitCode {
+    logging::print_to_stderr();
+    sys::survive_file_size_limit();
+    if let [_, verb, rest @ ..] = &args[..]
+        && verb == "step"
+    {
+        return step::run(rest);
+    }
+    let InContainer::Check(args) = InContainer::parse_from(args);
+    args.run()
 }

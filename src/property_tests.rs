@@ -10,8 +10,9 @@ use crate::admin::snapshot::GuidReplacements;
 use crate::host::{Device, Host};
 use crate::policy::{Management, Policy};
 use crate::selection::Selection;
-use crate::start::pipeline::{Decision, Start, Task, Vantage};
-use crate::start::request::{Container, Platform, Request, Variables};
+use crate::start::pipeline::{Decision, Start, Vantage};
+use crate::start::request::{Container, Platform, Request};
+use crate::variables::Variables;
 
 #[derive(Clone, Debug)]
 struct Card {
@@ -123,13 +124,9 @@ fn serve(host: &Host, selection: &str, allow: &str) -> Option<(Nodes, BTreeSet<S
     let request = Request::of(&variables, &policy, &container)
         .unwrap()
         .unwrap();
-    let start = Start {
-        container,
-        policy,
-        task: Task::Choose(request),
-    };
+    let start = Start::for_request(container, policy, request);
     let decision = Decision::of(&start, host, Vantage::Imagined).ok()?;
-    decision.ensure_accepted().ok()?;
+    decision.ensure_accepted(start.task.origin()).ok()?;
 
     let mut nodes = Nodes::new();
     for pin in &decision.view.pins {

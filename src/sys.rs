@@ -1,16 +1,18 @@
-//! What nix does not wrap: Landlock, `bpf`, `prlimit`, and the moments before `main` and before `exec`. Apart
+//! What nix does not wrap: Landlock, capabilities, `bpf`, `prlimit`, `fork`, and the moments before `main` and `exec`. Apart
 //! from the probe's, all `unsafe` is here.
 #![expect(
     unsafe_code,
     reason = "no safe wrapper of these calls is small enough to audit"
 )]
 
+use std::fs::File;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::sync::atomic::{AtomicU8, Ordering};
 
 use nix::errno::Errno;
+use nix::sys::signal::Signal;
 use nix::{Result, libc};
 
 /// Bits 0 to 2 say which standard descriptors were closed when the process began.
@@ -63,17 +65,73 @@ pub(crate) fn swap_memlock(pid: i32, new: Option<(u64, u64)>) -> Result<(u64, u6
     Ok((old.rlim_cur, old.rlim_max))
 }
 
-/// Whether this kernel has Landlock, which it can from Linux 5.13.
-pub(crate) fn has_landlock() -> bool {
-    landlock_ruleset().is_ok()
+/// Makes a write past the file-size limit an error, where it would kill the process. Unlike an
+/// ignored signal, a handler ends at `exec`.
+pub(crate) fn survive_file_size_limit() {
+    extern "C" fn do_nothing(_: libc::c_int) {}
+    let handler = do_nothing as extern "C" fn(libc::c_int) as libc::sighandler_t;
+    // SAFETY: the handler touches nothing.
+    if unsafe { libc::signal(libc::SIGXFSZ, handler) } == libc::SIG_IGN {
+        // SAFETY: ignoring a signal needs no handler.
+        unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
+    }
+}
+
+/// Runs `work` in a copy of this process, which nobody waits for. The copy has only the descriptors
+/// `kept`, out of all that are `open` above stderr, and `null` for the standard three.
+pub(crate) fn in_background(
+    open: &[RawFd],
+    kept: &[RawFd],
+    null: &File,
+    work: impl FnOnce(),
+) -> Result<()> {
+    // SAFETY: a hook has joined each thread that it has started, so the copy holds no other's lock.
+    if unsafe { nix::unistd::fork() }?.is_parent() {
+        return Ok(());
+    }
+    for descriptor in 0..3 {
+        // SAFETY: the call takes no pointer, and the standard descriptors stay open.
+        unsafe { libc::dup2(null.as_raw_fd(), descriptor) };
+    }
+    for descriptor in open.iter().filter(|descriptor| !kept.contains(descriptor)) {
+        // SAFETY: the copy never returns to the owner of this descriptor, so none uses it again.
+        unsafe { libc::close(*descriptor) };
+    }
+    work();
+    // SAFETY: the call only ends the process.
+    unsafe { libc::_exit(0) }
+}
+
+/// `struct __user_cap_header_struct`: version 3 of the interface, and this thread.
+const OWN_CAPABILITIES: [u32; 2] = [0x2008_0522, 0];
+
+/// The effective, permitted and inheritable sets: first of capabilities 0 to 31, then of the rest.
+fn capabilities() -> Result<[[u32; 3]; 2]> {
+    let (mut header, mut sets) = (OWN_CAPABILITIES, [[0; 3]; 2]);
+    // SAFETY: both pointers are to arrays of the size that this version takes.
+    Errno::result(unsafe { libc::syscall(libc::SYS_capget, &raw mut header, &raw mut sets) })?;
+    Ok(sets)
+}
+
+/// A bit for each of the capabilities 0 to 31.
+pub(crate) fn effective_capabilities() -> Result<u32> {
+    let [[effective, ..], _] = capabilities()?;
+    Ok(effective)
+}
+
+pub(crate) fn keep_only_capabilities(kept: u32) -> Result<()> {
+    let [first, _] = capabilities()?;
+    let (mut header, sets) = (OWN_CAPABILITIES, [first.map(|set| set & kept), [0; 3]]);
+    // SAFETY: both pointers are to arrays of the size that this version takes.
+    Errno::result(unsafe { libc::syscall(libc::SYS_capset, &raw mut header, &raw const sets) })
+        .map(drop)
 }
 
 /// From a Landlock domain, no capability lets a process trace one outside it, or follow its links
 /// in `/proc`. That is the point here; the one right that a domain must withhold is that of making
-/// block devices.
+/// block devices. The process must have given up new privileges.
 pub(crate) fn enter_landlock_domain() -> Result<()> {
     let ruleset = landlock_ruleset()?;
-    nix::sys::prctl::set_no_new_privs()?;
     // SAFETY: the call takes a descriptor and flags, and no pointer.
     let result = unsafe { libc::syscall(libc::SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0) };
     Errno::result(result).map(drop)
@@ -96,8 +154,9 @@ fn landlock_ruleset() -> Result<OwnedFd> {
     Ok(unsafe { OwnedFd::from_raw_fd(fd as RawFd) })
 }
 
-/// Of the descriptors `open`, the child gets only `kept`.
-pub(crate) fn isolate_child(child: &mut Command, open: Vec<RawFd>, kept: RawFd, in_domain: bool) {
+/// Of the descriptors `open`, the child gets only `kept`. It is killed when this process ends.
+pub(crate) fn isolate_child(child: &mut Command, open: Vec<RawFd>, kept: RawFd) {
+    let parent = nix::unistd::getpid();
     let before_exec = move || {
         for &descriptor in &open {
             let flags = if descriptor == kept {
@@ -108,8 +167,10 @@ pub(crate) fn isolate_child(child: &mut Command, open: Vec<RawFd>, kept: RawFd, 
             // SAFETY: the call takes no pointer, and fails on a descriptor that has been closed.
             unsafe { libc::fcntl(descriptor, libc::F_SETFD, flags) };
         }
-        if in_domain {
-            enter_landlock_domain()?;
+        nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
+        // The signal comes only for a parent that ends from now on.
+        if nix::unistd::getppid() != parent {
+            return Err(Errno::ESRCH.into());
         }
         Ok(())
     };

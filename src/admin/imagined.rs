@@ -8,7 +8,8 @@ use super::snapshot;
 use crate::cli::admin::Asking;
 use crate::host::Host;
 use crate::selection::Scope;
-use crate::start::request::{Container, GpuSigns, Platform, Variables};
+use crate::start::request::{Container, GpuSigns, Platform};
+use crate::variables::Variables;
 
 /// The host that `--snapshot` names, or else this one, as the job that runs the command finds it.
 pub(crate) fn host_in(snapshot: Option<&Path>) -> Result<Host> {

@@ -187,7 +187,7 @@ impl Plan {
             Requirement::Memlock,
             Requirement::Traffic,
         ] {
-            if start.task.needs().words.includes(requirement) {
+            if start.task.requirements().includes(requirement) {
                 plan.not_checked.push(requirement.to_string());
             }
         }
@@ -200,7 +200,7 @@ impl Plan {
         }
         match decision.refusal() {
             // A hook that refuses gives nothing and changes nothing.
-            Some(refusal) => plan.refusal = Some(refusal.message),
+            Some(refusal) => plan.refusal = Some(refusal.clone()),
             None => plan.add_effects(host, &decision),
         }
         Ok(plan)

@@ -21,7 +21,8 @@ use crate::phrase::joined;
 use crate::policy::{LoadedPolicy, Policy};
 use crate::start::apply::ContainerMounts;
 use crate::start::pipeline::asking;
-use crate::start::request::{Platform, Variables};
+use crate::start::request::Platform;
+use crate::variables::Variables;
 
 const BUILT_IN_HOST: &str = include_str!("../../testdata/sriov-node.txt");
 
@@ -57,7 +58,7 @@ pub(crate) fn run(args: &TryArgs, policy_path: Option<&Path>) -> Result<()> {
         let mut source = Source::in_own_cgroup()?;
         // A file with errors is read again by a request that needs it, and reported then.
         source.topology = recorded.topology().ok().cloned();
-        answers = start.serve_inside(&ContainerMounts::already(rootfs, source)?, &log)?;
+        answers = start.serve_with_mounts(&ContainerMounts::already(rootfs, source)?, &log)?;
     }
     replay::enter_container()?;
 

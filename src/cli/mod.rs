@@ -8,6 +8,7 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
+use crate::check::CheckArgs;
 use crate::start::routes::Route;
 
 #[derive(Parser)]
@@ -38,8 +39,16 @@ pub(crate) enum Command {
     #[cfg(feature = "admin")]
     #[command(flatten)]
     Admin(admin::AdminCommand),
+    Check(CheckArgs),
     #[command(flatten)]
     Route(Route),
+}
+
+/// The part of rdma-hook that is put into containers
+#[derive(Parser)]
+#[command(name = "rdma-hook", version)]
+pub(crate) enum InContainer {
+    Check(CheckArgs),
 }
 
 impl Cli {

@@ -4,11 +4,13 @@ use anyhow::Result;
 
 use super::messages::{self, Adjustment, Hook, Hooks, Rlimit};
 use super::news::News;
+use crate::check::step::{AS_START_HOOK, STEP_PROGRAM};
 use crate::policy::{Policy, UNLIMITED};
 use crate::process;
+use crate::start::apply::CAN_RUN_STEPS;
 use crate::start::oci::{Config, RLIMIT_MEMLOCK};
-use crate::start::request::{Container, Request, Variables};
-use crate::start::view::{AS_START_HOOK, STEP_PROGRAM, can_run_steps};
+use crate::start::request::{Container, Request};
+use crate::variables::Variables;
 
 /// `None` leaves the container untouched. `policy` must have `grant` off, as the hook will.
 pub(crate) fn adjustment(
@@ -25,7 +27,7 @@ pub(crate) fn adjustment(
     // A request with an error gets the hook too, which then refuses the start and says why.
     let has_requirements = match Request::of(&variables, policy, &container) {
         Ok(None) => return Ok(None),
-        Ok(Some(request)) => !request.needs.words.is_empty(),
+        Ok(Some(request)) => request.requirements.has_words(),
         Err(_) => false,
     };
     let has_device = container.passed.has_verbs_node();
@@ -35,7 +37,7 @@ pub(crate) fn adjustment(
     Ok(Some(Adjustment {
         hooks: Hooks {
             create_runtime: vec![hook.clone()],
-            start_container: Vec::from_iter((needs_step && can_run_steps()).then(last_step)),
+            start_container: Vec::from_iter((needs_step && CAN_RUN_STEPS).then(last_step)),
         },
         rlimits: Vec::from_iter(
             lifts_limit

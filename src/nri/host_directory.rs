@@ -4,12 +4,16 @@
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use nix::unistd::{AccessFlags, access};
 
+use super::findings::Listener;
 use super::messages::Hook;
+use super::news::News;
 use super::settings::{POLICY_FILE_NAME, Settings, Texts, put_file};
+use super::state::Shared;
 use crate::cli::admin::NriArgs;
 use crate::{input_limits, output};
 
@@ -25,6 +29,8 @@ pub(crate) struct HostDirectory<'a> {
     hook_inode: u64,
     /// Each plugin holds a shared lock on the directory. That tells another, and `doctor`, of it.
     lock: File,
+    listener: Option<Listener>,
+    news: News,
 }
 
 impl<'a> HostDirectory<'a> {
@@ -46,6 +52,8 @@ impl<'a> HostDirectory<'a> {
             fault: None,
             hook_inode: 0,
             lock: File::open(&args.host_dir)?,
+            listener: None,
+            news: News::default(),
         };
         let _ = directory.lock.try_lock_shared();
         directory.report(fault.as_ref());
@@ -96,6 +104,20 @@ impl<'a> HostDirectory<'a> {
         // The test for other plugins gives this lock up.
         let _ = self.lock.try_lock_shared();
         Ok(())
+    }
+
+    /// The newest plugin gets the findings, and an older one takes them back once it is the only one.
+    /// A failure is only logged, because containers are served without this.
+    pub(crate) fn keep_listening(&mut self, shared: &Arc<Shared>) {
+        let is_in_place = self.listener.as_ref().and_then(Listener::is_in_place);
+        if is_in_place.is_none_or(|is_in_place| !is_in_place && self.is_only_plugin()) {
+            let started = Listener::start(&self.path, shared);
+            let error = started.as_ref().err();
+            self.news
+                .warn(error.map(|it| format!("cannot listen for what the hook finds: {it:#}")));
+            self.listener = started.ok();
+        }
+        let _ = self.lock.try_lock_shared();
     }
 
     fn is_only_plugin(&self) -> bool {

@@ -3,6 +3,7 @@
 
 use super::state::State;
 use super::survey::Survey;
+use crate::check::WordOutcome;
 
 pub(crate) fn text(state: &State) -> String {
     let plain = [
@@ -45,10 +46,25 @@ pub(crate) fn text(state: &State) -> String {
             [(String::new(), value)],
         );
     }
+    text += &of_findings(state);
     if let Some(survey) = &state.survey {
         text += &of_survey(survey);
     }
     text
+}
+
+fn of_findings(state: &State) -> String {
+    let mut samples = Vec::new();
+    for ((word, outcome), &count) in &state.findings {
+        let outcome = match outcome {
+            WordOutcome::Refused => "refused",
+            WordOutcome::Warned => "warned",
+            WordOutcome::NotJudged => "not-judged",
+        };
+        samples.push((format!("{{outcome=\"{outcome}\",word=\"{word}\"}}"), count));
+    }
+    let help = "Starts at which a requirement has not plainly held";
+    metric("rdma_hook_nri_findings_total", help, samples)
 }
 
 fn of_survey(survey: &Survey) -> String {

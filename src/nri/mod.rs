@@ -2,11 +2,12 @@
 //! It decides nothing about devices. It only adds the `prestart` hook, which it has put on the
 //! host.
 //!
-//! One thread answers the runtime (`session`), and others serve HTTP (`http`). The main thread does
+//! One thread answers the runtime (`session`), one takes the hook's findings (`findings`), and others serve HTTP (`http`). The main thread does
 //! all that touches files (`host_directory`, `survey`), so that no answer waits for a disk or a
 //! card.
 
 mod adjust;
+mod findings;
 pub mod frames;
 mod host_directory;
 mod http;
@@ -69,6 +70,7 @@ fn serve(args: &NriArgs) -> Result<()> {
         directory.hook_call()?,
     ));
     shared.lock().policy_is_current = directory.is_current();
+    directory.keep_listening(&shared);
     if let Some(address) = args.listen {
         let (address, shared) = ((address, args.port).into(), Arc::clone(&shared));
         thread::Builder::new().spawn(move || http::serve(address, &shared))?;
@@ -89,6 +91,7 @@ fn serve(args: &NriArgs) -> Result<()> {
             shared.set_policy(directory.in_force.policy.clone());
             next_survey = Instant::now();
         }
+        directory.keep_listening(&shared);
         shared.lock().policy_is_current = directory.is_current();
         if Instant::now() >= next_survey {
             let survey = surveyor.look(&shared.policy(), directory.in_force.topology.as_ref());

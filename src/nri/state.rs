@@ -1,10 +1,12 @@
 //! What the plugin's threads share.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::messages::Hook;
 use super::survey::Survey;
-use crate::policy::{Grant, Policy};
+use crate::check::WordOutcome;
+use crate::policy::{Grant, Policy, Requirement};
 
 pub(crate) struct Shared {
     /// What a container's config is to call.
@@ -22,6 +24,8 @@ pub(super) struct State {
     pub containers_seen: u64,
     pub containers_adjusted: u64,
     pub containers_unguarded: u64,
+    /// How many starts each word has had each outcome in.
+    pub findings: BTreeMap<(Requirement, WordOutcome), u64>,
     /// `None` if the last look at the devices has failed.
     pub survey: Option<Survey>,
 }

@@ -14,7 +14,7 @@ pub(crate) use choices::{Enforce, Grant, Management, OnUnavailable, WrappedProgr
 pub(crate) use file::{LoadedPolicy, POLICY_FILE, PolicyFault};
 pub(crate) use keys::Policy;
 pub(crate) use memlock::UNLIMITED;
-pub(crate) use requirement::{Requirement, WordList};
+pub(crate) use requirement::{Requirement, Requirements};
 pub(crate) use salvage::HasDefault;
 #[cfg(feature = "fuzz")]
 pub(crate) use salvage::has_default;

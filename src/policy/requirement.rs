@@ -6,6 +6,7 @@ use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
+use super::choices::Enforce;
 use crate::input_limits;
 use crate::phrase::{joined, quote, suggestion};
 use crate::selection::is_quote;
@@ -38,12 +39,12 @@ impl Requirement {
 
     /// For the policy, where there is nothing to waive.
     pub(crate) fn parse_list(text: &str) -> Result<BTreeSet<Self>> {
-        let list = WordList::parse(text)?;
+        let list = Requirements::parse(text)?;
         ensure!(
             list.waived.is_empty(),
             "only a job can waive a word with ^; list the words that you want"
         );
-        Ok(list.required)
+        Ok(list.own)
     }
 
     fn meant_by(word: &str) -> Result<Vec<Self>> {
@@ -69,15 +70,46 @@ impl fmt::Display for Requirement {
     }
 }
 
-/// Words as a job writes them: `ready,^library`.
-#[derive(Default)]
-pub(crate) struct WordList {
-    pub required: BTreeSet<Requirement>,
+/// What one container must get, or else not start.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+pub(crate) struct Requirements {
+    /// The words that the job itself asks for.
+    pub own: BTreeSet<Requirement>,
     pub waived: BTreeSet<Requirement>,
+    /// Without those that the job has waived.
+    pub of_policy: BTreeSet<Requirement>,
+    pub enforce: Enforce,
+    pub min_devices: usize,
 }
 
-impl WordList {
-    /// There are commas, semicolons or blanks between the words.
+impl Requirements {
+    pub(crate) fn includes(&self, word: Requirement) -> bool {
+        self.own.contains(&word) || self.of_policy.contains(&word)
+    }
+
+    pub(crate) fn has_words(&self) -> bool {
+        !self.own.is_empty() || !self.of_policy.is_empty()
+    }
+
+    /// Those that a container with this many devices must meet. To the policy, the libraries and
+    /// limits of a container without a device do not matter.
+    pub(crate) fn words_for(&self, device_count: usize) -> BTreeSet<Requirement> {
+        let of_policy = self.of_policy.iter().filter(|_| device_count > 0);
+        self.own.iter().chain(of_policy).copied().collect()
+    }
+
+    /// Where two policies have a say, the stricter `enforce` holds for the words of both.
+    pub(crate) fn add_policy_of(&mut self, other: &Self) {
+        if self.of_policy.is_empty()
+            || (!other.of_policy.is_empty() && other.enforce > self.enforce)
+        {
+            self.enforce = other.enforce;
+        }
+        self.of_policy.extend(&other.of_policy);
+    }
+
+    /// Reads words as a job writes them: `ready,^library`. There are commas, semicolons or blanks
+    /// between them.
     pub(crate) fn parse(text: &str) -> Result<Self> {
         ensure!(
             text.len() <= input_limits::SELECTION,
@@ -107,9 +139,9 @@ impl WordList {
                 list.waived.is_empty(),
                 "{word} after a ^ could be required or waived; put it first, or write ^{word}"
             );
-            list.required.extend(meant);
+            list.own.extend(meant);
         }
-        list.required = &list.required - &list.waived;
+        list.own = &list.own - &list.waived;
         Ok(list)
     }
 }

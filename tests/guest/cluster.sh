@@ -84,7 +84,7 @@ SCRIPT
 }
 
 add_runtime_classes() {
-    for name in nvidia locked; do
+    for name in nvidia locked crun; do
         api /apis/node.k8s.io/v1/runtimeclasses --data "{\"metadata\": {\"name\": \"$name\"}, \"handler\": \"$name\"}" >/dev/null
     done
 }
@@ -106,6 +106,9 @@ options = {BinaryName = "/run/work/adds-nodes"}
 [plugins."io.containerd.cri.v1.runtime".containerd.runtimes.locked]
 runtime_type = "io.containerd.runc.v2"
 base_runtime_spec = "/run/work/locked.json"
+[plugins."io.containerd.cri.v1.runtime".containerd.runtimes.crun]
+runtime_type = "io.containerd.runc.v2"
+options = {BinaryName = "/usr/bin/crun"}
 # Under emulation, the whole guest can stand still for longer than the usual two seconds.
 [plugins."io.containerd.nri.v1.nri"]
 plugin_request_timeout = "20s"
@@ -118,6 +121,7 @@ TOML
     cp /old-usr/bin/busybox /run/image/
     printf '#!/busybox sh\ntrap exit TERM\n/busybox sleep 9000 & wait\n' >/run/image/pause
     chmod +x /run/image/pause
+    install -d -m 700 /run/image/root
     import_image /run/image localhost/tools:1 /pause
 }
 

@@ -153,3 +153,22 @@ log_to_file() {
     echo 'log_file = "/run/work/log"' >/etc/rdma-hook/config.toml
     : >/run/work/log
 }
+
+# snoops_in_vain PODMANS_FLAG...: under runc and crun, the step runs a hostile provider, which reaches nothing of the runtime's.
+snoops_in_vain() {
+    install -d -m 777 out
+    cp "$HOSTILE_PROVIDER" out/snoop-rdmav34.so
+    local runtime
+    for runtime in runc crun; do
+        podman run "${ENGINE_FLAGS[@]}" --runtime $runtime "$@" --volume /run/work/out:/out \
+            --env RDMA_REQUIRE=library --env RDMAV_DRIVERS=/out/snoop --rootfs /run/image true
+        prints ran grep -v '^own /\(out/loot\|memfd:rdma-hook-probe\)' out/loot
+        rm out/loot
+    done
+}
+
+# documented_policy ENFORCE: prints the policy of docs/slurm.md, for a node with two RoCE devices.
+documented_policy() {
+    sed -n '/^```toml/,/^```$/p' "$checkout/docs/slurm.md" | sed -n '2,/^```$/p' | sed -e '$d' \
+        -e "s/\"never\"/\"$1\"/; s/link=ib/link=ethernet/; s/+min-rate=400\" = 8/\" = 2/"
+}

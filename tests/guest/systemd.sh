@@ -26,7 +26,7 @@ SuccessAction=exit-force
 FailureAction=exit-force
 [Service]
 Type=oneshot
-Environment="HOOK=$HOOK" "GUEST_CACHE=$GUEST_CACHE" PATH=/usr/sbin:/usr/bin HOME=/root
+Environment="HOOK=$HOOK" "ENROOT=$ENROOT" "GUEST_CACHE=$GUEST_CACHE" PATH=/usr/sbin:/usr/bin HOME=/root
 ExecStart="$0" inside
 StandardOutput=append:/.control/output
 UNIT
@@ -37,4 +37,10 @@ UNIT
     mount --make-rshared /
     container=other unshare --pid --fork --mount-proc --propagation shared /lib/systemd/systemd --unit=cases.service --show-status=no --log-level=warning >/dev/null 2>&1
     exit
+}
+
+start_journald() {
+    rm -f /dev/log
+    systemctl stop systemd-journald{.socket,-dev-log.socket,.service}
+    systemctl start systemd-journald{.socket,-dev-log.socket,.service}
 }

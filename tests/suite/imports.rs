@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::support::CHECKOUT;
 
 /// A module imports only from those that come after it.
-const TOP_LEVEL: [&str; 10] = [
+const TOP_LEVEL: [&str; 12] = [
     "fuzz",
     "property_tests",
     "program",
@@ -14,12 +14,14 @@ const TOP_LEVEL: [&str; 10] = [
     "admin",
     "cli",
     "start",
+    "check",
+    "variables",
     "policy",
     "selection",
     "host",
 ];
-const START_PATH: [&str; 8] = [
-    "routes", "pipeline", "apply", "oci", "view", "check", "decide", "request",
+const START_PATH: [&str; 7] = [
+    "routes", "pipeline", "apply", "oci", "view", "decide", "request",
 ];
 
 type Module = Vec<String>;

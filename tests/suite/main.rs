@@ -9,10 +9,14 @@
 mod admin;
 mod as_root;
 mod chart;
+mod check;
 mod docs;
+mod host;
 mod images;
 mod imports;
 mod nri;
+mod policy;
+mod selection;
 mod start;
 mod stored;
 mod support;

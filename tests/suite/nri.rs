@@ -2,9 +2,12 @@
 
 use std::io::Write;
 use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::os::unix::fs::MetadataExt;
+
+use serde_json::json;
 
 use crate::support::nri::{POLICY, Plugin, START, eventually, field, frame, number};
-use crate::support::{Bundle, Host, assert_has, words};
+use crate::support::{Bundle, Host, STEP, assert_has, words};
 
 const HOOK_PATH: &str = "/run/scratch/host/rdma-hook";
 const HOOK_ARGS: [&str; 4] = [
@@ -300,6 +303,60 @@ fn a_container_with_requirements_and_a_device_gets_the_last_step_too() {
         gets_both
     );
     assert_eq!(runtime.create(&[requires]), gets_hook());
+}
+
+#[test]
+fn it_logs_and_counts_what_the_step_and_the_hook_find() {
+    let (host, address) = (Host::named("sriov-node"), free_address());
+    let policy = "default = 'all'\nrequire = ['settings']\nenforce = 'never'";
+    let mut plugin = Plugin::start(&host, policy, &listening_on(address));
+    let _runtime = plugin.connect();
+    let pod = |variables| {
+        Bundle::new(&host, variables)
+            .with(
+                "annotations",
+                json!({ "io.kubernetes.cri.sandbox-name": "train-0" }),
+            )
+            .plus(
+                "hooks/createRuntime",
+                json!({ "path": HOOK_PATH, "args": HOOK_ARGS }),
+            )
+    };
+    let with_step = pod(&["UCX_TLS=tcp"])
+        .passing("uverbs0")
+        .plus("hooks/startContainer", json!({ "path": STEP }));
+    with_step
+        .stage()
+        .start()
+        .warns(&["would have refused"])
+        .succeeds();
+    assert_has(
+        &plugin.logs("UCX_TLS"),
+        &["warning: ", "would have refused", "[pod \"train-0\"]"],
+    );
+
+    // A socket that is removed comes back.
+    let socket = host.path("/run/scratch/host/findings.sock");
+    std::fs::remove_file(&socket).unwrap();
+    assert_eq!(
+        eventually(|| std::fs::metadata(&socket).ok()).mode() & 0o777,
+        0o600
+    );
+    pod(&["RDMA_REQUIRE=device"])
+        .stage()
+        .start()
+        .refuses(&["device plugin"]);
+    assert_has(
+        &plugin.logs("device plugin"),
+        &["error: ", "[pod \"train-0\"]"],
+    );
+    assert_has(
+        &get(address, "/metrics"),
+        &[
+            "rdma_hook_nri_findings_total{outcome=\"refused\",word=\"device\"} 1\n",
+            "rdma_hook_nri_findings_total{outcome=\"warned\",word=\"settings\"} 1\n",
+        ],
+    );
 }
 
 #[test]

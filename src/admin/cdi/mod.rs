@@ -1,5 +1,5 @@
 //! `cdi`: writes a spec from which any engine with CDI passes the devices that a container names.
-//! The spec's hooks, `finish` and the last step, run when such a container starts.
+//! The spec's hook, `finish`, runs when such a container starts.
 
 mod offer;
 mod spec;

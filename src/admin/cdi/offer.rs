@@ -17,6 +17,8 @@ pub(crate) struct Offers<'a> {
     pub everything: View<'a>,
     /// `all`, the RDMA names, the addresses, the policy's groups and `near-gpuN`, in this order.
     pub by_name: Vec<Offer<'a>>,
+    /// Whether the policy has requirements for every container.
+    pub are_all_judged: bool,
     pub warnings: Vec<String>,
 }
 
@@ -82,6 +84,7 @@ impl<'a> Offers<'a> {
         Ok(Self {
             everything,
             by_name,
+            are_all_judged: !policy.require.is_empty(),
             warnings,
         })
     }

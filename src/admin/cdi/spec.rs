@@ -8,16 +8,21 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::offer::{Offer, Offers};
+use crate::check::step::{AS_START_HOOK, STEP_PROGRAM};
 use crate::host::{DeviceNumber, Host};
 use crate::phrase::quote;
 use crate::process::OwnCall;
+use crate::start::apply::CAN_RUN_STEPS;
 use crate::start::oci::node_name;
-use crate::start::request::{GIVEN_DEVICES, Passed};
-use crate::start::view::{
-    AS_START_HOOK, Edits, FinishCall, NewNode, STEP_PROGRAM, StoredPin, can_run_steps,
-};
+use crate::start::request::Passed;
+use crate::start::view::{Edits, FinishCall, NewNode, StoredPin};
+use crate::variables::GIVEN_DEVICES;
 
 pub(crate) const KIND: &str = "rdma-hook.io/hca";
+/// A spec cannot see a container's variables, so a container asks for the last step by this name.
+const STEP_NAME: &str = "check";
+/// Nothing reads this variable.
+const MARK: &str = "RDMA_HOOK=1";
 
 #[derive(Default, Deserialize, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -90,8 +95,13 @@ impl Spec {
             ..Edits::default()
         };
         let mut container_edits = ContainerEdits::of(&for_every_device);
-        if can_run_steps() && !offers.everything.pins.is_empty() {
-            container_edits.hooks.push(Hook::last_step());
+        if CAN_RUN_STEPS && !offers.everything.pins.is_empty() {
+            if offers.are_all_judged {
+                container_edits.hooks.push(Hook::last_step());
+            }
+            if !names.iter().any(|name| *name == STEP_NAME) {
+                devices.push(SpecDevice::for_step(offers.are_all_judged));
+            }
         }
         let spec = Self {
             cdi_version: lowest_version_for(&devices).to_owned(),
@@ -131,11 +141,28 @@ impl Spec {
     }
 
     pub(crate) fn offers_the_same_as(&self, other: &Self) -> bool {
-        self.devices == other.devices
+        let is_device = |it: &&SpecDevice| it.name != STEP_NAME;
+        self.devices
+            .iter()
+            .filter(is_device)
+            .eq(other.devices.iter().filter(is_device))
     }
 }
 
 impl SpecDevice {
+    /// Where every container has the step, the name adds nothing. CDI wants some edit all the same.
+    fn for_step(is_in_every_container: bool) -> Self {
+        let mut container_edits = ContainerEdits::default();
+        match is_in_every_container {
+            true => container_edits.env.push(MARK.to_owned()),
+            false => container_edits.hooks.push(Hook::last_step()),
+        }
+        Self {
+            name: STEP_NAME.to_owned(),
+            container_edits,
+        }
+    }
+
     fn of(offer: &Offer) -> Self {
         let mut edits = Edits::adding(&offer.view, &Passed::default());
         // CDI refuses a device without edits, but `all` and a group must exist on every host of a
@@ -194,9 +221,8 @@ impl Hook {
             hook_name: "createRuntime".to_owned(),
             path: finish.program.clone(),
             args: finish.args.clone(),
-            // Without an `env` a hook inherits one, and Go programs drop an empty list. The hook
-            // reads none of it.
-            env: vec!["RDMA_HOOK=1".to_owned()],
+            // Without an `env` a hook inherits one, and Go programs drop an empty list.
+            env: vec![MARK.to_owned()],
         }
     }
 }

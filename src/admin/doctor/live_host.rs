@@ -14,11 +14,11 @@ use super::{daemons, user_files};
 use crate::admin::cdi;
 use crate::admin::cdi::{Offers, Spec};
 use crate::admin::install::{containers_conf, contains, content_of, enroot, files_in, podman};
+use crate::check::ENOUGH_MEMLOCK;
 use crate::cli::admin::NRI_DIRECTORY;
 use crate::host::{Host, Status, selinux};
 use crate::policy::{Grant, Policy};
 use crate::process::OwnCall;
-use crate::start::check::ENOUGH_MEMLOCK;
 
 pub(crate) const CHECKS: [Check; 15] = [
     Check::Memlock,

@@ -9,7 +9,8 @@ use crate::phrase::quote;
 use crate::policy::{Enforce, HasDefault, Policy, PolicyFault};
 use crate::selection::{Author, Evaluator, Match, Part, Selection, Viewpoint, doubts_about};
 use crate::start::decide::{Access, FoundNodes, Outcome, ProblemKind, choose};
-use crate::start::request::{Container, Platform, Request, Variables};
+use crate::start::request::{Container, Platform, Request};
+use crate::variables::Variables;
 
 pub(crate) fn check(host: &Host, policy: &Policy) -> Result<Vec<Finding>> {
     let mut findings = Vec::from_iter(nothing_allowed(host, policy)?);

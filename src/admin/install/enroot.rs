@@ -11,7 +11,8 @@ use anyhow::{Context, Result};
 use super::files::{contains, content_of, directory_in, user_config_directory};
 use super::slot::Slot;
 use crate::input_limits;
-use crate::start::request::{GIVEN_DEVICES, SiteRequest};
+use crate::start::request::SiteRequest;
+use crate::variables::GIVEN_DEVICES;
 
 const FILE_NAME: &str = "99-mellanox.sh";
 const SCRIPT: &str = include_str!("../../../hooks/99-mellanox.sh");

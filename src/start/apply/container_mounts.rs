@@ -1,6 +1,7 @@
-//! A hook that is in its container's mount namespace, and what it does there.
+//! A container's mount namespace, with the hook in it, and what the hook does there.
 
 use std::cell::OnceCell;
+use std::fs::File;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::Path;
 use std::rc::Rc;
@@ -10,15 +11,16 @@ use anyhow::{Context, Result, ensure};
 use super::cgroup::{DeviceCgroup, OwnScope, PreparedGrant};
 use super::host_changed::HostChanged;
 use super::mirror::Mirror;
-use super::mounts::{CoverStyle, Mounter};
+use super::mounts::{CoverStyle, Covers, Mounter};
 use super::rootfs::Rootfs;
-use super::step_directory::{furnish_step, orders_in, uncover_rc};
+use super::step_directory::{StepFiles, dismiss_relay_of, furnish_step, let_programs_run_from};
 use super::target::Target;
+use crate::check::step::STEP_DIRECTORY;
 use crate::host::{Host, NODE_DIR, Node, Source, selinux};
 use crate::phrase::quote;
 use crate::selection::Scope;
 use crate::start::decide::FoundNodes;
-use crate::start::view::{Layout, Orders, STEP_DIRECTORY, StepFiles, View};
+use crate::start::view::{Layout, View};
 
 pub(crate) struct ContainerMounts {
     source: Rc<Source>,
@@ -40,8 +42,8 @@ impl ContainerMounts {
         if let Some(mirror) = &mirror {
             mirror.remove_earlier()?;
         }
-        let inside = Self::new(source, mounter, Rootfs::open(rootfs)?)?;
-        Ok(Self { mirror, ..inside })
+        let mounts = Self::new(source, mounter, Rootfs::open(rootfs)?)?;
+        Ok(Self { mirror, ..mounts })
     }
 
     /// Enters the mount namespace of `target`, for good. With `own_cgroups`, those may be opened
@@ -59,11 +61,11 @@ impl ContainerMounts {
         source.set_network(target.network());
         let target = Rc::new(target);
         let cgroup = own_cgroups.map(|own| DeviceCgroup::of(Rc::clone(&target), &own));
-        let inside = Self::new(source, mounter, target.enter(rootfs, system_mounts)?)?;
+        let mounts = Self::new(source, mounter, target.enter(rootfs, system_mounts)?)?;
         Ok(Self {
             target: Some(target),
             cgroup,
-            ..inside
+            ..mounts
         })
     }
 
@@ -94,7 +96,10 @@ impl ContainerMounts {
         }
         // Only the devices that are left alone make it worth listing what the runtime has given.
         let leaves_some_alone = host.devices().iter().any(|device| !scope.includes(device));
-        let found = self.rootfs.found_nodes(leaves_some_alone)?;
+        let found = match leaves_some_alone {
+            true => self.rootfs.found_nodes()?,
+            false => FoundNodes::default(),
+        };
         Ok(self.nodes_on_arrival.get_or_init(|| found))
     }
 
@@ -107,20 +112,14 @@ impl ContainerMounts {
         self.target.as_deref()
     }
 
-    /// Those that an earlier run of the hook has left for the last step.
-    pub(crate) fn earlier_orders(&self) -> Result<Option<Orders>> {
-        match self.rootfs.node_directory()? {
-            Some(destination) if destination.is_cover()? => orders_in(&destination.directory),
-            _ => Ok(None),
-        }
-    }
-
-    pub(crate) fn has_plain_rc(&self) -> Result<bool> {
-        Ok(uncover_rc(&self.rootfs)?.is_some())
-    }
-
-    /// Makes the view true. After a failure the container has no device.
-    pub(crate) fn show(&self, host: &Host, view: &View, step: Option<&StepFiles>) -> Result<()> {
+    /// Makes the view true. After a failure the container has no device. Returns the pipe on
+    /// which the step will send its findings.
+    pub(crate) fn show(
+        &self,
+        host: &Host,
+        view: &View,
+        step: Option<&StepFiles>,
+    ) -> Result<Option<File>> {
         let grant = match &self.cgroup {
             Some(cgroup) => cgroup.prepare(&view.numbers_to_grant())?,
             None => PreparedGrant::default(),
@@ -135,29 +134,37 @@ impl ContainerMounts {
         view: &View,
         step: Option<&StepFiles>,
         grant: PreparedGrant,
-    ) -> Result<()> {
-        if step.is_some() && self.rootfs.node_directory()?.is_none() {
-            self.rootfs.make_node_directory()?;
+    ) -> Result<Option<File>> {
+        if step.is_some() {
+            match self.rootfs.node_directory()? {
+                Some(found) if found.is_cover()? => dismiss_relay_of(&found.directory)?,
+                Some(_) => {}
+                None => drop(self.rootfs.make_node_directory()?),
+            }
         }
         let covers = self.mounter.show(&Layout::of(host, view), &self.rootfs)?;
         self.confirm_owners(view)?;
-        if let Some(files) = step {
-            let cover = covers.iter().find(|(path, _)| path == NODE_DIR);
-            let (_, cover) =
-                cover.context("the host has no /dev/infiniband to run the last step from")?;
-            furnish_step(
-                files,
-                cover,
-                &self.rootfs,
-                self.mounter.style.label.as_deref(),
-            )
-            .with_context(|| format!("cannot put the last step into {STEP_DIRECTORY}"))?;
-        }
+        let channel = match step {
+            Some(files) => self
+                .put_step(files, &covers)
+                .with_context(|| format!("cannot put the last step into {STEP_DIRECTORY}"))?,
+            None => None,
+        };
         if let Some(mirror) = &self.mirror {
             mirror.show(&covers)?;
         }
         // The grant comes last, as the one step that cannot be taken back.
-        grant.commit()
+        grant.commit()?;
+        Ok(channel)
+    }
+
+    fn put_step(&self, files: &StepFiles, covers: &Covers) -> Result<Option<File>> {
+        let cover = covers.iter().find(|(path, _)| path == NODE_DIR);
+        let (_, cover) = cover.context("the host has no /dev/infiniband to run it from")?;
+        if self.mirror.is_some() {
+            let_programs_run_from(cover)?;
+        }
+        furnish_step(files, cover)
     }
 
     /// Numbers are reused when VFs come and go, so the node that was bound may have the expected

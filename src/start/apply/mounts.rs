@@ -28,7 +28,7 @@ pub(crate) const NEW_FILE: OFlag = OFlag::O_WRONLY
 /// number is one.
 pub(crate) struct Mounter {
     own_descriptors: OwnedFd,
-    pub style: CoverStyle,
+    style: CoverStyle,
 }
 
 /// What a cover is mounted with.
@@ -311,7 +311,7 @@ impl Coverer {
 }
 
 /// Only a mount's root takes the change, so this goes up until it finds that.
-pub(crate) fn make_holding_mount_a_slave(directory: BorrowedFd) -> nix::Result<()> {
+fn make_holding_mount_a_slave(directory: BorrowedFd) -> nix::Result<()> {
     const DEEPEST: usize = 256;
     let mut ancestor: Option<OwnedFd> = None;
     for _ in 0..DEEPEST {
@@ -326,7 +326,11 @@ pub(crate) fn make_holding_mount_a_slave(directory: BorrowedFd) -> nix::Result<(
 
 pub(crate) fn mount_tmpfs(path: &str, style: &CoverStyle) -> nix::Result<()> {
     let flags = MsFlags::MS_NOSUID | MsFlags::MS_NODEV | MsFlags::MS_NOEXEC;
-    let mut options = tmpfs_options(COVER_INODES, style.label.as_deref());
+    let mut options = format!("mode=755,nr_inodes={COVER_INODES}");
+    if let Some(label) = &style.label {
+        // The quotes are for the comma between its categories.
+        options += &format!(",context=\"{label}\"");
+    }
     if let Some(blocks) = style.blocks {
         options += &format!(",nr_blocks={blocks}");
     }
@@ -337,15 +341,6 @@ pub(crate) fn mount_tmpfs(path: &str, style: &CoverStyle) -> nix::Result<()> {
         flags,
         Some(options.as_str()),
     )
-}
-
-pub(crate) fn tmpfs_options(inodes: u64, label: Option<&str>) -> String {
-    let mut options = format!("mode=755,nr_inodes={inodes}");
-    if let Some(label) = label {
-        // The quotes are for the comma between its categories.
-        options += &format!(",context=\"{label}\"");
-    }
-    options
 }
 
 pub(crate) fn change_mount(path: &str, flags: MsFlags) -> nix::Result<()> {

@@ -103,16 +103,13 @@ impl Rootfs {
         self.node_directory()
     }
 
-    /// The nodes that an earlier run put into `/dev/infiniband`. With `also_the_runtimes`, those
-    /// that are there for any other reason.
-    pub(crate) fn found_nodes(&self, also_the_runtimes: bool) -> Result<FoundNodes> {
+    /// The nodes in `/dev/infiniband`, unless the image may have put them there.
+    pub(crate) fn found_nodes(&self) -> Result<FoundNodes> {
         let mut found = FoundNodes::default();
-        let Some(destination) = self.node_directory()? else {
+        let Some(Destination { directory, .. }) = &self.node_directory()? else {
             return Ok(found);
         };
-        found.from_earlier_run = destination.is_cover()?;
-        let directory = &destination.directory;
-        if !found.from_earlier_run && (!also_the_runtimes || self.may_be_from_image(directory)?) {
+        if self.may_be_from_image(directory)? {
             return Ok(found);
         }
         for entry in Dir::openat(

@@ -1,160 +1,115 @@
-//! Putting the last step into a container. The program is a copy on a tmpfs of its own, since a
-//! container that was bound a file which root runs could try to change it.
+//! Putting the last step into a container. The program is a copy, since a container that was bound a
+//! file which root runs could try to change it.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::Write;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 
-use anyhow::{Context, Result};
-use nix::fcntl::openat;
-use nix::libc::S_IFREG;
-use nix::mount::{MntFlags, MsFlags, mount, umount2};
-use nix::sys::stat::{Mode, mkdirat};
-use nix::sys::statfs::{TMPFS_MAGIC, fstatfs};
+use anyhow::Result;
+use nix::fcntl::{OFlag, openat};
+use nix::libc::S_IFIFO;
+use nix::mount::{MsFlags, mount};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::stat::{FchmodatFlags, Mode, fchmodat, mkdirat};
+use nix::unistd::mkfifoat;
 
-use super::mounts::{
-    NEW_FILE, change_mount, make_holding_mount_a_slave, make_read_only, name_of, tmpfs_options,
-};
-use super::rootfs::{DIRECTORY, Rootfs, last_component};
+use super::mounts::{NEW_FILE, change_mount, make_read_only, name_of};
+use super::rootfs::{DIRECTORY, last_component};
+use crate::check::Findings;
+use crate::check::step::{CHANNEL, ORDERS_FILE, Orders, STEP_DIRECTORY, STEP_PROGRAM};
 use crate::container_path::{Rule, Walker};
-use crate::start::view::{ORDERS_FILE, Orders, STEP_DIRECTORY, STEP_PROGRAM, StepFiles};
-use crate::{input_limits, logging};
 
 const NONE: Option<&str> = None;
+/// `build.rs` leaves it empty for a dynamic build, and for an architecture without a probe.
+const PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/step"));
 const IDLE_PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/nothing"));
-/// The `nr_inodes` of its tmpfs, by which a second run knows the script on `/etc/rc`.
-const STEP_INODES: u64 = 31;
-const OUR_RC: &str = "rc";
-const IMAGES_RC: &str = "image-rc";
+pub(crate) const CAN_RUN_STEPS: bool = !PROGRAM.is_empty();
+/// The relay also holds the pipe for writing, so that it sees no end before the step has come.
+const CHANNEL_FLAGS: OFlag = OFlag::O_RDWR
+    .union(OFlag::O_NONBLOCK)
+    .union(OFlag::O_CLOEXEC);
 
-/// The working directory must be `/proc/self/fd`.
-pub(crate) fn furnish_step(
-    files: &StepFiles,
-    cover: &OwnedFd,
-    rootfs: &Rootfs,
-    label: Option<&str>,
-) -> Result<()> {
-    let directory = mount_directory(cover, label)?;
-    let mut program = new_file(&directory, last_component(STEP_PROGRAM), 0o555)?;
-    let StepFiles::Ready {
-        orders,
-        reports,
-        wraps_rc,
-    } = files
-    else {
-        program.write_all(IDLE_PROGRAM)?;
-        drop(program);
-        return seal(&directory);
-    };
-    io::copy(
-        &mut File::open("../exe").context("cannot read this program")?,
-        &mut program,
-    )?;
-    drop(program);
-    new_file(&directory, ORDERS_FILE, 0o444)?.write_all(&serde_json::to_vec(orders)?)?;
-    for (name, path) in reports {
-        // A log that is missing or closed never holds up a container.
-        if let Ok(report) = logging::open_for_appending(path)
-            && report.metadata()?.is_file()
-        {
-            bind_into(&directory, name, &report)?;
-        }
-    }
-    if *wraps_rc {
-        return wrap_rc(&directory, rootfs);
-    }
-    seal(&directory)
+pub(crate) enum StepFiles {
+    /// A program that does nothing, for a start hook that the config calls in any case.
+    Idle,
+    Ready(Box<Orders>),
 }
 
-/// What an earlier run of the hook has left in its cover.
-pub(crate) fn orders_in(cover: &OwnedFd) -> Result<Option<Orders>> {
-    let path = Path::new(last_component(STEP_DIRECTORY)).join(ORDERS_FILE);
-    let Ok(file) = Walker::new(cover.as_fd(), Rule::NoLinks)
-        .find(path)
-        .and_then(|it| it.open())
-    else {
-        return Ok(None);
-    };
-    let bytes = input_limits::read(
-        File::from(file),
-        input_limits::JOB_CONFIG,
-        "the orders of the last step",
-    )?;
-    Ok(serde_json::from_slice(&bytes).ok())
+pub(crate) fn step_fits_file_size_limit() -> bool {
+    getrlimit(Resource::RLIMIT_FSIZE).is_ok_and(|(_, hard)| hard >= PROGRAM.len() as u64)
 }
 
-/// The image's own `/etc/rc`, which enroot will run, if that is a plain file. An earlier run's script
-/// is taken off it.
-pub(crate) fn uncover_rc(rootfs: &Rootfs) -> Result<Option<OwnedFd>> {
-    let find = || {
-        let found = Walker::new(rootfs.root().as_fd(), Rule::NoLinks)
-            .find("etc/rc")
-            .ok()?;
-        (found.kind() == S_IFREG).then_some(found.place)
-    };
-    let Some(rc) = find() else { return Ok(None) };
-    let file_system = fstatfs(&rc)?;
-    if file_system.filesystem_type() != TMPFS_MAGIC || file_system.files() != STEP_INODES {
-        return Ok(Some(rc));
-    }
-    // It is locked in place if the container's root is that of another container.
-    let path = format!("/proc/self/fd/{}", name_of(&rc));
-    Ok(umount2(path.as_str(), MntFlags::MNT_DETACH)
-        .ok()
-        .and_then(|()| find()))
-}
-
-fn wrap_rc(directory: &OwnedFd, rootfs: &Rootfs) -> Result<()> {
-    let images = uncover_rc(rootfs)?.context("/etc/rc vanished from the container")?;
-    let script = format!("{STEP_PROGRAM} step || exit\n. {STEP_DIRECTORY}/{IMAGES_RC}\n");
-    new_file(directory, OUR_RC, 0o444)?.write_all(script.as_bytes())?;
-    let etc = Walker::new(rootfs.root().as_fd(), Rule::NoLinks).directory("etc")?;
-    if change_mount(&name_of(&images), MsFlags::MS_SLAVE).is_err() {
-        make_holding_mount_a_slave(etc.as_fd())?;
-    }
-    bind_into(directory, IMAGES_RC, &images)?;
-    // A bind takes the flags of its source, so the script is read-only too.
-    seal(directory)?;
-    bind(
-        &format!("{}/{OUR_RC}", name_of(directory)),
-        &name_of(&images),
-    )
-    .context("cannot cover /etc/rc")
-}
-
-fn mount_directory(cover: &OwnedFd, label: Option<&str>) -> Result<OwnedFd> {
-    let name = last_component(STEP_DIRECTORY);
+/// Returns the pipe on which the step will send its findings. The working directory must be
+/// `/proc/self/fd`.
+pub(super) fn furnish_step(files: &StepFiles, cover: &OwnedFd) -> Result<Option<File>> {
+    let (_, hard) = getrlimit(Resource::RLIMIT_FSIZE)?;
+    setrlimit(Resource::RLIMIT_FSIZE, hard, hard)?;
+    let (name, program) = (last_component(STEP_DIRECTORY), last_component(STEP_PROGRAM));
     mkdirat(cover, name, Mode::from_bits_truncate(0o755))?;
-    let options = tmpfs_options(STEP_INODES, label);
-    // From a nosuid mount, SELinux lets no program enter the container's domain.
-    let (path, flags) = (format!("{}/{name}", name_of(cover)), MsFlags::MS_NODEV);
+    let directory = openat(cover, name, DIRECTORY, Mode::empty())?;
+    let channel = match files {
+        StepFiles::Idle => {
+            write_file(&directory, program, 0o555, IDLE_PROGRAM)?;
+            None
+        }
+        StepFiles::Ready(orders) => {
+            write_file(&directory, program, 0o555, PROGRAM)?;
+            write_file(&directory, ORDERS_FILE, 0o444, &serde_json::to_vec(orders)?)?;
+            Some(make_channel(&directory)?)
+        }
+    };
+
+    let path = format!("{}/{name}", name_of(cover));
     mount(
-        Some("rdma-hook"),
+        Some(path.as_str()),
         path.as_str(),
-        Some("tmpfs"),
-        flags,
-        Some(options.as_str()),
+        NONE,
+        MsFlags::MS_BIND,
+        NONE,
     )?;
-    Ok(openat(cover, name, DIRECTORY, Mode::empty())?)
+    // From a nosuid mount, SELinux lets no program enter the container's domain.
+    make_read_only(&path, MsFlags::MS_NODEV)?;
+    Ok(channel)
 }
 
-fn seal(directory: &OwnedFd) -> Result<()> {
-    Ok(make_read_only(&name_of(directory), MsFlags::MS_NODEV)?)
-}
-
-fn new_file(directory: &OwnedFd, name: &str, mode: u32) -> nix::Result<File> {
-    openat(directory, name, NEW_FILE, Mode::from_bits_truncate(mode)).map(File::from)
-}
-
-fn bind_into(directory: &OwnedFd, name: &str, source: &impl AsFd) -> nix::Result<()> {
-    new_file(directory, name, 0)?;
-    bind(
-        &name_of(&source.as_fd()),
-        &format!("{}/{name}", name_of(directory)),
+/// An enroot user's plain `bind` of the cover leaves out the mounts in it, so the step must run
+/// without its own.
+pub(super) fn let_programs_run_from(cover: &OwnedFd) -> nix::Result<()> {
+    let remount = MsFlags::MS_REMOUNT | MsFlags::MS_BIND;
+    change_mount(
+        &name_of(cover),
+        remount | MsFlags::MS_NOSUID | MsFlags::MS_NODEV,
     )
 }
 
-fn bind(source: &str, path: &str) -> nix::Result<()> {
-    mount(Some(source), path, NONE, MsFlags::MS_BIND, NONE)
+/// A hook that is installed twice replaces its own cover, and the first relay would wait in vain.
+pub(super) fn dismiss_relay_of(earlier_cover: &OwnedFd) -> Result<()> {
+    let walker = Walker::new(earlier_cover.as_fd(), Rule::NoLinks);
+    let path = Path::new(last_component(STEP_DIRECTORY)).join(CHANNEL);
+    if walker
+        .find(&path)
+        .is_ok_and(|found| found.kind() == S_IFIFO)
+    {
+        let channel = openat(earlier_cover, &path, CHANNEL_FLAGS, Mode::empty())?;
+        writeln!(
+            File::from(channel),
+            "{}",
+            serde_json::to_string(&Findings::default())?
+        )?;
+    }
+    Ok(())
+}
+
+fn make_channel(directory: &OwnedFd) -> nix::Result<File> {
+    mkfifoat(directory, CHANNEL, Mode::empty())?;
+    // The container's user can be anyone.
+    let mode = Mode::from_bits_truncate(0o622);
+    fchmodat(directory, CHANNEL, mode, FchmodatFlags::FollowSymlink)?;
+    openat(directory, CHANNEL, CHANNEL_FLAGS, Mode::empty()).map(File::from)
+}
+
+fn write_file(directory: &OwnedFd, name: &str, mode: u32, content: &[u8]) -> Result<()> {
+    let file = openat(directory, name, NEW_FILE, Mode::from_bits_truncate(mode))?;
+    Ok(File::from(file).write_all(content)?)
 }

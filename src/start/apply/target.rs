@@ -14,8 +14,8 @@ use nix::sys::stat::{FileStat, Mode, fstat, fstatat, stat};
 use super::rootfs::{DIRECTORY, Rootfs};
 use crate::container_path::is_same_file;
 use crate::host::Network;
+use crate::process::Rlimit;
 use crate::start::oci::STAGES;
-use crate::start::request::Rlimit;
 use crate::{input_limits, sys};
 
 pub(crate) struct Target {
@@ -96,6 +96,24 @@ impl Target {
     pub(crate) fn read(&self, name: &str) -> Result<String> {
         read_text(&self.process, name)
             .with_context(|| format!("cannot read /proc/{}/{name}", self.pid))
+    }
+
+    /// `/proc/PID/stat`, which tells whether the process still lives.
+    pub(crate) fn open_status(&self) -> nix::Result<File> {
+        open_file(&self.process, "stat").map(File::from)
+    }
+
+    /// The container's stderr. Call this only while the process is still the runtime's own code: the
+    /// image's could put any file there.
+    pub(crate) fn open_stderr(&self) -> Option<File> {
+        let flags = OFlag::O_WRONLY
+            | OFlag::O_APPEND
+            | OFlag::O_NONBLOCK
+            | OFlag::O_NOCTTY
+            | OFlag::O_CLOEXEC;
+        openat(&self.process, "fd/2", flags, Mode::empty())
+            .ok()
+            .map(File::from)
     }
 
     pub(crate) fn network(&self) -> Network {

@@ -1,7 +1,4 @@
 //! What may be added to a container, and what it has already.
-//!
-//! The hook can run more than once in one start, as when a container asks through CDI and with a
-//! variable. `docs/architecture.md` has a table of what each run keeps of the one before.
 
 use std::collections::BTreeMap;
 
@@ -13,8 +10,6 @@ use crate::start::request::{Container, Passed, Platform};
 #[derive(Clone, Debug, Default)]
 pub(crate) struct FoundNodes {
     pub numbers: BTreeMap<String, DeviceNumber>,
-    /// Whether this hook put them there, at another stage of the same start.
-    pub from_earlier_run: bool,
 }
 
 impl FoundNodes {
@@ -35,14 +30,6 @@ impl FoundNodes {
     }
 }
 
-/// A node that the container has before the hook acts.
-#[derive(Debug)]
-struct Existing {
-    number: DeviceNumber,
-    /// An earlier run gave it, and this run is not to take it away.
-    stays: bool,
-}
-
 #[derive(Debug)]
 pub(crate) struct Access<'a> {
     /// Whether the hook may give nodes that the runtime does not pass.
@@ -56,14 +43,13 @@ pub(crate) struct Access<'a> {
     pub is_in_job: bool,
     /// Whether the container is a pod's, and no device plugin has given it anything.
     pub lacks_plugins_resource: bool,
-    /// Whether a umad or issm node could be passed or stay. If not, none needs to be read.
-    may_have_management: bool,
-    existing: BTreeMap<String, Existing>,
+    promised: Option<&'a Passed>,
+    /// Whether a umad or issm node is passed. If not, and none is added, none needs to be read.
+    passes_management: bool,
+    found: FoundNodes,
 }
 
 impl<'a> Access<'a> {
-    /// For a request. It replaces the result of an earlier request, but keeps the passed nodes that
-    /// `finish` has shown.
     pub(crate) fn for_request(
         container: &'a Container,
         policy: &Policy,
@@ -84,15 +70,9 @@ impl<'a> Access<'a> {
             lacks_plugins_resource: container.platform == Platform::Kubernetes
                 && !may_add
                 && !passed.has_verbs_node(),
-            ..Self::adding_nothing(passed, found, |name, number| {
-                passed.passes_as(name, Some(number))
-            })
+            promised: Some(&container.promised),
+            ..Self::for_finish(passed, found)
         }
-    }
-
-    /// For `finish`, which adds nothing, and keeps all that an earlier run gave.
-    pub(crate) fn for_finish(passed: &'a Passed, found: &FoundNodes) -> Self {
-        Self::adding_nothing(passed, found, |_, _| true)
     }
 
     /// For a CDI spec, which any container may use, privileged or not.
@@ -104,22 +84,9 @@ impl<'a> Access<'a> {
         }
     }
 
-    fn adding_nothing(
-        passed: &'a Passed,
-        found: &FoundNodes,
-        stays: impl Fn(&str, DeviceNumber) -> bool,
-    ) -> Self {
-        let mut may_have_management = passed.whole_directory
-            || passed
-                .named
-                .keys()
-                .any(|name| Node::is_privileged_name(name));
-        let mut existing = BTreeMap::new();
-        for (name, &number) in &found.numbers {
-            let stays = found.from_earlier_run && stays(name, number);
-            may_have_management |= stays && Node::is_privileged_name(name);
-            existing.insert(name.clone(), Existing { number, stays });
-        }
+    /// `finish` adds nothing.
+    pub(crate) fn for_finish(passed: &'a Passed, found: &FoundNodes) -> Self {
+        let mut names = passed.named.keys();
         Self {
             may_add: false,
             adds_management: false,
@@ -127,8 +94,10 @@ impl<'a> Access<'a> {
             is_oci: false,
             is_in_job: false,
             lacks_plugins_resource: false,
-            may_have_management,
-            existing,
+            promised: None,
+            passes_management: passed.whole_directory
+                || names.any(|it| Node::is_privileged_name(it)),
+            found: found.clone(),
         }
     }
 
@@ -138,33 +107,21 @@ impl<'a> Access<'a> {
     }
 
     pub(crate) fn is_passed(&self, device: &Device) -> bool {
-        self.passed.may_pass(device.verbs_name()) && self.passed.passes(device.verbs())
+        self.passed.passes_device(device)
     }
 
-    /// Whether an earlier run gave the container this device, and it stays.
-    pub(crate) fn keeps_device(&self, device: &Device) -> bool {
-        self.existing.contains_key(device.verbs_name())
-            && self.keeps_node(device.verbs())
-            && device.is_usable()
-    }
-
-    /// Whether an earlier run gave the container this node, and it stays.
-    pub(crate) fn keeps_node(&self, node: &Node) -> bool {
-        self.existing
-            .get(&node.name)
-            .is_some_and(|existing| existing.stays)
-            && self.had_before(node)
+    pub(crate) fn is_promised(&self, device: &Device) -> bool {
+        self.promised.is_some_and(|it| it.passes_device(device))
     }
 
     /// Whether the container would have this node without the hook.
     pub(crate) fn had_before(&self, node: &Node) -> bool {
-        let existing = self.existing.get(&node.name);
-        self.passed.lists(node)
-            || existing.is_some_and(|existing| Some(existing.number) == node.number)
+        let found = self.found.numbers.get(&node.name);
+        self.passed.lists(node) || found.is_some_and(|found| Some(*found) == node.number)
     }
 
     pub(crate) fn may_have_management(&self) -> bool {
-        self.adds_management || self.may_have_management
+        self.adds_management || self.passes_management
     }
 
     /// Whether the container's device cgroup must be opened for a node that the hook adds.

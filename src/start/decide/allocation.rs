@@ -4,13 +4,14 @@ use std::collections::HashSet;
 
 use super::access::Access;
 use crate::host::{Device, Host, PciAddress, Status};
-use crate::start::request::{Request, Variables};
+use crate::start::request::Request;
+use crate::variables::Variables;
 
 pub(crate) enum Allocation<'a> {
     /// The SR-IOV device plugin has listed them in `PCIDEVICE_*`.
     Listed {
         addresses: HashSet<PciAddress>,
-        auxiliary_names: HashSet<&'a str>,
+        auxiliary_names: HashSet<String>,
     },
     /// A device plugin that sets no variable, or `--device`, has put them into the OCI config.
     Passed(&'a Access<'a>),
@@ -25,14 +26,15 @@ impl<'a> Allocation<'a> {
         } else {
             Self::OpenToCgroup
         };
-        if request.allocated.is_empty() {
+        let allocated = request.variables.allocated();
+        if allocated.is_empty() {
             return unlisted;
         }
         let (mut addresses, mut auxiliary_names) = (HashSet::new(), HashSet::new());
-        for id in &request.allocated {
-            match PciAddress::parse(id) {
+        for id in allocated {
+            match PciAddress::parse(&id) {
                 Some(address) => addresses.insert(address),
-                None => auxiliary_names.insert(id.as_str()),
+                None => auxiliary_names.insert(id),
             };
         }
         let listed = Self::Listed {

@@ -10,8 +10,6 @@ use crate::policy::Policy;
 pub(crate) const ADDRESSES_SHOWN: usize = 4;
 pub(crate) const NOT_PASSED: &str =
     "not passed by the runtime, while the policy's \"grant\" is off (the default in Kubernetes)";
-pub(crate) const ONLY_NVSWITCH_MANAGEMENT: &str =
-    "this host's only RDMA devices manage its NVSwitches, and reach no other node";
 
 /// `skipped 2 RDMA devices held in another network namespace: …`
 pub(crate) fn skipped_among(rows: &[Row], dead_cards: &[Function]) -> Option<String> {

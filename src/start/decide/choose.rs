@@ -43,7 +43,7 @@ pub(crate) fn choose<'a>(
     let allocation = Allocation::of(host, request, access);
     let is_allocated = |device: &Device| allocation.has(device);
     let (gpus, gpu_warning) = if policy.groups.depends_on_gpus(&request.selection) {
-        let gpus = ContainersGpus::find(host, &request.gpu_signs, &request.gpu_variables)?;
+        let gpus = ContainersGpus::find(host, &request.gpu_signs, &request.variables)?;
         (Some(gpus.functions), gpus.warning)
     } else {
         (None, None)
@@ -77,7 +77,7 @@ pub(crate) fn choose<'a>(
         rows: &rows,
         request: Some(request),
         origin: request.origin,
-        needs: &request.needs,
+        requirements: &request.requirements,
         policy,
         access,
         lacks_gpus: gpus.as_ref().is_some_and(Vec::is_empty),
@@ -89,7 +89,7 @@ pub(crate) fn choose<'a>(
     problems.extend(as_one_doubt(&warnings, request));
     problems.extend(shifted_indices(host, request, policy));
     problems.extend(host.unread_nvswitch_management().map(|error| {
-        ProblemKind::Doubt.saying(format!(
+        ProblemKind::Warning.saying(format!(
             "{error}; until that is corrected, any NVSwitch management functions count as rails"
         ))
     }));
@@ -126,7 +126,7 @@ fn as_one_doubt(warnings: &[String], request: &Request) -> Option<Problem> {
         return None;
     }
     let shown = joined(warnings.iter().take(MOST_WARNINGS), "; ");
-    Some(ProblemKind::Doubt.saying(format!("{}: {shown}", request.origin)))
+    Some(ProblemKind::Warning.saying(format!("{}: {shown}", request.origin)))
 }
 
 /// Whether `near=` is to consider a device. It reports one that is held or broken, unless `allow`
@@ -144,7 +144,7 @@ fn shifted_indices(host: &Host, request: &Request, policy: &Policy) -> Option<Pr
         return None;
     }
     let address = host.function_in_transit()?;
-    Some(ProblemKind::Doubt.saying(format!(
+    Some(ProblemKind::Warning.saying(format!(
         "indices may have shifted, because {address} has no verbs node for now, as while it \
          changes namespace; select by name, address or property"
     )))
@@ -196,7 +196,7 @@ fn evaluate<'a>(
     let author = request.origin.author();
     // One policy serves a fleet, so a name in it may be missing on this host.
     if author == Author::Container {
-        let picked = || allocation.picked(host, &request.needs.variables);
+        let picked = || allocation.picked(host, &request.variables);
         check_exists(evaluator, &request.selection, request.scope, &picked)?;
     }
     for term in &request.selection.include {
@@ -244,11 +244,15 @@ impl DeviceFilter<'_> {
             if row.outcome == Outcome::NotAllowed && row.is_named() && refusal.is_none() {
                 refusal = Some(ProblemKind::NotAllowed.saying(not_allowed(&row, request)));
             }
-            if row.outcome != Outcome::LeftAlone
-                && row.outcome != Outcome::Given
-                && self.access.keeps_device(row.device)
-            {
-                row = Row::new(row.device, Outcome::Kept);
+            let is_settled = matches!(
+                row.outcome,
+                Outcome::LeftAlone | Outcome::Given | Outcome::Skipped(_)
+            );
+            if !is_settled && self.access.is_promised(row.device) {
+                row = match Outcome::given_or_skipped(row.device, Match::Yes) {
+                    Outcome::Given => Row::new(row.device, Outcome::Kept),
+                    unusable => Row::new(row.device, unusable),
+                };
             }
             rows.push(row);
         }

@@ -14,8 +14,6 @@ pub(crate) mod verify;
 pub(crate) use access::{Access, FoundNodes};
 pub(crate) use causes::skipped_among;
 pub(crate) use choose::{choose, is_candidate, uses_indices};
-pub(crate) use problem::{Problem, ProblemKind, refusal_among, warning_among};
+pub(crate) use problem::{Problem, ProblemKind};
 pub(crate) use row::{Outcome, Row};
 pub(crate) use verify::{EarlierChoice, verify};
-
-pub(crate) use causes::ONLY_NVSWITCH_MANAGEMENT;

@@ -18,7 +18,7 @@ pub(crate) struct Row<'a> {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Outcome {
     Given,
-    /// An earlier run of the hook gave it.
+    /// CDI or precreate has chosen it, and the request has not.
     Kept,
     /// Another vendor's device under `MELLANOX_VISIBLE_DEVICES`: neither added nor hidden.
     LeftAlone,
@@ -110,7 +110,7 @@ impl fmt::Display for Row<'_> {
         let term = quote(self.term_text().unwrap_or_default());
         match self.outcome {
             Outcome::Given => write!(f, "chosen by {term}"),
-            Outcome::Kept => write!(f, "given by another stage of the hook"),
+            Outcome::Kept => write!(f, "chosen through CDI or precreate"),
             Outcome::LeftAlone => {
                 write!(f, "no Mellanox device, so it stays as the runtime gave it")
             }

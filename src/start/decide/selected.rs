@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::problem::Problem;
 use super::row::Row;
+use crate::check::Failure;
 use crate::host::PciAddress;
 use crate::selection::Tie;
 
@@ -13,7 +14,7 @@ pub(crate) struct Selected<'a> {
     pub rows: Vec<Row<'a>>,
     pub problems: Vec<Problem>,
     /// Why there is no device, if that fails the word `device`.
-    pub no_device: Option<String>,
+    pub no_device: Option<Failure>,
     /// For the index of a device that `near=` has chosen, what it is nearest to.
     pub near: BTreeMap<usize, BTreeMap<PciAddress, Tie>>,
 }

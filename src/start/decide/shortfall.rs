@@ -3,16 +3,17 @@
 use super::access::Access;
 use super::allocation::Allocation;
 use super::causes::{
-    ADDRESSES_SHOWN, NOT_PASSED, ONLY_NVSWITCH_MANAGEMENT, missing_hardware, skipped_among, sum_up,
-    why_host_has_none,
+    ADDRESSES_SHOWN, NOT_PASSED, missing_hardware, skipped_among, sum_up, why_host_has_none,
 };
 use super::problem::{Problem, ProblemKind};
 use super::row::{Outcome, Row};
+use crate::check::{Culprit, Failure, ONLY_NVSWITCH_MANAGEMENT};
 use crate::host::{Device, Function, Host, Status};
 use crate::phrase::{counted, first_few};
-use crate::policy::{Policy, Requirement};
+use crate::policy::{Policy, Requirement, Requirements};
 use crate::selection::Part;
-use crate::start::request::{MIN_DEVICES, Needs, Origin, Request};
+use crate::start::request::{Origin, Request};
+use crate::variables::MIN_DEVICES;
 
 const ASK_PLUGIN: &str = "the node's devices are not passed by the runtime, and the policy's \
     \"grant\" is off; request the RDMA device plugin's resource in the container's \
@@ -26,7 +27,7 @@ pub(crate) struct Shortfall<'a> {
     /// `None` where the container wants the devices whose nodes its config passes.
     pub request: Option<&'a Request>,
     pub origin: Origin,
-    pub needs: &'a Needs,
+    pub requirements: &'a Requirements,
     pub policy: &'a Policy,
     pub access: &'a Access<'a>,
     /// The request has `near=gpus`, and the container has no GPU.
@@ -50,18 +51,40 @@ impl Shortfall<'_> {
         } else {
             self.skipped()
         };
-        Vec::from_iter(warning.map(|warning| ProblemKind::Shortfall.saying(warning)))
+        Vec::from_iter(warning.map(|warning| ProblemKind::Warning.saying(warning)))
     }
 
     /// Why the container gets no device, if that fails the word `device`. A site that requires a
     /// device does not mean to stop the containers that are meant to have none.
-    pub(crate) fn unmet_device(&self, asks_for_none: bool) -> Option<String> {
-        let words = &self.needs.words;
-        if !self.needs.is_counted || !words.includes(Requirement::Device) || !self.has_no_device() {
+    pub(crate) fn unmet_device(&self, asks_for_none: bool) -> Option<Failure> {
+        if !self.requirements.includes(Requirement::Device) || !self.has_no_device() {
             return None;
         }
         let is_excused = asks_for_none || self.default_is_meant_to_be_empty();
-        (words.own.contains(&Requirement::Device) || !is_excused).then(|| self.cause_of_no_device())
+        let is_jobs_own = self.requirements.own.contains(&Requirement::Device);
+        (is_jobs_own || !is_excused).then(|| self.culprit().because(self.cause_of_no_device()))
+    }
+
+    /// Whose fault it is that there are too few devices.
+    fn culprit(&self) -> Culprit {
+        // Then it is the container's own network that keeps every device from it.
+        let are_all_held =
+            self.is_because_of_held_devices() && !self.host.devices().iter().any(Device::is_usable);
+        let lacks_hardware = self.host.devices().is_empty()
+            || self.has_only_nvswitch_management()
+            || missing_hardware(self.host).is_some();
+        let was_not_allotted = self.lacks_gpus
+            || self.lacks_plugins_resource()
+            || self.count(Outcome::Denied) + self.count(Outcome::NotPassed) > 0;
+        if self.has_unavailable() && !are_all_held {
+            Culprit::Node
+        } else if was_not_allotted || are_all_held {
+            Culprit::Job
+        } else if lacks_hardware {
+            Culprit::Node
+        } else {
+            self.origin.culprit()
+        }
     }
 
     fn given(&self) -> usize {
@@ -96,7 +119,7 @@ impl Shortfall<'_> {
     }
 
     fn too_few(&self) -> Option<Problem> {
-        let (given, minimum) = (self.given(), self.needs.min_devices);
+        let (given, minimum) = (self.given(), self.requirements.min_devices);
         if given >= minimum {
             return None;
         }
@@ -108,7 +131,7 @@ impl Shortfall<'_> {
             None if denied > 0 => format!(": {denied} more would be {}", Status::Denied),
             None => String::new(),
         };
-        Some(ProblemKind::TooFew.saying(format!(
+        Some(ProblemKind::TooFew(self.culprit()).saying(format!(
             "{MIN_DEVICES} is {minimum}, but the container would get {}{cause}",
             counted(given, "usable device")
         )))
@@ -119,15 +142,11 @@ impl Shortfall<'_> {
     fn misses_its_allocation(&self) -> Option<Problem> {
         let request = self.request?;
         let is_jobs_choice = self.origin != Origin::SiteDefault && !request.selection.is_none();
-        if !is_jobs_choice
-            || !self.needs.is_counted
-            || !self.has_no_device()
-            || self.has_unavailable()
-        {
+        if !is_jobs_choice || !self.has_no_device() || self.has_unavailable() {
             return None;
         }
         let allocation = Allocation::of(self.host, request, self.access);
-        let picked = allocation.picked(self.host, &self.needs.variables);
+        let picked = allocation.picked(self.host, &request.variables);
         let is_allowed = |device: &&Device| {
             self.rows
                 .get(device.index)
@@ -136,7 +155,7 @@ impl Shortfall<'_> {
         if !picked.iter().any(is_allowed) {
             return None;
         }
-        Some(ProblemKind::TooFew.saying(format!(
+        Some(ProblemKind::TooFew(Culprit::Job).saying(format!(
             "{} selects none of the devices that the container was given: {}; select among those, or \
              set RDMA_VISIBLE_DEVICES to allocated or none",
             self.origin,
@@ -162,7 +181,7 @@ impl Shortfall<'_> {
         let allocation = Allocation::of(self.host, request, self.access);
         let follows_scheduler =
             request.selection.uses_allocated() || matches!(allocation, Allocation::OpenToCgroup);
-        let got_no_nic = follows_scheduler && allocation.is_empty(self.host, &self.needs.variables);
+        let got_no_nic = follows_scheduler && allocation.is_empty(self.host, &request.variables);
         ((got_no_nic || self.lacks_gpus) && !self.has_unavailable()) || self.is_node_without_rdma()
     }
 
@@ -227,7 +246,7 @@ impl Shortfall<'_> {
         if self.host.devices().is_empty() {
             return why_host_has_none(self.host, self.policy);
         }
-        let Some(request) = self.request else {
+        let Some(request) = self.request.filter(|_| self.origin != Origin::Cdi) else {
             return "its config passes the verbs node of no usable device".to_owned();
         };
         let origin = self.origin;
@@ -259,7 +278,7 @@ impl Shortfall<'_> {
     fn why_none_is_allocated(&self, request: &Request) -> Option<String> {
         let allocation = Allocation::of(self.host, request, self.access);
         if !request.selection.uses_allocated()
-            || !allocation.is_empty(self.host, &self.needs.variables)
+            || !allocation.is_empty(self.host, &request.variables)
         {
             return None;
         }

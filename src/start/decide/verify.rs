@@ -9,20 +9,23 @@ use super::access::Access;
 use super::row::{Outcome, Row};
 use super::selected::Selected;
 use super::shortfall::Shortfall;
+use crate::check::Failure;
 use crate::host::Host;
-use crate::policy::Policy;
+use crate::policy::{Policy, Requirements};
 use crate::selection::{Match, Scope};
-use crate::start::request::{Needs, Origin};
+use crate::start::request::Origin;
+use crate::variables::Variables;
 
 /// What was decided when a config was written, as far as `finish` can tell.
 pub(crate) struct EarlierChoice {
     pub scope: Scope,
     /// `Cdi`, unless precreate or the wrapper wrote the config.
     pub origin: Origin,
-    pub needs: Needs,
+    pub requirements: Requirements,
+    pub variables: Variables,
     pub chose_none: bool,
     /// Why there was no device to choose, if that fails the word `device`.
-    pub no_device: Option<String>,
+    pub no_device: Option<Failure>,
 }
 
 pub(crate) fn verify<'host>(
@@ -44,8 +47,6 @@ pub(crate) fn verify<'host>(
             Outcome::out_of_scope(device, allowed.unwrap_or(Match::Yes), policy)
         } else if access.can_get(device) {
             Outcome::given_or_skipped(device, Match::Yes)
-        } else if access.keeps_device(device) {
-            Outcome::Kept
         } else {
             Outcome::NotPassed
         };
@@ -57,7 +58,7 @@ pub(crate) fn verify<'host>(
         rows: &rows,
         request: None,
         origin: earlier.origin,
-        needs: &earlier.needs,
+        requirements: &earlier.requirements,
         policy,
         access,
         lacks_gpus: false,

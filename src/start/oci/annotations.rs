@@ -52,6 +52,10 @@ impl Annotations {
         manager == Some("cri-o") || self.0.keys().any(|key| is_set_by_cri(key, manager))
     }
 
+    pub(crate) fn is_podman(&self) -> bool {
+        self.get("io.container.manager") == Some("libpod")
+    }
+
     pub(crate) fn is_sandbox(&self) -> bool {
         let types: Vec<_> = CONTAINER_TYPE
             .iter()

@@ -1,25 +1,25 @@
 //! The parts of an OCI config that concern the hook. The rest is not parsed, so nothing in it can
 //! fail a start.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
+use nix::unistd::{Gid, Uid};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::annotations::Annotations;
+use super::hooks::Hooks;
 use super::json::{or_default, parse_object};
 use super::process::Process;
+use crate::check::step::BEFORE_COMMAND;
 use crate::host::{DeviceNumber, NODE_DIR, Network, is_file_name, number_after};
+use crate::process::User;
 use crate::start::request::{
-    Container, DeviceRule, GpuNodes, GpuSigns, Passed, Platform, Rlimit, StepCaller,
+    Container, DeviceRule, GpuNodes, GpuSigns, Passed, Platform, StepCaller,
 };
-use crate::start::view::{BEFORE_COMMAND, NewNode, STEP_PROGRAM};
-
-/// Lists the nodes and rules that were added. It is kept as the `env` of the `finish` hook, which
-/// needs one anyway: without it, a hook inherits its environment.
-pub(crate) const ADDED: &str = "RDMA_HOOK_ADDED=";
+use crate::start::view::NewNode;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -33,7 +33,7 @@ pub(crate) struct Config {
     #[serde(deserialize_with = "or_default")]
     annotations: Annotations,
     #[serde(deserialize_with = "or_default")]
-    hooks: Hooks,
+    pub hooks: Hooks,
     #[serde(deserialize_with = "or_default")]
     linux: Linux,
 }
@@ -55,27 +55,6 @@ struct Mount {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Hooks {
-    #[serde(deserialize_with = "or_default")]
-    prestart: Vec<Hook>,
-    #[serde(deserialize_with = "or_default")]
-    create_runtime: Vec<Hook>,
-    #[serde(deserialize_with = "or_default")]
-    start_container: Vec<Hook>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Hook {
-    path: String,
-    #[serde(deserialize_with = "or_default")]
-    args: Vec<String>,
-    #[serde(deserialize_with = "or_default")]
-    env: Vec<String>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
 struct Linux {
     #[serde(deserialize_with = "or_default")]
     namespaces: Vec<Namespace>,
@@ -85,8 +64,22 @@ struct Linux {
     resources: Resources,
     #[serde(deserialize_with = "or_default")]
     net_devices: BTreeMap<String, IgnoredAny>,
+    #[serde(deserialize_with = "or_default")]
+    uid_mappings: Vec<IdMapping>,
+    #[serde(deserialize_with = "or_default")]
+    gid_mappings: Vec<IdMapping>,
     cgroups_path: Option<String>,
     mount_label: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct IdMapping {
+    #[serde(rename = "containerID")]
+    first_inside: u32,
+    #[serde(rename = "hostID")]
+    first_outside: u32,
+    size: u32,
 }
 
 #[derive(Deserialize)]
@@ -143,11 +136,6 @@ impl Config {
             .filter(|it| !it.is_empty())
     }
 
-    /// `None` if the process is to inherit the runtime's.
-    pub(crate) fn memlock_limit(&self) -> Option<Rlimit> {
-        self.process.memlock_limit()
-    }
-
     /// Those of `proc`, `dev` and `sys` that the runtime is told to mount.
     pub(crate) fn system_mounts(&self) -> Vec<&'static str> {
         let mut names = vec!["proc", "dev", "sys"];
@@ -176,25 +164,68 @@ impl Config {
 
     pub(crate) fn container(&self, runtime_is_root: bool) -> Container {
         let is_in_hosts_user_namespace = runtime_is_root && self.namespace("user").is_none();
+        let (passed, uses_cdi) = (self.passed(), self.hooks.has_one_from_cdi_spec());
+        let platform = if self.is_kubernetes() {
+            Platform::Kubernetes
+        } else {
+            Platform::Oci
+        };
         Container {
-            platform: if self.is_kubernetes() {
-                Platform::Kubernetes
-            } else {
-                Platform::Oci
-            },
-            is_privileged: is_in_hosts_user_namespace && self.process.has_sys_admin(),
             is_sandbox: self.annotations.is_sandbox(),
-            uses_cdi: self.hooks.create_runtime.iter().any(Hook::is_from_cdi_spec),
-            is_in_job: false,
-            rootfs: None,
-            imagined_verbs_node: false,
-            memlock: self.process.memlock(is_in_hosts_user_namespace),
-            passed: self.passed(),
+            uses_cdi,
+            memlock: self.process.memlock_limit(),
+            // Only a capability in the host's user namespace lifts a limit.
+            is_memlock_lifted: match is_in_hosts_user_namespace {
+                true => self.process.has_ipc_lock(),
+                false => Some(false),
+            },
+            promised: if uses_cdi {
+                passed.clone()
+            } else {
+                Passed::default()
+            },
+            passed,
             gpus: GpuSigns::Config(self.gpu_nodes()),
-            user: self.process.user().filter(|_| is_in_hosts_user_namespace),
+            user: self.user().filter(|_| runtime_is_root),
             step_caller: self.step_caller(),
+            is_podmans: self.annotations.is_podman(),
+            has_terminal: self.process.terminal,
             termination_log: self.termination_log(),
+            plugins_socket: self.hooks.plugins_socket(),
+            ..Container::new(
+                platform,
+                is_in_hosts_user_namespace && self.process.has_sys_admin(),
+            )
         }
+    }
+
+    /// Who its process is to the runtime's files. `None` if file modes may not stop it.
+    pub(crate) fn user(&self) -> Option<User> {
+        let ids = self.process.ordinary_user()?;
+        let group = |id| id_outside(id, &self.linux.gid_mappings).map(Gid::from_raw);
+        Some(User {
+            uid: Uid::from_raw(id_outside(ids.uid, &self.linux.uid_mappings)?),
+            gid: group(ids.gid)?,
+            groups: ids
+                .additional_gids
+                .iter()
+                .copied()
+                .filter_map(group)
+                .collect(),
+        })
+    }
+
+    pub(crate) fn workdir(&self) -> &Path {
+        &self.process.cwd
+    }
+
+    /// The mount that holds `path`: where it goes, and its source.
+    pub(crate) fn mount_above(&self, path: &Path) -> Option<(&Path, Option<&Path>)> {
+        let mount = self
+            .mounts
+            .iter()
+            .rfind(|it| path.starts_with(&it.destination))?;
+        Some((&mount.destination, mount.source.as_deref()))
     }
 
     /// Docker gives a pod no annotation, but the kubelet names the cgroup under every engine:
@@ -205,12 +236,7 @@ impl Config {
         self.annotations.is_kubernetes() || below_kubepods.any(|name| name.starts_with("pod"))
     }
 
-    pub(crate) fn has_command(&self) -> bool {
-        !self.process.args.is_empty()
-    }
-
     fn step_caller(&self) -> Option<StepCaller> {
-        let mut start_hooks = self.hooks.start_container.iter();
         if self
             .process
             .args
@@ -218,12 +244,9 @@ impl Config {
             .take(BEFORE_COMMAND.len())
             .eq(BEFORE_COMMAND)
         {
-            Some(StepCaller::Command)
-        } else if start_hooks.any(|hook| hook.path == STEP_PROGRAM) {
-            Some(StepCaller::StartHook { is_heard: true })
-        } else {
-            None
+            return Some(StepCaller::Command);
         }
+        self.hooks.has_step().then_some(StepCaller::StartHook)
     }
 
     /// The kubelet keeps it at `pods/UID/containers/NAME/ID`, wherever the pod has it mounted.
@@ -273,7 +296,7 @@ impl Config {
                 .collect(),
             ..Passed::default()
         };
-        let own_nodes = self.nodes_that_may_be_ours();
+        let own_nodes = self.hooks.nodes_that_may_be_ours();
         for device in &self.linux.devices {
             if let (Some(name), Some(number)) = (node_name(&device.path), device.character_number())
             {
@@ -303,9 +326,8 @@ impl Config {
     }
 
     fn gpu_nodes(&self) -> GpuNodes {
-        let mut hooks = self.hooks.prestart.iter().chain(&self.hooks.create_runtime);
         let mut nodes = GpuNodes {
-            has_nvidias_hook: hooks.any(|hook| hook.path.contains("nvidia-container")),
+            has_nvidias_hook: self.hooks.has_nvidias(),
             named_by_mounts: self.mounts.iter().filter_map(Mount::named_gpu).collect(),
             every_render_node: self.mount_on("/dev/dri").is_some_and(Mount::is_from_host),
             ..GpuNodes::default()
@@ -339,30 +361,6 @@ impl Config {
         nodes
     }
 
-    /// Those that precreate has added, and those that our CDI spec offers.
-    fn nodes_that_may_be_ours(&self) -> HashSet<&str> {
-        let mut names = HashSet::new();
-        for hook in &self.hooks.create_runtime {
-            if let Some(added) = hook.env.first().and_then(|it| it.strip_prefix(ADDED)) {
-                names.extend(added.split(','));
-            } else if hook.is_from_cdi_spec() {
-                names.extend(hook.args.iter().filter_map(|pin| pin.split('=').next()));
-            }
-        }
-        names
-    }
-
-    /// Whether a call of this program that serves requests is listed after a call of `finish`.
-    pub(crate) fn runs_prestart_after_finish(&self) -> bool {
-        let ours = self
-            .hooks
-            .create_runtime
-            .iter()
-            .filter(|hook| hook.is_ours());
-        ours.skip_while(|hook| !hook.is_finish())
-            .any(|hook| !hook.is_finish())
-    }
-
     fn namespace(&self, kind: &str) -> Option<&Namespace> {
         self.linux
             .namespaces
@@ -381,6 +379,18 @@ impl Config {
 pub(crate) fn node_name(path: &Path) -> Option<String> {
     let name = path.strip_prefix(NODE_DIR).ok()?.to_str()?;
     is_file_name(name).then(|| name.to_owned())
+}
+
+fn id_outside(id: u32, mappings: &[IdMapping]) -> Option<u32> {
+    if mappings.is_empty() {
+        return Some(id);
+    }
+    mappings.iter().find_map(|mapping| {
+        let offset = id
+            .checked_sub(mapping.first_inside)
+            .filter(|it| *it < mapping.size)?;
+        mapping.first_outside.checked_add(offset)
+    })
 }
 
 impl Mount {
@@ -402,25 +412,6 @@ impl Mount {
 
     fn is_from_host(&self) -> bool {
         self.source.as_ref() == Some(&self.destination)
-    }
-}
-
-impl Hook {
-    fn is_ours(&self) -> bool {
-        let mut names = std::iter::once(&self.path).chain(self.args.first());
-        names.any(|name| name.ends_with("rdma-hook"))
-    }
-
-    fn is_finish(&self) -> bool {
-        self.has_argument("finish")
-    }
-
-    fn is_from_cdi_spec(&self) -> bool {
-        self.is_ours() && self.is_finish() && !self.has_argument("--only")
-    }
-
-    fn has_argument(&self, word: &str) -> bool {
-        self.args.iter().any(|arg| arg == word)
     }
 }
 

@@ -7,12 +7,16 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use super::config::{ADDED, node_name};
+use super::config::node_name;
+use super::hooks::ADDED;
 use super::json;
 use super::process::RLIMIT_MEMLOCK;
+use crate::check::step::{AS_START_HOOK, BEFORE_COMMAND, STEP_PROGRAM};
 use crate::host::DeviceNumber;
-use crate::start::request::{GID_INDEX, GIVEN_DEVICES, Rlimit};
-use crate::start::view::{BEFORE_COMMAND, Edits, FinishCall, NewNode};
+use crate::process::Rlimit;
+use crate::start::request::StepCaller;
+use crate::start::view::{Edits, FinishCall, NewNode};
+use crate::variables::{GID_INDEX, GIVEN_DEVICES};
 
 const DEVICES: &str = "/linux/devices";
 const RULES: &str = "/linux/resources/devices";
@@ -20,6 +24,9 @@ const ENVIRONMENT: &str = "/process/env";
 const COMMAND: &str = "/process/args";
 const RLIMITS: &str = "/process/rlimits";
 const HOOKS: &str = "/hooks/createRuntime";
+const START_HOOKS: &str = "/hooks/startContainer";
+/// Among the things added, this stands for the step's hook.
+const START_HOOK: &str = "start-hook";
 /// Among the things added, this starts the limit that was replaced: `SOFT/HARD`, or nothing.
 const MEMLOCK_WAS: &str = "memlock=";
 
@@ -43,7 +50,12 @@ pub(crate) fn apply_edits(original: &[u8], edits: &Edits) -> Result<Vec<u8>> {
         let was = replace_memlock(&mut config, Some(limit))?;
         added.push(format!("{MEMLOCK_WAS}{}", was.unwrap_or_default()));
     }
-    if edits.step_before_command {
+    if edits.step == Some(StepCaller::StartHook) {
+        // Without an `env`, it has the container's variables.
+        let hook = json!({ "path": STEP_PROGRAM, "args": AS_START_HOOK });
+        list_at(&mut config, START_HOOKS)?.push(hook);
+        added.push(START_HOOK.to_owned());
+    } else if edits.step == Some(StepCaller::Command) {
         list_at(&mut config, COMMAND)?.splice(..0, BEFORE_COMMAND.map(Value::from));
     }
     if let Some(finish) = &edits.finish {
@@ -70,6 +82,9 @@ pub(crate) fn undo_edits(config: &[u8]) -> Option<Vec<u8>> {
     });
     remove_from(&mut config, ENVIRONMENT, |entry| {
         sets_variable(entry, GIVEN_DEVICES) || sets_variable(entry, GID_INDEX)
+    });
+    remove_from(&mut config, START_HOOKS, |hook| {
+        added.contains(START_HOOK) && hook.get("path").is_some_and(|path| path == STEP_PROGRAM)
     });
     if let Some(Value::Array(command)) = config.pointer_mut(COMMAND)
         && command.starts_with(&BEFORE_COMMAND.map(Value::from))

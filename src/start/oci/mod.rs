@@ -6,6 +6,7 @@
 mod annotations;
 mod config;
 mod edit;
+mod hooks;
 mod json;
 mod lossless_text;
 mod process;
@@ -14,6 +15,7 @@ mod state;
 
 pub(crate) use config::{Config, node_name};
 pub(crate) use edit::{apply_edits, undo_edits};
+pub(crate) use hooks::PLUGINS_SOCKET;
 pub(crate) use process::{RLIMIT_MEMLOCK, variables};
 pub(crate) use runc_arguments::RuncArguments;
 pub(crate) use state::{STAGES, State};

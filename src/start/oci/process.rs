@@ -1,11 +1,14 @@
 //! The `process` of an OCI config: its variables, and what it may do.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 use serde::Deserialize;
 
 use super::json::{or_default, parse_object};
 use crate::policy::UNLIMITED;
-use crate::start::request::{Memlock, Rlimit, User, Variables};
+use crate::process::Rlimit;
+use crate::variables::Variables;
 
 pub(crate) const RLIMIT_MEMLOCK: &str = "RLIMIT_MEMLOCK";
 
@@ -37,22 +40,26 @@ pub(crate) struct Process {
     #[serde(deserialize_with = "or_default")]
     pub args: Vec<String>,
     #[serde(deserialize_with = "or_default")]
+    pub cwd: PathBuf,
+    #[serde(deserialize_with = "or_default")]
+    pub terminal: bool,
+    #[serde(deserialize_with = "or_default")]
     user: Ids,
     #[serde(deserialize_with = "or_default")]
     capabilities: Capabilities,
     #[serde(deserialize_with = "or_default")]
     rlimits: Vec<RlimitEntry>,
-    #[serde(deserialize_with = "or_default")]
-    no_new_privileges: bool,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Ids {
-    uid: Option<u32>,
-    gid: Option<u32>,
+pub(crate) struct Ids {
     #[serde(deserialize_with = "or_default")]
-    additional_gids: Vec<u32>,
+    pub uid: u32,
+    #[serde(deserialize_with = "or_default")]
+    pub gid: u32,
+    #[serde(deserialize_with = "or_default")]
+    pub additional_gids: Vec<u32>,
 }
 
 #[derive(Default, Deserialize)]
@@ -62,10 +69,6 @@ struct Capabilities {
     bounding: Vec<String>,
     #[serde(deserialize_with = "or_default")]
     effective: Vec<String>,
-    #[serde(deserialize_with = "or_default")]
-    permitted: Vec<String>,
-    #[serde(deserialize_with = "or_default")]
-    inheritable: Vec<String>,
     #[serde(deserialize_with = "or_default")]
     ambient: Vec<String>,
 }
@@ -85,15 +88,13 @@ impl Process {
             || (self.is_root() && includes(&self.capabilities.bounding, "SYS_ADMIN"))
     }
 
-    /// Only a capability in the host's user namespace lifts the limit.
-    pub(crate) fn memlock(&self, is_in_hosts_user_namespace: bool) -> Memlock {
-        if is_in_hosts_user_namespace && self.keeps_after_exec("IPC_LOCK") {
-            return Memlock::Bytes(u64::MAX);
+    /// `None` where that takes more than a look: only the kernel knows what an `exec` leaves of it.
+    pub(crate) fn has_ipc_lock(&self) -> Option<bool> {
+        let sets = &self.capabilities;
+        if !includes(&sets.bounding, "IPC_LOCK") && !includes(&sets.ambient, "IPC_LOCK") {
+            return Some(false);
         }
-        match self.memlock_limit() {
-            Some(limit) => Memlock::Bytes(limit.soft),
-            None => Memlock::Inherited,
-        }
+        (self.is_root() && includes(&sets.effective, "IPC_LOCK")).then_some(true)
     }
 
     pub(crate) fn memlock_limit(&self) -> Option<Rlimit> {
@@ -105,34 +106,14 @@ impl Process {
         })
     }
 
-    /// A user other than root keeps only its ambient capabilities.
-    fn keeps_after_exec(&self, capability: &str) -> bool {
-        let sets = &self.capabilities;
-        let root_gains_it = includes(&sets.bounding, capability)
-            && (!self.no_new_privileges || includes(&sets.permitted, capability));
-        // The kernel refuses to make one ambient that is not also permitted and inheritable.
-        let is_ambient = [&sets.ambient, &sets.permitted, &sets.inheritable]
-            .iter()
-            .all(|set| includes(set, capability));
-        is_ambient || (self.is_root() && root_gains_it)
-    }
-
-    /// `None` if file modes do not stop it.
-    pub(crate) fn user(&self) -> Option<User> {
-        let uid = self
-            .user
-            .uid
-            .filter(|_| !self.is_root() && !self.keeps_after_exec("DAC_OVERRIDE"))?;
-        let groups = [
-            &[self.user.gid.unwrap_or(0)],
-            &self.user.additional_gids[..],
-        ]
-        .concat();
-        Some(User { uid, groups })
+    /// `None` if file modes may not stop it.
+    pub(crate) fn ordinary_user(&self) -> Option<&Ids> {
+        let may_override = self.is_root() || includes(&self.capabilities.ambient, "DAC_OVERRIDE");
+        (!may_override).then_some(&self.user)
     }
 
     fn is_root(&self) -> bool {
-        self.user.uid.unwrap_or(0) == 0
+        self.user.uid == 0
     }
 }
 

@@ -5,11 +5,13 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use log::Level;
 
-use super::start::{Start, Task};
+use super::start::Start;
+use crate::check::Culprit;
 use crate::logging::Log;
 use crate::phrase::quote;
-use crate::policy::{Grant, HasDefault, LoadedPolicy, Policy};
-use crate::start::request::{Container, MIN_DEVICES, Request, StepCaller, Variables};
+use crate::policy::{HasDefault, LoadedPolicy};
+use crate::start::request::{Container, Request};
+use crate::variables::{MIN_DEVICES, Variables};
 
 /// From here on the log is as the policy says, even if another of its keys is wrong.
 pub(crate) fn read_policy(policy_path: Option<&Path>, log: &mut Log) -> LoadedPolicy {
@@ -40,11 +42,9 @@ pub(crate) fn start_of(
         log.warn(&format!("the policy's {} stands below [groups], where it is a group and sets nothing; move it up", quote(key)));
     }
     if let Some(request) = Request::of(variables, &loaded.policy, &container).transpose() {
-        return Ok(Some(Start {
-            policy: loaded.whole()?,
-            task: Task::Choose(request?),
-            container,
-        }));
+        let policy = loaded.whole().map_err(Culprit::Node.for_error())?;
+        let request = request.map_err(Culprit::Job.for_error())?;
+        return Ok(Some(Start::for_request(container, policy, request)));
     }
     if let Some(fault) = loaded.fault_in_default()
         && container.is_covered_by_default(&loaded.policy, variables)
@@ -52,25 +52,13 @@ pub(crate) fn start_of(
         let error = &fault.error;
         // The default may be there to keep devices from this very container.
         if fault.has_default == HasDefault::Yes || container.has_verbs_node() {
-            bail!(
+            bail!(Culprit::Node.because(format!(
                 "{error:#}; until that is corrected, no container starts that the policy's default might cover"
-            );
+            )));
         }
         log.warn(&format!(
             "{error:#}; the container has no RDMA device, and gets none"
         ));
-    }
-    // The NRI plugin has expected nodes that never came, or the policy has changed since. Without
-    // its program, the start hook would fail.
-    if matches!(container.step_caller, Some(StepCaller::StartHook { .. })) && !container.uses_cdi {
-        return Ok(Some(Start {
-            policy: Policy {
-                grant: Grant::Never,
-                ..Policy::default()
-            },
-            task: Task::Choose(Request::for_what_is_passed(&container)),
-            container,
-        }));
     }
     // The hook of a CDI spec counts and logs such a container.
     if !container.uses_cdi {

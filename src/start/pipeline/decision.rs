@@ -4,32 +4,35 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail};
 
+use super::judging::{Given, hooks_own_findings};
 use super::start::{Start, Task};
 use super::vantage::Vantage;
+use crate::check::{Culprit, Failure, Findings, GpuDirect, common_gid_index};
 use crate::host::{Device, Host, PciAddress};
-use crate::policy::{Enforce, Requirement};
+use crate::phrase::joined;
+use crate::policy::Requirement;
+use crate::process::Rlimit;
 use crate::selection::Tie;
-use crate::start::check::{Case, GpuDirect, Verdict};
-use crate::start::decide::{
-    Access, FoundNodes, Problem, ProblemKind, Row, choose, refusal_among, verify, warning_among,
-};
-use crate::start::request::{ContainersGpus, GID_INDEX, GIVEN_DEVICES, Origin, Platform, Rlimit};
+use crate::start::decide::{Access, FoundNodes, Problem, ProblemKind, Row, choose, verify};
+use crate::start::request::{ContainersGpus, Origin};
 use crate::start::view::{StoredPin, View};
+use crate::variables::{GID_INDEX, GIVEN_DEVICES};
 
-/// `Decision::of` is the only way to one, so none exists that has not been judged.
 #[derive(Debug)]
 pub(crate) struct Decision<'a> {
     /// One for each device, in index order.
     pub rows: Vec<Row<'a>>,
     pub view: View<'a>,
     problems: Vec<Problem>,
+    /// What the hook itself has judged. It is empty where the step or `finish` will judge.
+    pub findings: Findings,
     /// The best GID index, if `gid` is required and the RoCE devices given agree on it.
     pub gid_index: Option<u32>,
-    /// Whether the container is to judge itself, in the last step of its start.
+    /// Whether the container gets the last step, in which it judges itself.
     pub has_step: bool,
     pub gpu_direct: Option<GpuDirect>,
     /// Why the container has no device, if that fails the word `device`.
-    pub no_device: Option<String>,
+    pub no_device: Option<Failure>,
     /// The limit to give the container.
     pub raised_memlock: Option<Rlimit>,
     /// For the index of a device that `near=` has chosen, what it is nearest to.
@@ -37,94 +40,89 @@ pub(crate) struct Decision<'a> {
 }
 
 impl<'a> Decision<'a> {
-    /// Decides which devices the container gets, and judges whether they will work. An error means
+    /// Decides which devices the container gets, and judges them unless another will. An error means
     /// that the task makes no sense on this host. A refusal is a decision too.
     pub(crate) fn of(start: &'a Start, host: &'a Host, vantage: Vantage) -> Result<Self> {
-        let (mut decision, no_device) =
-            Self::unjudged(start, host, &vantage.found_nodes(host, start)?)?;
+        let mut decision = Self::of_devices(start, host, &vantage.found_nodes(host, start)?)
+            .map_err(start.task.origin().culprit().for_error())?;
         // A refusal says more than "stale" does: a VF that went to a pod may have another number
         // too.
         if decision.refusal().is_some() {
             return Ok(decision);
         }
-        if let (Task::Verify(earlier, pins), None) = (&start.task, &no_device) {
+        for (origin, pins) in start
+            .stored_pins
+            .iter()
+            .filter(|_| decision.no_device.is_none())
+        {
             StoredPin::check_all(pins, host, &start.container.passed)
-                .context(staleness(earlier.origin))?;
+                .context(staleness(*origin))
+                .map_err(Culprit::Node.for_error())?;
         }
 
-        let (given, needs) = (decision.given_devices(), start.task.needs());
+        let (given, requirements) = (decision.given_devices(), start.task.requirements());
         if !given.is_empty() {
             decision.raised_memlock = vantage.raised_memlock(start)?;
-            decision.problems.extend(vantage.kept_memlock(start));
-            decision.has_step = start.can_have_step();
+            decision.has_step = requirements.has_words() && start.can_have_step();
+            let warnings = [
+                vantage.kept_memlock(start),
+                vantage.missing_omni_path_node(&given),
+            ];
+            decision.warn(warnings.into_iter().flatten());
         }
-        if needs.words.includes(Requirement::Gpudirect) && !given.is_empty() {
-            let gpus =
-                ContainersGpus::find(host, &start.container.gpus, &needs.variables.about_gpus())?;
+        if requirements.includes(Requirement::Gid) && vantage.has_network() {
+            decision.gid_index = common_gid_index(&given);
+        }
+        if requirements.includes(Requirement::Gpudirect) && !given.is_empty() {
+            let gpus = ContainersGpus::find(host, &start.container.gpus, start.task.variables())?;
             decision.gpu_direct =
                 GpuDirect::on_host(host, &gpus.functions, gpus.warning.is_none(), &given);
         }
-        let case = Case {
+        let given = Given {
+            devices: &given,
+            no_device: decision.no_device.as_ref(),
+            has_step: decision.has_step,
+            raised_memlock: decision.raised_memlock,
             gpu_direct: decision.gpu_direct.as_ref(),
-            given: &given,
-            words: needs.words.for_count(given.len()),
-            variables: &needs.variables,
-            in_sight: vantage.in_sight(start, host, decision.has_step, decision.raised_memlock)?,
         };
-        let mut verdict = Verdict::on(&case);
-        decision.gid_index = verdict.gid_index;
-        if let Some(cause) = &no_device {
-            let fault = format!("the container would get no RDMA device: {cause}");
-            verdict.failures.insert(Requirement::Device, fault);
-        }
-        // Under enroot the step reaches the site's log too, and knows more of what would fail.
-        if decision.has_step
-            && needs.words.enforce == Enforce::Never
-            && start.container.platform == Platform::Enroot
-        {
-            verdict
-                .failures
-                .retain(|word, _| needs.words.own.contains(word));
-        }
-        decision
-            .problems
-            .extend(verdict.problems(&case, &needs.words));
-        decision.no_device = no_device;
+        decision.findings = hooks_own_findings(start, host, vantage, &given)?;
         Ok(decision)
     }
 
-    /// With the cause, if the lack of any device fails the word `device`.
-    fn unjudged(
-        start: &'a Start,
-        host: &'a Host,
-        found: &FoundNodes,
-    ) -> Result<(Self, Option<String>)> {
+    fn of_devices(start: &'a Start, host: &'a Host, found: &FoundNodes) -> Result<Self> {
         let (container, policy) = (&start.container, &start.policy);
-        let (mut selected, access) = match &start.task {
+        let (selected, access) = match &start.task {
             Task::Choose(request) => {
                 let access = Access::for_request(container, policy, found);
                 (choose(host, request, policy, &access)?, access)
             }
-            Task::Verify(earlier, _) => {
+            Task::Verify(earlier) => {
                 let access = Access::for_finish(&container.passed, found);
                 (verify(host, earlier, policy, &access)?, access)
             }
         };
-        let view = View::of(host, &selected.rows, &access);
-        let faulty_nodes = view.warning().map(|it| ProblemKind::FaultyNode.saying(it));
-        selected.problems.extend(faulty_nodes);
-        let decision = Self {
+        let mut decision = Self {
+            view: View::of(host, &selected.rows, &access),
             rows: selected.rows,
-            view,
             problems: selected.problems,
+            findings: Findings::default(),
             gid_index: None,
             has_step: false,
             gpu_direct: None,
             raised_memlock: None,
             near: selected.near,
-            no_device: None,
+            no_device: selected.no_device,
         };
-        Ok((decision, selected.no_device))
+        decision.warn(decision.view.warning());
+        Ok(decision)
+    }
+
+    fn warn(&mut self, warnings: impl IntoIterator<Item = String>) {
+        self.problems.extend(
+            warnings
+                .into_iter()
+                .map(|it| ProblemKind::Warning.saying(it)),
+        );
     }
 
     pub(crate) fn given_devices(&self) -> Vec<&'a Device> {
@@ -145,26 +143,47 @@ impl<'a> Decision<'a> {
         variables
     }
 
-    pub(crate) fn refusal(&self) -> Option<Problem> {
-        refusal_among(&self.problems)
+    pub(crate) fn refusal(&self) -> Option<&String> {
+        let mut problems = self.problems.iter();
+        let about_devices = problems.find(|it| it.kind != ProblemKind::Warning);
+        about_devices
+            .map(|it| &it.message)
+            .or(self.findings.refusal.as_ref())
     }
 
     /// Turns a refusal into the error with which a hook stops the start.
-    pub(crate) fn ensure_accepted(&self) -> Result<()> {
-        match self.refusal() {
-            None => Ok(()),
-            Some(Problem {
-                kind: ProblemKind::TooFew,
-                message,
-            }) => {
-                bail!("{message}; see `rdma-hook plan` and `rdma-hook doctor`")
+    pub(crate) fn ensure_accepted(&self, origin: Origin) -> Result<()> {
+        for Problem { kind, message } in &self.problems {
+            match kind {
+                ProblemKind::NotAllowed => bail!(origin.culprit().because(message)),
+                ProblemKind::Unavailable => bail!(Culprit::Node.because(message)),
+                ProblemKind::TooFew(culprit) => {
+                    bail!(culprit.because(format!(
+                        "{message}; see `rdma-hook plan` and `rdma-hook doctor`"
+                    )))
+                }
+                ProblemKind::Warning => {}
             }
-            Some(refusal) => bail!("{}", refusal.message),
+        }
+        match &self.findings.refusal {
+            Some(refusal) => bail!("{refusal}"),
+            None => Ok(()),
         }
     }
 
+    /// All the warnings as one line, so that a hook leaves at most one in a log.
     pub(crate) fn warning(&self) -> Option<String> {
-        warning_among(&self.problems)
+        let about_devices = self
+            .problems
+            .iter()
+            .filter(|it| it.kind == ProblemKind::Warning);
+        let line = joined(
+            about_devices
+                .map(|it| &it.message)
+                .chain(&self.findings.warning),
+            "; ",
+        );
+        (!line.is_empty()).then_some(line)
     }
 }
 

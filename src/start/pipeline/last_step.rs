@@ -1,73 +1,92 @@
-//! Whether a container judges itself, and what it is told for that.
+//! Leaving the last step in a container, with its orders and a relay for what it finds.
+
+use std::fs::File;
+
+use anyhow::{Context, Result};
 
 use super::decision::Decision;
+use super::recipients::Recipients;
+use super::relay::Relay;
 use super::start::Start;
+use crate::check::step::Orders;
 use crate::logging::Log;
-use crate::start::request::{Memlock, StepCaller, Words};
-use crate::start::view::{Orders, SITE_LOG, StepFiles, TERMINATION_LOG, can_run_steps};
-use crate::sys;
+use crate::policy::Requirements;
+use crate::start::apply::{ContainerMounts, RcScript, StepFiles};
+use crate::start::request::StepCaller;
 
 impl Start {
-    /// Whether a step can run inside safely, and has something to judge.
-    pub(super) fn can_have_step(&self) -> bool {
-        match self.container.step_caller {
-            None => false,
-            Some(_) if !can_run_steps() || self.task.needs().words.is_empty() => false,
-            Some(StepCaller::StartHook { .. }) => sys::has_landlock(),
-            Some(StepCaller::Command | StepCaller::Rc) => true,
-        }
-    }
-
-    /// `earlier` are the words that another run of the hook has left for the step.
+    /// `relay_tells_job` says that the relay will have the container's stderr.
     pub(super) fn step_files(
         &self,
         decision: &Decision,
-        earlier: Option<&Words>,
+        relay_tells_job: bool,
         log: &Log,
     ) -> Option<StepFiles> {
-        let caller = self.container.step_caller?;
-        let needs = self.task.needs();
-        let mut words = earlier.cloned().unwrap_or_default();
-        if decision.has_step {
-            words.add(&needs.words);
-        }
-        match caller {
-            StepCaller::Rc if words.is_empty() => return None,
-            StepCaller::StartHook { .. } if words.is_empty() => return Some(StepFiles::Idle),
-            _ => {}
-        }
-
-        let given = decision.given_devices();
-        let mut orders = Orders {
-            words,
+        let caller = self.container.step_caller.as_ref()?;
+        let requirements = match caller {
+            _ if decision.has_step => self.task.requirements().clone(),
+            // The config calls these two in any case.
+            StepCaller::StartHook => return Some(StepFiles::Idle),
+            StepCaller::Command => Requirements::default(),
+            StepCaller::Rc(_) => return None,
+        };
+        let (given, variables) = (decision.given_devices(), self.task.variables());
+        let of_the_job = variables
+            .of_the_job()
+            .map(|(name, value)| (name.clone(), value.clone()));
+        Some(StepFiles::Ready(Box::new(Orders {
+            requirements,
             nodes: given.iter().map(|it| it.verbs_name().to_owned()).collect(),
             gpu_direct: decision.gpu_direct.clone(),
-            is_before_command: caller == StepCaller::Command,
-            ..Orders::default()
+            job_variables: of_the_job.collect(),
+            memlock: self
+                .container
+                .memlock
+                .filter(|_| matches!(caller, StepCaller::Rc(_))),
+            launcher: self.container.launcher(variables),
+            is_before_command: *caller == StepCaller::Command,
+            relay_tells_job,
+            host_name: log.host_name.clone(),
+            source_of_request: log.source_of_request.clone(),
+        })))
+    }
+
+    /// For a container whose step is in place, and will send its findings on `channel`.
+    pub(super) fn await_step(
+        &self,
+        channel: File,
+        containers_stderr: Option<File>,
+        mounts: &ContainerMounts,
+        log: &Log,
+    ) -> Result<()> {
+        let rc = match &self.container.step_caller {
+            Some(StepCaller::Rc(rc)) => Some(rc),
+            _ => None,
         };
-        let mut reports = Vec::from_iter(
-            self.container
-                .termination_log
-                .clone()
-                .map(|it| (TERMINATION_LOG, it)),
-        );
-        if caller == StepCaller::Rc {
-            if let Memlock::Bytes(bytes) = self.container.memlock {
-                orders.memlock = Some(bytes);
-            }
-            let of_the_job = needs.variables.of_the_job();
-            orders.job_variables = of_the_job
-                .map(|(name, value)| (name.clone(), value.clone()))
-                .collect();
-            orders.source_of_request.clone_from(&log.source_of_request);
-            orders.log_names = Some(log.names.clone());
-            orders.already_said = decision.warning().unwrap_or_default();
-            reports.extend(log.file.clone().map(|it| (SITE_LOG, it)));
+        let script = rc.map(RcScript::write).transpose();
+        let script = script.context("cannot write enroot's command script")?;
+        let start_relay = || {
+            let status = match (rc, mounts.target()) {
+                (Some(rc), _) => File::open(format!("/proc/{}/stat", rc.pid))?,
+                (None, target) => target.context("there is no container")?.open_status()?,
+            };
+            let relay = Relay {
+                channel,
+                status,
+                script,
+                recipients: Recipients::open(&self.container, containers_stderr, log),
+                words: self.task.requirements().words_for(1),
+                is_step_expected: self.expects_step_to_run(),
+                workdir_may_stop_step: self.container.workdir_may_stop_step,
+            };
+            relay.start()
+        };
+        // The step still judges, and tells the job.
+        if let Err(error) = start_relay() {
+            log.warn(&format!(
+                "what the check in the container finds will not be logged: {error:#}"
+            ));
         }
-        Some(StepFiles::Ready {
-            orders: Box::new(orders),
-            reports,
-            wraps_rc: caller == StepCaller::Rc,
-        })
+        Ok(())
     }
 }

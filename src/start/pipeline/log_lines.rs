@@ -34,10 +34,10 @@ impl Decision<'_> {
             return;
         }
         let (origin, selection) = match task {
+            _ if task.origin() == Origin::Cdi => (Origin::Cdi, None),
             Task::Choose(request) => (request.origin, Some(&request.selection)),
-            Task::Verify(earlier, _) if earlier.origin == Origin::Cdi => (Origin::Cdi, None),
             // Precreate and the wrapper have logged their start already.
-            Task::Verify(..) => return,
+            Task::Verify(_) => return,
         };
         let mut line = "request".to_owned();
         if let Some(selection) = selection {

@@ -3,8 +3,11 @@
 
 pub(crate) mod asking;
 mod decision;
+mod judging;
 mod last_step;
 mod log_lines;
+mod recipients;
+mod relay;
 mod serve;
 mod start;
 mod vantage;

@@ -1,44 +1,78 @@
 //! What the hook has to do for one container.
 
-use crate::policy::Policy;
+use crate::policy::{Policy, Requirements};
 use crate::selection::Scope;
 use crate::start::decide::EarlierChoice;
-use crate::start::request::{Container, Needs, Request};
+use crate::start::request::{Container, Origin, Request};
 use crate::start::view::StoredPin;
+use crate::variables::Variables;
 
 pub(crate) struct Start {
     pub container: Container,
     pub policy: Policy,
     pub task: Task,
+    /// Whose the config's nodes were when they were written into it, by who has chosen them.
+    pub stored_pins: Vec<(Origin, Vec<StoredPin>)>,
 }
 
 pub(crate) enum Task {
     /// The devices are still to be selected.
     Choose(Request),
-    /// The config passes their nodes already, and the pins say whose those were.
-    Verify(EarlierChoice, Vec<StoredPin>),
+    /// The config passes their nodes already.
+    Verify(EarlierChoice),
+}
+
+impl Start {
+    pub(crate) fn for_request(container: Container, policy: Policy, request: Request) -> Self {
+        Self {
+            container,
+            policy,
+            task: Task::Choose(request),
+            stored_pins: Vec::new(),
+        }
+    }
+
+    /// Takes over the work of another call of the hook in the same config.
+    pub(crate) fn stand_in_for(&mut self, other: Self) {
+        let requirements = match &mut self.task {
+            Task::Choose(request) => &mut request.requirements,
+            Task::Verify(earlier) => &mut earlier.requirements,
+        };
+        requirements.add_policy_of(other.task.requirements());
+        self.policy.memlock = self.policy.memlock.max(other.policy.memlock);
+        self.stored_pins.extend(other.stored_pins);
+        if matches!(other.task, Task::Verify(_)) {
+            self.container.promised = other.container.passed;
+        }
+    }
 }
 
 impl Task {
     pub(crate) fn scope(&self) -> Scope {
         match self {
             Self::Choose(request) => request.scope,
-            Self::Verify(earlier, _) => earlier.scope,
+            Self::Verify(earlier) => earlier.scope,
         }
     }
 
-    pub(crate) fn needs(&self) -> &Needs {
+    pub(crate) fn origin(&self) -> Origin {
         match self {
-            Self::Choose(request) => &request.needs,
-            Self::Verify(earlier, _) => &earlier.needs,
+            Self::Choose(request) => request.origin,
+            Self::Verify(earlier) => earlier.origin,
         }
     }
 
-    /// For a run of the hook that another follows, which will count the devices of both.
-    pub(crate) fn leave_counting_to_next_run(&mut self) {
+    pub(crate) fn requirements(&self) -> &Requirements {
         match self {
-            Self::Choose(request) => request.needs.stop_counting(),
-            Self::Verify(earlier, _) => earlier.needs.stop_counting(),
+            Self::Choose(request) => &request.requirements,
+            Self::Verify(earlier) => &earlier.requirements,
+        }
+    }
+
+    pub(crate) fn variables(&self) -> &Variables {
+        match self {
+            Self::Choose(request) => &request.variables,
+            Self::Verify(earlier) => &earlier.variables,
         }
     }
 }

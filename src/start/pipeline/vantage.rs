@@ -3,32 +3,31 @@
 use anyhow::Result;
 
 use super::start::{Start, Task};
-use crate::host::Host;
-use crate::policy::Requirement;
-use crate::process;
+use crate::check;
+use crate::host::{Device, Host};
+use crate::process::Rlimit;
 use crate::start::apply::{ContainerMounts, Target};
-use crate::start::check::{InSight, NetworkSight, OMNI_PATH_NODE, Opener, Stage};
-use crate::start::decide::{FoundNodes, Problem, ProblemKind};
+use crate::start::decide::FoundNodes;
 use crate::start::oci::Config;
-use crate::start::request::{Container, Memlock, Platform, Rlimit, StepCaller};
+use crate::start::request::{Platform, raised_memlock};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Vantage<'a> {
-    /// In the container's mount namespace, from where all is in sight.
-    Inside(&'a ContainerMounts),
+    /// In the container's mount namespace.
+    Mounts(&'a ContainerMounts),
     /// The container is only a config so far, and has no mounts and no process.
     Config(&'a Config),
     /// There is no container, as for `plan`.
     Imagined,
 }
 
-impl<'a> Vantage<'a> {
+impl Vantage<'_> {
     pub(super) fn found_nodes(self, host: &Host, start: &Start) -> Result<FoundNodes> {
         // enroot gives a container the host's /dev unless it is told otherwise.
         let has_hosts_nodes =
             start.container.platform == Platform::Enroot || start.container.passed.whole_directory;
         Ok(match self {
-            Self::Inside(inside) => inside.nodes_on_arrival(host, start.task.scope())?.clone(),
+            Self::Mounts(mounts) => mounts.nodes_on_arrival(host, start.task.scope())?.clone(),
             Self::Imagined if has_hosts_nodes => FoundNodes::all_of(host),
             Self::Imagined | Self::Config(_) => FoundNodes::default(),
         })
@@ -40,91 +39,45 @@ impl<'a> Vantage<'a> {
         let Some(wanted) = start.policy.memlock else {
             return Ok(None);
         };
-        let own = match self {
-            Self::Config(config) => config.memlock_limit(),
-            Self::Inside(inside) if start.container.memlock == Memlock::Inherited => {
-                inside.target().map(Target::memlock_limit).transpose()?
-            }
-            Self::Inside(_) | Self::Imagined => return Ok(None),
-        };
-        Ok(Rlimit::for_container(
-            own,
-            wanted,
-            process::may_raise_limits(),
-        ))
-    }
-
-    /// A warning, if the config has a lower limit than the policy, and it is too late to change that.
-    pub(super) fn kept_memlock(self, start: &Start) -> Option<Problem> {
-        let (Self::Inside(inside), Task::Choose(_), Memlock::Bytes(bytes)) =
-            (self, &start.task, start.container.memlock)
-        else {
-            return None;
-        };
-        inside
-            .target()
-            .filter(|_| Some(bytes) < start.policy.memlock)?;
-        Some(ProblemKind::Advice.saying(format!(
-            "the container keeps its config's memlock limit of {} KiB, which is below the policy's",
-            bytes / 1024
-        )))
-    }
-
-    pub(super) fn in_sight(
-        self,
-        start: &'a Start,
-        host: &Host,
-        has_step: bool,
-        raised: Option<Rlimit>,
-    ) -> Result<InSight<'a>> {
-        let stage = match (self, start.container.step_caller) {
-            (Self::Config(_), _) => Stage::Early,
-            _ if !has_step => Stage::Outside,
-            (_, Some(StepCaller::StartHook { is_heard: false })) => Stage::BeforeUnheardStep,
-            _ => Stage::Early,
-        };
-        Ok(InSight {
-            stage,
-            network: self.network(start, host, stage),
-            root: match self {
-                Self::Inside(inside) => Some(inside.root()),
-                Self::Config(_) | Self::Imagined => None,
-            },
-            has_omni_path_node: matches!(self, Self::Config(config) if config.passes_node_like(OMNI_PATH_NODE)),
-            memlock: self.memlock(start, raised)?,
-            opener: self.opener(&start.container, stage),
+        Ok(match (self, self.target(), start.container.memlock) {
+            (Self::Config(_), _, own) => raised_memlock(own, wanted),
+            (_, Some(target), None) => raised_memlock(Some(target.memlock_limit()?), wanted),
+            _ => None,
         })
     }
 
-    fn network(self, start: &Start, host: &Host, stage: Stage) -> NetworkSight {
-        let (words, addresses) = (&start.task.needs().words, &host.source.addresses);
-        let matters = words.includes(Requirement::Gid) || words.includes(Requirement::Settings);
+    /// A warning, if the config has a lower limit than the policy, and it is too late to change that.
+    pub(super) fn kept_memlock(self, start: &Start) -> Option<String> {
+        let (container, bytes) = (&start.container, start.container.memlock?.soft);
+        let is_too_late = self.target().is_some() && matches!(start.task, Task::Choose(_));
+        let is_low =
+            Some(bytes) < start.policy.memlock && container.is_memlock_lifted != Some(true);
+        (is_too_late && is_low).then(|| {
+            format!(
+                "the container keeps its config's memlock limit of {} KiB, which is below the policy's",
+                bytes / 1024
+            )
+        })
+    }
+
+    pub(super) fn missing_omni_path_node(self, devices: &[&Device]) -> Option<String> {
         match self {
-            Self::Config(config) if !config.has_its_network() => NetworkSight::Missing,
-            _ if !matters || addresses.is_hooks_own() => NetworkSight::Settled,
-            _ if stage == Stage::Early || addresses.is_unconnected() => NetworkSight::MayChange,
-            _ => NetworkSight::Settled,
+            Self::Mounts(mounts) => check::missing_omni_path_node(devices, Some(mounts.root())),
+            Self::Config(config) => check::missing_omni_path_node(devices, None)
+                .filter(|_| !config.passes_node_like("hfi1_")),
+            Self::Imagined => check::missing_omni_path_node(devices, None),
         }
     }
 
-    fn opener(self, container: &'a Container, stage: Stage) -> Opener<'a> {
-        match (self, &container.user) {
-            (Self::Inside(_), _) if stage == Stage::Early => Opener::Nobody,
-            (Self::Inside(_), _) if container.platform == Platform::Enroot => Opener::ThisProcess,
-            (Self::Inside(_), Some(user)) => Opener::ByMode(user, &container.passed),
-            _ => Opener::Nobody,
-        }
+    /// Whether the container's network namespace exists, with the interfaces that its config moves there.
+    pub(super) fn has_network(self) -> bool {
+        !matches!(self, Self::Config(config) if !config.has_its_network())
     }
 
-    fn memlock(self, start: &Start, raised: Option<Rlimit>) -> Result<Option<u64>> {
-        let is_required = start.task.needs().words.includes(Requirement::Memlock);
-        match (start.container.memlock, self) {
-            (Memlock::Bytes(bytes), _) => Ok(Some(raised.map_or(bytes, |it| it.soft.max(bytes)))),
-            (Memlock::Inherited, Self::Inside(inside)) if is_required => {
-                let own = inside.target().map(Target::memlock_limit).transpose()?;
-                Ok(raised.or(own).map(|limit| limit.soft))
-            }
-            (Memlock::Inherited | Memlock::Unknown, _) => Ok(None),
+    fn target(&self) -> Option<&Target> {
+        match self {
+            Self::Mounts(mounts) => mounts.target(),
+            Self::Config(_) | Self::Imagined => None,
         }
     }
 }

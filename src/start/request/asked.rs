@@ -3,42 +3,23 @@
 use anyhow::Result;
 
 use super::container::Container;
-use super::gpus::{GpuSigns, GpuVariables};
-use super::needs::Needs;
+use super::gpus::GpuSigns;
 use super::origin::Origin;
-use super::variables::{REQUIRE, Variables};
-use crate::policy::Policy;
+use crate::policy::{Policy, Requirements};
 use crate::selection::{Scope, Selection};
+use crate::variables::{REQUIRE, Variables};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Request {
     pub selection: Selection,
     pub scope: Scope,
     pub origin: Origin,
-    pub needs: Needs,
-    /// What Kubernetes device plugins allocated: PCI addresses and names of auxiliary devices.
-    pub allocated: Vec<String>,
+    pub requirements: Requirements,
+    pub variables: Variables,
     pub gpu_signs: GpuSigns,
-    pub gpu_variables: GpuVariables,
 }
 
 impl Request {
-    /// For a container that asks for nothing, and whose config calls the last step all the same.
-    pub(crate) fn for_what_is_passed(container: &Container) -> Self {
-        Self {
-            selection: match container.passed.has_verbs_node() {
-                true => Selection::all(),
-                false => Selection::default(),
-            },
-            scope: Scope::AllVendors,
-            origin: Origin::SiteDefault,
-            needs: Needs::default(),
-            allocated: Vec::new(),
-            gpu_signs: container.gpus.clone(),
-            gpu_variables: GpuVariables::default(),
-        }
-    }
-
     /// `None` if the hook is to leave the container as it is.
     pub(crate) fn of(
         variables: &Variables,
@@ -48,8 +29,11 @@ impl Request {
         let (selection, scope, origin) = if let Some((selection, scope)) = variables.selection()? {
             (selection, scope, Origin::Variable(scope.variable()))
         } else if container.uses_cdi {
-            // It has named its devices already, and CDI's `finish` checks what it requires.
-            return Ok(None);
+            // It has named its devices already. A spec cannot add the step for its variable.
+            if variables.own_words()?.own.is_empty() {
+                return Ok(None);
+            }
+            (Selection::default(), Scope::AllVendors, Origin::Cdi)
         } else if let Some(default) = &policy.default
             && container.is_covered_by_default(policy, variables)
         {
@@ -59,7 +43,7 @@ impl Request {
                 default.narrow_to_allocated();
             }
             (default, Scope::AllVendors, Origin::SiteDefault)
-        } else if !variables.requirements()?.required.is_empty() {
+        } else if !variables.own_words()?.own.is_empty() {
             (
                 Selection::all(),
                 Scope::AllVendors,
@@ -69,13 +53,12 @@ impl Request {
             return Ok(None);
         };
         Ok(Some(Self {
-            needs: Needs::of(variables, policy)?,
+            requirements: variables.requirements_under(policy)?,
             selection,
             scope,
             origin,
-            allocated: variables.allocated(),
+            variables: variables.clone(),
             gpu_signs: container.gpus.clone(),
-            gpu_variables: variables.about_gpus(),
         }))
     }
 }

@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::gpus::{GpuNodes, GpuSigns};
-use super::memlock::Memlock;
 use super::passed::Passed;
-use super::variables::Variables;
+use crate::check::Launcher;
 use crate::container_path::{Rule, Walker};
 use crate::host::{Directory, NODE_DIR, Node, Source, is_rdma_function};
 use crate::policy::{Grant, Policy};
-use crate::process;
+use crate::process::{self, Rlimit, User};
+use crate::variables::Variables;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Container {
@@ -25,8 +25,13 @@ pub(crate) struct Container {
     pub uses_cdi: bool,
     /// Whether its OCI runtime runs in a Slurm job, as for `srun --container`.
     pub is_in_job: bool,
-    pub memlock: Memlock,
+    /// `None` if it inherits the limit of its runtime, or of enroot.
+    pub memlock: Option<Rlimit>,
+    /// Whether `CAP_IPC_LOCK` lifts that limit. `None` where that depends on how its program is started.
+    pub is_memlock_lifted: Option<bool>,
     pub passed: Passed,
+    /// Those of the passed nodes that CDI or precreate has chosen. No request takes them away.
+    pub promised: Passed,
     /// Under enroot, its root directory.
     pub rootfs: Option<PathBuf>,
     /// For a container that is only imagined: whether the `/dev` that enroot would give it has a verbs node.
@@ -35,25 +40,36 @@ pub(crate) struct Container {
     /// Who its process will be to the host's files. `None` for root, and where that is not known.
     pub user: Option<User>,
     pub step_caller: Option<StepCaller>,
+    pub is_podmans: bool,
+    /// Whether its stderr will be a terminal, which does not exist while the hook runs.
+    pub has_terminal: bool,
+    /// Whether its runtime enters its working directory again, as its user, before a start hook.
+    pub workdir_may_stop_step: bool,
     /// The file on the host whose content `kubectl describe pod` shows once the container has ended.
     pub termination_log: Option<PathBuf>,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct User {
-    pub uid: u32,
-    pub groups: Vec<u32>,
+    /// Where the NRI plugin that has adjusted it takes findings.
+    pub plugins_socket: Option<PathBuf>,
 }
 
 /// What will run the last step, in which the container judges itself.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum StepCaller {
+    /// A `startContainer` hook.
+    StartHook,
     /// The step stands in front of the container's command.
     Command,
-    /// A `startContainer` hook. crun drops what that says, unless an annotation tells it not to.
-    StartHook { is_heard: bool },
-    /// A script that is bound over the image's `/etc/rc`, under enroot.
-    Rc,
+    Rc(EnrootRc),
+}
+
+/// The script that enroot runs in the container, in the place of the image's `/etc/rc`.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct EnrootRc {
+    pub path: PathBuf,
+    /// The process that will run it.
+    pub pid: i32,
+    pub is_for_login_shell: bool,
+    /// enroot overwrites it after its hooks, if the user has given a script too.
+    pub may_be_replaced: bool,
 }
 
 impl Container {
@@ -65,13 +81,19 @@ impl Container {
             is_sandbox: false,
             uses_cdi: false,
             is_in_job: false,
-            memlock: Memlock::Unknown,
+            memlock: None,
+            is_memlock_lifted: Some(false),
+            promised: Passed::default(),
             passed: Passed::default(),
             rootfs: None,
             imagined_verbs_node: false,
             user: None,
             step_caller: None,
+            is_podmans: false,
+            has_terminal: false,
+            workdir_may_stop_step: false,
             termination_log: None,
+            plugins_socket: None,
             gpus: match platform {
                 Platform::Enroot => GpuSigns::Enroot(None),
                 Platform::Oci | Platform::Kubernetes => GpuSigns::Config(GpuNodes {
@@ -90,6 +112,16 @@ impl Container {
             Source::in_own_cgroup()
         } else {
             Source::open()
+        }
+    }
+
+    pub(crate) fn launcher(&self, variables: &Variables) -> Launcher {
+        match self.platform {
+            Platform::Kubernetes => Launcher::Kubernetes,
+            _ if self.is_in_job || variables.is_in_slurm_job() => Launcher::Slurm,
+            Platform::Enroot => Launcher::Shell,
+            Platform::Oci if process::is_real_root() => Launcher::Engine,
+            Platform::Oci => Launcher::RootlessEngine,
         }
     }
 

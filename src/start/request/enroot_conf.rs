@@ -4,10 +4,10 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use super::variables::Variables;
 use crate::input_limits;
 use crate::phrase::quote;
 use crate::selection::{Scope, is_quote};
+use crate::variables::Variables;
 
 pub(crate) struct SiteRequest {
     pub value: String,

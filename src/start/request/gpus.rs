@@ -8,10 +8,7 @@ use anyhow::{Context, Result, bail};
 use super::gpu_list;
 use crate::host::{Function, Gpu, Host, PciAddress};
 use crate::phrase::{counted, quote};
-
-pub(crate) const VISIBLE_GPUS: &str = "NVIDIA_VISIBLE_DEVICES";
-pub(crate) const CUDA_GPUS: &str = "CUDA_VISIBLE_DEVICES";
-pub(crate) const SLURM_GPUS: &str = "SLURM_GPUS_ON_NODE";
+use crate::variables::{CUDA_GPUS, SLURM_GPUS, VISIBLE_GPUS, Variables};
 
 /// Where a container's GPUs show.
 #[derive(Clone, Debug)]
@@ -37,14 +34,6 @@ pub(crate) struct GpuNodes {
     pub named_by_mounts: Vec<String>,
 }
 
-/// The values of the three variables above. Empty if they are not set.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct GpuVariables {
-    pub visible: String,
-    pub cuda: String,
-    pub slurm_count: String,
-}
-
 pub(crate) struct ContainersGpus {
     pub functions: Vec<Function>,
     /// Says why these are all of the node's.
@@ -53,10 +42,12 @@ pub(crate) struct ContainersGpus {
 
 impl ContainersGpus {
     /// It fails only for a person's list, which they can correct.
-    pub(crate) fn find(host: &Host, signs: &GpuSigns, variables: &GpuVariables) -> Result<Self> {
+    pub(crate) fn find(host: &Host, signs: &GpuSigns, variables: &Variables) -> Result<Self> {
         let found = match signs {
-            GpuSigns::Enroot(rootfs) => under_enroot(host, rootfs.as_ref(), &variables.visible),
-            GpuSigns::Config(nodes) => in_config(host, nodes, &variables.visible),
+            GpuSigns::Enroot(rootfs) => {
+                under_enroot(host, rootfs.as_ref(), variables.value(VISIBLE_GPUS))
+            }
+            GpuSigns::Config(nodes) => in_config(host, nodes, variables.value(VISIBLE_GPUS)),
             GpuSigns::Listed(list) if gpu_list::has_mig_uuid(list) => listed(list, &host.gpus()),
             GpuSigns::Listed(list) => {
                 let addresses = match gpu_list::unmarked_functions(list, host) {
@@ -167,12 +158,12 @@ fn listed(list: &str, gpus: &[&Gpu]) -> Result<Addresses> {
 }
 
 /// pyxis starts a node's container from its first task, which may have only some of the GPUs.
-fn as_many_as_slurm_says(found: Addresses, variables: &GpuVariables) -> Result<Addresses> {
-    let has_declined = found.is_empty() && gpu_list::is_none(&variables.visible);
+fn as_many_as_slurm_says(found: Addresses, variables: &Variables) -> Result<Addresses> {
+    let has_declined = found.is_empty() && gpu_list::is_none(variables.value(VISIBLE_GPUS));
     // Slurm counts each MIG slice as a GPU.
-    let slices =
-        gpu_list::count_slices(&variables.visible).max(gpu_list::count_slices(&variables.cuda));
-    match variables.slurm_count.parse::<usize>() {
+    let slices = gpu_list::count_slices(variables.value(VISIBLE_GPUS))
+        .max(gpu_list::count_slices(variables.value(CUDA_GPUS)));
+    match variables.value(SLURM_GPUS).parse::<usize>() {
         Ok(count) if found.len().max(slices) < count && !has_declined => bail!(
             "{SLURM_GPUS} is {count}, but the hook sees {}, as with --gpus-per-task",
             counted(found.len(), "GPU")

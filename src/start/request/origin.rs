@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::check::Culprit;
 use crate::selection::Author;
 
 /// Where a request came from. Messages start with it, so that their reader knows what to change.
@@ -13,6 +14,14 @@ pub(crate) enum Origin {
 }
 
 impl Origin {
+    /// Who is to blame for a request that cannot be met.
+    pub(crate) fn culprit(self) -> Culprit {
+        match self {
+            Self::SiteDefault => Culprit::Node,
+            Self::Variable(_) | Self::Cdi => Culprit::Job,
+        }
+    }
+
     pub(crate) fn author(self) -> Author {
         match self {
             Self::SiteDefault => Author::Administrator,

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::host::{DeviceNumber, Node};
+use crate::host::{Device, DeviceNumber, Node};
 
 /// A device cgroup rule that covers character devices. `None` matches any number.
 #[derive(Clone, Debug, PartialEq)]
@@ -80,12 +80,13 @@ impl Passed {
         self.whole_directory || self.named.contains_key(name)
     }
 
-    /// Whether the config lists this node as a device, or mounts it and lets it open.
-    pub(crate) fn passes(&self, node: &Node) -> bool {
-        self.passes_as(&node.name, node.number)
+    pub(crate) fn passes_device(&self, device: &Device) -> bool {
+        self.may_pass(device.verbs_name()) && self.passes(device.verbs())
     }
 
-    pub(crate) fn passes_as(&self, name: &str, number: Option<DeviceNumber>) -> bool {
+    /// Whether the config lists this node as a device, or mounts it and lets it open.
+    pub(crate) fn passes(&self, node: &Node) -> bool {
+        let (name, number) = (&node.name, node.number);
         let has_rules = !self.rules.is_empty();
         match self.named.get(name) {
             Some(Some(listed)) => Some(*listed) == number,

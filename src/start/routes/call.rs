@@ -1,18 +1,13 @@
-//! One call of the hook by a container engine: which route it names, and running that.
+//! The command lines that engines give the hook. Every container's start comes this way, and
+//! building clap's tables would take longer than the rest of the hook.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
-use std::process::ExitCode;
+use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
 
-use anyhow::Result;
-use clap::Subcommand;
+use clap::{Args, Subcommand};
 
-use super::check::CheckArgs;
-use super::finish::FinishArgs;
-use super::{check, enroot, finish, precreate, prestart, step, wrapper};
-use crate::logging::Log;
-use crate::process;
-
+#[derive(PartialEq)]
 pub(crate) struct Call {
     pub route: Route,
     /// The value of `--config`.
@@ -21,13 +16,6 @@ pub(crate) struct Call {
 
 #[derive(Debug, PartialEq, Subcommand)]
 pub(crate) enum Route {
-    /// Judge whether RDMA works here: for this user, with these variables, limits and libraries
-    #[command(after_help = "\
-Examples:
-  rdma-hook check
-  srun rdma-hook check ready,traffic
-  apptainer exec image.sif rdma-hook check -- python train.py")]
-    Check(CheckArgs),
     /// Hook for enroot
     Enroot,
     /// OCI prestart or createRuntime hook: state on stdin
@@ -50,47 +38,129 @@ Examples:
     /// OCI hook that precreate, runtime and cdi put into a config: shows the nodes that the config
     /// passes
     Finish(FinishArgs),
-    /// The last step of a start, which the hook puts into a container that has requirements
-    #[command(hide = true)]
-    Step {
-        /// Run as an OCI startContainer hook
-        #[arg(long)]
-        start_hook: bool,
-        #[arg(last = true)]
-        command: Vec<OsString>,
-    },
+}
+
+#[derive(Args, Debug, PartialEq)]
+pub(crate) struct FinishArgs {
+    /// Show only the nodes listed, even if the config passes more
+    #[arg(long)]
+    pub only: bool,
+    /// Leave other vendors' devices as the runtime gave them
+    #[arg(long)]
+    pub mellanox: bool,
+    /// Why the container has no device, where the image decides whether that stops it
+    #[arg(long, value_name = "TEXT")]
+    pub no_device: Option<String>,
+    /// That is the fault of the node, and not of the job
+    #[arg(long)]
+    pub node_at_fault: bool,
+    /// Refuse the start if the config passes NODE and that is now another device's
+    #[arg(value_name = "NODE=ADDRESS/NAME")]
+    pub pins: Vec<String>,
+}
+
+/// enroot and the engines' runtime settings can name a program, but give it no arguments. So the
+/// program's name stands for the verb, which this puts in.
+pub(crate) fn with_implied_verb(mut args: Vec<OsString>) -> Vec<OsString> {
+    let program = Path::new(args.first().map(OsString::as_os_str).unwrap_or_default());
+    if program.extension().is_some_and(|ending| ending == "sh") {
+        args.insert(1, "enroot".into());
+    } else if program.ends_with("rdma-hook-runtime") {
+        args.insert(1, "runtime".into());
+    }
+    args
 }
 
 impl Call {
-    pub(crate) fn run(self) -> ExitCode {
-        let mut log = Log {
-            // Nobody may be reading a hook's stderr.
-            to_syslog: !matches!(self.route, Route::Check(_) | Route::Step { .. }),
-            ..Log::default()
+    /// `args` come without the program's name. `None` leaves them to clap.
+    pub(crate) fn recognise(args: &[OsString]) -> Option<Self> {
+        let (before_verb, args) = leading_config(args);
+        let Some((verb, args)) = args.split_first() else {
+            return Self::without_verb(before_verb);
         };
-        self.dispatch(&mut log).unwrap_or_else(|error| {
-            log.error(&error);
-            ExitCode::FAILURE
+        let (route, after_verb) = match verb.to_str()? {
+            "enroot" => (Route::Enroot, only_config(args)?),
+            "precreate" => (Route::Precreate, only_config(args)?),
+            "prestart" => {
+                let (no_grant, args) = leading_flag("--no-grant", args);
+                (Route::Prestart { no_grant }, only_config(args)?)
+            }
+            "finish" => finish(args)?,
+            // The real runtime must get its arguments untouched, `--help` and `--` too.
+            "runtime" => {
+                let (config, args) = leading_config(args);
+                let args = args.to_vec();
+                (Route::Wrapper { args }, config)
+            }
+            _ => return None,
+        };
+        Some(Self {
+            route,
+            policy_path: after_verb.or(before_verb),
         })
     }
 
-    fn dispatch(&self, log: &mut Log) -> Result<ExitCode> {
-        let policy_path = self.policy_path.as_deref();
-        match &self.route {
-            Route::Check(args) => return check::run(args),
-            Route::Enroot => enroot::run(policy_path, log)?,
-            Route::Prestart { no_grant } => prestart::run(*no_grant, policy_path, log)?,
-            Route::Precreate => precreate::run(policy_path, log)?,
-            Route::Wrapper { args } => wrapper::run(args, policy_path, log)?,
-            Route::Finish(args) => finish::run(args, policy_path, log)?,
-            Route::Step {
-                start_hook,
-                command,
-            } => {
-                step::run(*start_hook, log)?;
-                return Ok(process::become_command(command));
-            }
-        }
-        Ok(ExitCode::SUCCESS)
+    /// A runtime sends a state on stdin. A person at a terminal wants help.
+    fn without_verb(policy_path: Option<PathBuf>) -> Option<Self> {
+        (!std::io::stdin().is_terminal()).then_some(Self {
+            route: Route::Prestart { no_grant: false },
+            policy_path,
+        })
     }
+}
+
+/// Takes the arguments in the order in which configs and CDI specs store them.
+fn finish(args: &[OsString]) -> Option<(Route, Option<PathBuf>)> {
+    let (only, args) = leading_flag("--only", args);
+    let (mellanox, args) = leading_flag("--mellanox", args);
+    let (config, args) = leading_config(args);
+    let mut finish = FinishArgs {
+        only,
+        mellanox,
+        no_device: None,
+        node_at_fault: false,
+        pins: Vec::with_capacity(args.len()),
+    };
+    for arg in args {
+        let arg = arg.to_str()?;
+        if let Some(cause) = arg.strip_prefix("--no-device=") {
+            finish.no_device = Some(cause.to_owned());
+        } else if arg == "--node-at-fault" {
+            finish.node_at_fault = true;
+        } else if arg.starts_with('-') {
+            return None;
+        } else {
+            finish.pins.push(arg.to_owned());
+        }
+    }
+    Some((Route::Finish(finish), config))
+}
+
+/// `None` if there is anything but `--config` among the arguments.
+fn only_config(args: &[OsString]) -> Option<Option<PathBuf>> {
+    let (config, rest) = leading_config(args);
+    rest.is_empty().then_some(config)
+}
+
+fn leading_flag<'a>(flag: &str, args: &'a [OsString]) -> (bool, &'a [OsString]) {
+    match args {
+        [first, rest @ ..] if first == flag => (true, rest),
+        _ => (false, args),
+    }
+}
+
+fn leading_config(args: &[OsString]) -> (Option<PathBuf>, &[OsString]) {
+    if let [flag, path, rest @ ..] = args
+        && flag == "--config"
+    {
+        return (Some(path.into()), rest);
+    }
+    if let [flag, rest @ ..] = args
+        && let Some(path) = flag
+            .to_str()
+            .and_then(|flag| flag.strip_prefix("--config="))
+    {
+        return (Some(path.into()), rest);
+    }
+    (None, args)
 }

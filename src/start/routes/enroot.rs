@@ -13,15 +13,16 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::enroot_rc::will_run_images_rc;
+use super::enroot_rc;
 use crate::host::Source;
 use crate::logging::Log;
 use crate::selection::Scope;
 use crate::start::apply::ContainerMounts;
 use crate::start::pipeline::asking;
 use crate::start::request::{
-    Container, GIVEN_DEVICES, GpuSigns, Memlock, Platform, SiteRequest, StepCaller, Variables,
+    Container, EnrootRc, GpuSigns, Platform, SiteRequest, StepCaller, memlock_of_tasks,
 };
+use crate::variables::{GIVEN_DEVICES, Variables};
 use crate::{input_limits, process};
 
 pub(crate) fn run(policy_path: Option<&Path>, log: &mut Log) -> Result<()> {
@@ -64,17 +65,25 @@ pub(crate) fn run(policy_path: Option<&Path>, log: &mut Log) -> Result<()> {
         "ENROOT_ROOTFS is not set: this command is for enroot to run; `rdma-hook try` runs it by \
          hand",
     )?;
-    let inside = ContainerMounts::already(&rootfs, Source::in_own_cgroup()?)?;
-    if !start.task.needs().words.is_empty() {
-        start.container.memlock = Memlock::of_this_job(&variables);
-        let pid = var_os("ENROOT_PID").unwrap_or_default();
-        if will_run_images_rc(&pid.to_string_lossy(), path_in("ENROOT_MOUNTS")?.as_deref())
-            && inside.has_plain_rc()?
-        {
-            start.container.step_caller = Some(StepCaller::Rc);
-        }
+    if start.task.requirements().has_words() {
+        start.container.memlock = memlock_of_tasks(&variables);
+        start.container.step_caller = enroots_rc()?.map(StepCaller::Rc);
     }
-    environment_file.add(&start.serve_inside(&inside, log)?)
+    let mounts = ContainerMounts::already(&rootfs, Source::in_own_cgroup()?)?;
+    environment_file.add(&start.serve_with_mounts(&mounts, log)?)
+}
+
+/// `None` if the hook is run by hand.
+fn enroots_rc() -> Result<Option<EnrootRc>> {
+    let pid = var_os("ENROOT_PID").and_then(|pid| pid.to_str()?.parse().ok());
+    Ok(path_in("ENROOT_RUNTIME_PATH")?
+        .zip(pid)
+        .map(|(directory, pid)| EnrootRc {
+            path: directory.join("rc"),
+            pid,
+            is_for_login_shell: is_true("ENROOT_LOGIN_SHELL"),
+            may_be_replaced: enroot_rc::may_be_replaced(pid),
+        }))
 }
 
 /// `None` if the user has set the variable, or nobody has.
@@ -139,11 +148,14 @@ fn append(path: &Path, text: &str) -> io::Result<()> {
     file.write_all(text.as_bytes())
 }
 
-/// Whether the container runs as the host's root. enroot unsets a variable that is false, so any
-/// value is true.
+/// Whether the container runs as the host's root.
 fn is_superuser() -> bool {
-    var_os("ENROOT_ALLOW_SUPERUSER").is_some_and(|value| !value.is_empty())
-        && process::is_root_outside_too()
+    is_true("ENROOT_ALLOW_SUPERUSER") && process::is_root_outside_too()
+}
+
+/// enroot unsets a variable that is false, so any value is true.
+fn is_true(variable: &str) -> bool {
+    var_os(variable).is_some_and(|value| !value.is_empty())
 }
 
 /// The path is made absolute, because the hook changes its working directory.

@@ -1,43 +1,33 @@
-//! Whether enroot will run the image's `/etc/rc`. It tells its hooks nothing of `--rc`, but its own
-//! command line shows that. Any doubt counts as no, since a step that never runs judges nothing.
+//! Whether enroot will put a user's script in the place of the hook's. It tells its hooks nothing of
+//! that, but its own command line shows `--rc` and `--conf`. The hook's script is written either way.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use crate::input_limits;
 
-/// The script that enroot gives its shell. Its name, the root, `--rc`, `--conf` and the mounts follow.
+/// The script that enroot gives its shell. Its name, the root, `--rc` and `--conf` follow.
 const START_SCRIPT: &str = "runtime::_start \"$@\"";
-/// In a config or a list of mounts, each of these may put another script in the place of the image's.
-const SIGNS_OF_ANOTHER: [&str; 6] = ["rc", "/etc/rc", "/etc", "/etc/", "source", "."];
 
-/// `pid` is `ENROOT_PID`, and `mounts` is `ENROOT_MOUNTS`.
-pub(crate) fn will_run_images_rc(pid: &str, mounts: Option<&Path>) -> bool {
-    let command_line = text_of(Path::new(&format!("/proc/{pid}/cmdline"))).unwrap_or_default();
+pub(crate) fn may_be_replaced(enroots_pid: i32) -> bool {
+    let command_line = text_of(&format!("/proc/{enroots_pid}/cmdline"));
     let arguments = command_line
         .split('\0')
-        .skip_while(|argument| *argument != START_SCRIPT);
-    let [_, _, _, rc, config, users_mounts] = Vec::from_iter(arguments.take(6))[..] else {
+        .skip_while(|it| *it != START_SCRIPT);
+    let [_, _, _, rc, config] = Vec::from_iter(arguments.take(5))[..] else {
         return false;
     };
-    let mut files = Vec::from_iter((!config.is_empty()).then(|| config.into()));
-    // While the hooks run, the site's and the image's later mounts wait in a file beside theirs.
-    if let Some(path) = mounts {
-        files.extend([path.to_owned(), format!("{}~", path.display()).into()]);
-    }
-    let is_harmless = |path: &PathBuf| text_of(path).is_some_and(|text| !may_replace_rc(&text));
-    rc.is_empty() && !may_replace_rc(users_mounts) && files.iter().all(is_harmless)
+    !rc.is_empty() || text_of(config).lines().any(defines_rc)
 }
 
-fn may_replace_rc(text: &str) -> bool {
-    let lines = text
-        .lines()
-        .filter(|line| !line.trim_start().starts_with('#'));
-    let mut words =
-        lines.flat_map(|line| line.split(|c: char| c.is_whitespace() || "\"':;(){}".contains(c)));
-    words.any(|word| SIGNS_OF_ANOTHER.contains(&word))
+/// A config is a bash script, so it has other ways too. The relay notices those afterwards.
+fn defines_rc(line: &str) -> bool {
+    let compact: String = line.split_whitespace().collect();
+    ["rc()", "functionrc()", "functionrc{"]
+        .iter()
+        .any(|it| compact.starts_with(it))
 }
 
-fn text_of(path: &Path) -> Option<String> {
-    let bytes = input_limits::read_optional_file(path, input_limits::JOB_CONFIG).ok()?;
-    Some(String::from_utf8_lossy(&bytes.unwrap_or_default()).into_owned())
+fn text_of(path: &str) -> String {
+    let bytes = input_limits::read_file(Path::new(path), input_limits::JOB_CONFIG);
+    String::from_utf8_lossy(&bytes.unwrap_or_default()).into_owned()
 }

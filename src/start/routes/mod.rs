@@ -1,16 +1,15 @@
 //! The ways in which a container engine reaches the hook. Each file reads from top to bottom.
 
-mod arguments;
 mod call;
-mod check;
+mod dispatch;
 mod enroot;
 mod enroot_rc;
 mod finish;
+mod invocation;
 mod oci_hook;
 mod precreate;
 mod prestart;
-mod step;
+mod workdir;
 mod wrapper;
 
-pub(crate) use arguments::with_implied_verb;
-pub(crate) use call::{Call, Route};
+pub(crate) use call::{Call, Route, with_implied_verb};

@@ -1,120 +1,101 @@
-//! What `prestart` and `finish` share: from the state on stdin into the container's mount
-//! namespace.
+//! `prestart` and `finish` as a runtime calls them. A config can have several such calls, as when a
+//! container asks through CDI and with a variable. Each finds out the same: which one of them acts
+//! for all. The others do nothing.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::ffi::OsString;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use log::Level;
 
+use super::call::{Call, Route};
+use super::invocation::Invocation;
+use super::{finish, prestart};
 use crate::host::Source;
-use crate::logging::{EngineLog, Log};
-use crate::start::apply::{ContainerMounts, OwnScope, Target};
-use crate::start::oci;
-use crate::start::oci::{Config, RuncArguments, State};
-use crate::start::request::{Container, StepCaller, Variables};
-use crate::{input_limits, process};
+use crate::logging::Log;
+use crate::policy::LoadedPolicy;
+use crate::process;
+use crate::start::oci::Config;
+use crate::start::pipeline::{Start, Task, asking};
+use crate::start::request::Container;
+use crate::variables::Variables;
 
-/// One call of an OCI hook.
-pub(crate) struct Invocation {
-    state: State,
-    config_file: Vec<u8>,
-    /// Whether the runtime drops what its hooks say, even when they fail.
-    is_unheard: bool,
+pub(crate) fn run(own: &Call, log: &mut Log) -> Result<()> {
+    let loaded = asking::read_policy(own.policy_path.as_deref(), log);
+    let invocation = Invocation::from_stdin(log)?;
+    let variables = invocation.variables()?;
+    // Every container gets this call. The others are only added where there is something to do.
+    let is_for_all = own.route == Route::Prestart { no_grant: false };
+    if is_for_all && asking::is_unconcerned(&variables, &loaded, log) {
+        return Ok(());
+    }
+
+    let config = invocation.config()?;
+    log.add_names([variables.slurm_job(), config.pod()].concat());
+    let Some(mut start) = start_of(own, invocation.container(&config), &variables, loaded, log)?
+    else {
+        return Ok(());
+    };
+    let (before, after) = other_calls(own, &config);
+    let work_of = |call: &Call| {
+        // That call reports its own errors and warnings.
+        let silent = Log {
+            level: Level::Error,
+            ..Log::default()
+        };
+        let loaded = LoadedPolicy::of(call.policy_path.as_deref());
+        start_of(
+            call,
+            invocation.container(&config),
+            &variables,
+            loaded,
+            &silent,
+        )
+        .ok()?
+    };
+    if after.iter().any(|call| work_of(call).is_some()) {
+        return Ok(());
+    }
+    for other in before.iter().filter_map(work_of) {
+        start.stand_in_for(other);
+    }
+
+    let (source, grants) = match start.task {
+        // A rootless runtime cannot have set a device filter, and its hook cannot change one.
+        Task::Choose(_) => (
+            start.container.source_under_oci(&variables)?,
+            process::is_real_root() && start.container.may_be_granted(&start.policy),
+        ),
+        Task::Verify(_) => (Source::open()?, false),
+    };
+    start.serve_with_mounts(&invocation.enter(&config, source, grants)?, log)?;
+    Ok(())
 }
 
-impl Invocation {
-    pub(crate) fn from_stdin(log: &mut Log) -> Result<Self> {
-        let state = State::read(std::io::stdin().lock())?;
-        log.container_id = Some(state.id.clone());
-        let is_unheard = state.is_from_crun() && process::stderr_is_null();
-        if is_unheard {
-            log.copy_to_caller();
-            log.engine_log = callers_log();
+fn start_of(
+    call: &Call,
+    container: Container,
+    variables: &Variables,
+    loaded: LoadedPolicy,
+    log: &Log,
+) -> Result<Option<Start>> {
+    match &call.route {
+        Route::Prestart { no_grant } => {
+            prestart::start_of(*no_grant, container, variables, loaded, log)
         }
-        let config_file =
-            input_limits::read_file(&state.bundle.join("config.json"), input_limits::OCI_CONFIG);
-        if config_file.is_err() {
-            // At a late stage the bundle may be gone, and then the stage is the cause.
-            state.ensure_early()?;
-        }
-        let config_file = config_file.context("cannot read the config in the state's bundle")?;
-        Ok(Self {
-            state,
-            config_file,
-            is_unheard,
-        })
-    }
-
-    /// Parses no more than the variables, so that nothing else in the config can stop a container
-    /// that asks for nothing.
-    pub(crate) fn variables(&self) -> Result<Variables> {
-        oci::variables(&self.config_file).with_context(|| self.bad_config())
-    }
-
-    pub(crate) fn config(&self) -> Result<Config> {
-        Config::parse(&self.config_file).with_context(|| self.bad_config())
-    }
-
-    pub(crate) fn container(&self, config: &Config) -> Container {
-        let mut container = config.container(process::is_real_root());
-        if let Some(StepCaller::StartHook { is_heard }) = &mut container.step_caller {
-            *is_heard = !self.is_unheard || container.termination_log.is_some();
-        }
-        container
-    }
-
-    /// Enters the container, and leaves its device cgroup alone.
-    pub(crate) fn enter(&self, config: &Config, source: Source) -> Result<ContainerMounts> {
-        self.enter_with(config, source, None)
-    }
-
-    /// Enters the container, ready to open its device cgroup for the nodes that are added.
-    pub(crate) fn enter_with_cgroup(
-        &self,
-        config: &Config,
-        source: Source,
-    ) -> Result<ContainerMounts> {
-        let own_cgroups = OwnScope::new(config.cgroups_path(), &self.state.id);
-        self.enter_with(config, source, Some(own_cgroups))
-    }
-
-    fn enter_with(
-        &self,
-        config: &Config,
-        source: Source,
-        own_cgroups: Option<OwnScope>,
-    ) -> Result<ContainerMounts> {
-        let pid = self.state.pid()?;
-        let rootfs = config
-            .rootfs(&self.state.bundle)
-            .with_context(|| self.bad_config())?;
-        ContainerMounts::enter(
-            Target::open(pid)?,
-            source,
-            &rootfs,
-            &config.system_mounts(),
-            config.mount_label(),
-            own_cgroups,
-        )
-    }
-
-    fn bad_config(&self) -> String {
-        format!(
-            "{} is no valid OCI config",
-            self.state.bundle.join("config.json").display()
-        )
+        Route::Finish(args) => finish::start_of(args, container, variables, loaded).map(Some),
+        Route::Enroot | Route::Precreate | Route::Wrapper { .. } => Ok(None),
     }
 }
 
-/// The file of the runtime's `--log`. While that holds one message, podman shows that alone, and not
-/// the runtime's stderr.
-fn callers_log() -> Option<EngineLog> {
-    let path = format!("/proc/{}/cmdline", nix::unistd::getppid());
-    let command_line = input_limits::read_file(Path::new(&path), input_limits::PROC_FILE).ok()?;
-    let words = command_line.split(|&byte| byte == 0).skip(1);
-    let words: Vec<_> = words
-        .map(|word| OsStr::from_bytes(word).to_owned())
-        .collect();
-    RuncArguments::parse(&words).engine_log()
+/// Those that rank before `own`, and those after it. The last with something to do is the one that
+/// acts. `prestart` ranks after `finish`, because only it can select and grant.
+fn other_calls(own: &Call, config: &Config) -> (Vec<Call>, Vec<Call>) {
+    let recognise =
+        |args: &[String]| Call::recognise(&Vec::from_iter(args.iter().map(OsString::from)));
+    let mut calls = Vec::from_iter(config.hooks.own_calls().filter_map(recognise));
+    calls.sort_by_key(|call| matches!(call.route, Route::Prestart { .. }));
+    let own_place = calls.iter().rposition(|call| call == own);
+    let after = calls.split_off(own_place.map_or(calls.len(), |place| place + 1));
+    calls.retain(|call| call != own);
+    (calls, after)
 }

@@ -6,10 +6,12 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result};
 
+use super::workdir;
+use crate::check::{Culprit, Failure};
 use crate::host::Source;
 use crate::logging::Log;
 use crate::phrase::printable;
-use crate::policy::{Enforce, LoadedPolicy};
+use crate::policy::LoadedPolicy;
 use crate::process::OwnCall;
 use crate::start::oci;
 use crate::start::oci::Config;
@@ -26,14 +28,24 @@ pub(crate) fn run(policy_path: Option<&Path>, log: &mut Log) -> Result<()> {
     let what = "the OCI config on stdin";
     let original = input_limits::read(std::io::stdin().lock(), input_limits::OCI_CONFIG, what)?;
     let loaded = asking::read_policy(policy_path, log);
-    let edited = edit(&original, what, loaded, policy_path, log)?;
+    // podman names the root directory by an absolute path, and does not say which runtime it uses.
+    let edited = edit(
+        &original,
+        what,
+        Some(Path::new("/")),
+        loaded,
+        policy_path,
+        log,
+    )?;
     output::print(edited.unwrap_or(original))
 }
 
-/// The edited OCI config, or `None` if it is to stay as it is. Errors call it `what`.
+/// The edited OCI config, or `None` if it is to stay as it is. Errors call it `what`. `cruns_bundle` is the
+/// bundle, unless the runtime is known to be runc.
 pub(crate) fn edit(
     original: &[u8],
     what: &str,
+    cruns_bundle: Option<&Path>,
     loaded: LoadedPolicy,
     policy_path: Option<&Path>,
     log: &mut Log,
@@ -58,18 +70,17 @@ pub(crate) fn edit(
     else {
         return Ok(restored);
     };
-    if start.container.uses_cdi {
-        start.task.leave_counting_to_next_run();
-    }
-
-    if config.has_command() {
-        start.container.step_caller = Some(StepCaller::Command);
+    let new_step = (start.container.step_caller.is_none() && start.task.requirements().has_words())
+        .then(|| step_caller_for(&config, cruns_bundle));
+    if new_step.is_some() {
+        start.container.step_caller.clone_from(&new_step);
     }
 
     let source = start.container.source_under_oci(&variables)?;
     let source = in_network_of(&config, source, log);
     let edited = start.serve(&source, Vantage::Config(&config), log, |_, decision| {
         let mut edits = edits_for(&start, decision, &OwnCall::new(policy_path)?);
+        edits.step = new_step.filter(|_| decision.has_step);
         if !is_root {
             // A rootless runtime cannot set cgroup rules, and needs none.
             edits.rules.clear();
@@ -79,23 +90,30 @@ pub(crate) fn edit(
     Ok(Some(edited))
 }
 
+/// A start hook leaves the container's own start to the runtime, so that nothing about it changes.
+fn step_caller_for(config: &Config, cruns_bundle: Option<&Path>) -> StepCaller {
+    if cruns_bundle.is_some_and(|bundle| workdir::is_closed_to_user(config, bundle)) {
+        StepCaller::Command
+    } else {
+        StepCaller::StartHook
+    }
+}
+
 fn edits_for(start: &Start, decision: &Decision, own_call: &OwnCall) -> Edits {
     let mut finish = FinishCall::showing_only(own_call, &decision.view, start.task.scope());
     // Only `finish` can see whether the image has a libibverbs.
-    if let Some(cause) = decision
-        .no_device
-        .as_ref()
-        .filter(|_| start.policy.enforce == Enforce::Verbs)
-    {
+    if let Some(Failure { culprit, message }) = &decision.no_device {
         finish
             .args
-            .push(format!("--no-device={}", printable(cause)));
+            .push(format!("--no-device={}", printable(message)));
+        if *culprit == Culprit::Node {
+            finish.args.push("--node-at-fault".to_owned());
+        }
     }
     Edits {
         memlock: decision.raised_memlock,
         variables: decision.variables(),
         finish: Some(finish),
-        step_before_command: decision.has_step,
         ..Edits::adding(&decision.view, &start.container.passed)
     }
 }

@@ -1,45 +1,48 @@
 //! `prestart`: the OCI hook that does everything while the container is being created. The runtime
 //! has made the container's mounts and cgroup by then, but has not changed its root.
 
-use std::path::Path;
-
 use anyhow::Result;
 
-use super::oci_hook::Invocation;
 use crate::logging::Log;
-use crate::policy::Grant;
-use crate::process;
-use crate::start::pipeline::asking;
+use crate::policy::{Grant, LoadedPolicy, Policy, Requirements};
+use crate::selection::{Scope, Selection};
+use crate::start::pipeline::{Start, asking};
+use crate::start::request::{Container, Origin, Request};
+use crate::variables::Variables;
 
-pub(crate) fn run(no_grant: bool, policy_path: Option<&Path>, log: &mut Log) -> Result<()> {
-    let mut loaded = asking::read_policy(policy_path, log);
-    if no_grant {
-        loaded.policy.grant = Grant::Never;
+pub(super) fn start_of(
+    no_grant: bool,
+    container: Container,
+    variables: &Variables,
+    mut loaded: LoadedPolicy,
+    log: &Log,
+) -> Result<Option<Start>> {
+    if !no_grant {
+        return asking::start_of(container, variables, loaded, log);
     }
-    let invocation = Invocation::from_stdin(log)?;
-    let variables = invocation.variables()?;
-    // The NRI plugin adds this call only where it has seen something to do.
-    if !no_grant && asking::is_unconcerned(&variables, &loaded, log) {
-        return Ok(());
-    }
+    loaded.policy.grant = Grant::Never;
+    // The NRI plugin has expected nodes that never came, or its policy has changed since. Without
+    // its program, the start hook would fail.
+    let needs_program = container.step_caller.is_some() && !container.uses_cdi;
+    let for_program = needs_program.then(|| showing_what_is_passed(container.clone()));
+    Ok(asking::start_of(container, variables, loaded, log)?.or(for_program))
+}
 
-    let config = invocation.config()?;
-    log.add_names([variables.slurm_job(), config.pod()].concat());
-    let Some(mut start) = asking::start_of(invocation.container(&config), &variables, loaded, log)?
-    else {
-        return Ok(());
+fn showing_what_is_passed(container: Container) -> Start {
+    let request = Request {
+        selection: match container.passed.has_verbs_node() {
+            true => Selection::all(),
+            false => Selection::default(),
+        },
+        scope: Scope::AllVendors,
+        origin: Origin::SiteDefault,
+        requirements: Requirements::default(),
+        variables: Variables::default(),
+        gpu_signs: container.gpus.clone(),
     };
-    if start.container.uses_cdi && !config.runs_prestart_after_finish() {
-        start.task.leave_counting_to_next_run();
-    }
-
-    let source = start.container.source_under_oci(&variables)?;
-    // A rootless runtime cannot have set a device filter, and its hook cannot change one.
-    let inside = if process::is_real_root() && start.container.may_be_granted(&start.policy) {
-        invocation.enter_with_cgroup(&config, source)?
-    } else {
-        invocation.enter(&config, source)?
+    let policy = Policy {
+        grant: Grant::Never,
+        ..Policy::default()
     };
-    start.serve_inside(&inside, log)?;
-    Ok(())
+    Start::for_request(container, policy, request)
 }

@@ -59,6 +59,7 @@ pub(crate) fn run(args: &[OsString], policy_path: Option<&Path>, log: &mut Log) 
         && let Some(edited) = precreate::edit(
             &original,
             &path.display().to_string(),
+            path.parent().filter(|_| !runtime.ends_with("runc")),
             loaded,
             policy_path,
             log,

@@ -6,9 +6,9 @@ use std::collections::BTreeSet;
 use super::pins::View;
 use super::stored_pin::StoredPin;
 use crate::host::{DeviceNumber, NODE_DIR};
-use crate::process::OwnCall;
+use crate::process::{OwnCall, Rlimit};
 use crate::selection::Scope;
-use crate::start::request::{Passed, Rlimit};
+use crate::start::request::{Passed, StepCaller};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Edits {
@@ -20,7 +20,7 @@ pub(crate) struct Edits {
     pub variables: Vec<(&'static str, String)>,
     pub memlock: Option<Rlimit>,
     pub finish: Option<FinishCall>,
-    pub step_before_command: bool,
+    pub step: Option<StepCaller>,
 }
 
 impl Edits {
@@ -68,7 +68,7 @@ pub(crate) struct FinishCall {
 }
 
 impl FinishCall {
-    /// Shows `view`, and of what else the config passes only what CDI's `finish` has shown.
+    /// Shows `view`, and nothing else that the config passes.
     pub(crate) fn showing_only(own: &OwnCall, view: &View, scope: Scope) -> Self {
         match scope {
             Scope::Mellanox => Self::new(own, &["--only", "--mellanox"], view),

@@ -3,14 +3,9 @@
 mod edits;
 mod layout;
 mod pins;
-mod step;
 mod stored_pin;
 
 pub(crate) use edits::{Edits, FinishCall, NewNode};
 pub(crate) use layout::{ClassCover, Layout};
 pub(crate) use pins::{Pin, View};
-pub(crate) use step::{
-    AS_START_HOOK, BEFORE_COMMAND, ORDERS_FILE, Orders, SITE_LOG, STEP_DIRECTORY, STEP_PROGRAM,
-    StepFiles, TERMINATION_LOG, can_run_steps,
-};
 pub(crate) use stored_pin::StoredPin;

@@ -110,16 +110,14 @@ impl<'host> View<'host> {
         is_added: bool,
     ) {
         let adds_it = is_added && access.adds_management;
-        if adds_it || access.passed.passes(node) || access.keeps_node(node) {
+        if adds_it || access.passed.passes(node) {
             self.show(node, device, adds_it && access.needs_rule(node));
         }
     }
 
     fn show_rdma_cm(&mut self, rdma_cm: &'host Node, rows: &[Row], access: &Access) {
         let is_added = access.may_add && rows.iter().any(|row| row.outcome == Outcome::Given);
-        let had_a_device = rows
-            .iter()
-            .any(|row| matches!(row.outcome, Outcome::LeftAlone | Outcome::Kept));
+        let had_a_device = rows.iter().any(|row| row.outcome == Outcome::LeftAlone);
         if is_added || access.passed.passes(rdma_cm) || (had_a_device && access.had_before(rdma_cm))
         {
             self.show(rdma_cm, None, is_added && access.needs_rule(rdma_cm));

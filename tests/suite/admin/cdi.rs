@@ -15,8 +15,8 @@ fn nodes(spec: &Value, name: &str) -> String {
 }
 
 fn finish_command(spec: &Value) -> String {
-    let [hook, _last_step] = &spec["containerEdits"]["hooks"].as_array().unwrap()[..] else {
-        panic!("not two hooks: {spec}")
+    let [hook] = &spec["containerEdits"]["hooks"].as_array().unwrap()[..] else {
+        panic!("not one hook: {spec}")
     };
     words(&hook["args"], "")
 }
@@ -32,7 +32,7 @@ fn each_usable_device_within_allow_is_there_by_name_and_address() {
     );
     assert_eq!(
         words(&spec["devices"], "name"),
-        "all mlx5_0 mlx5_3 mlx5_5 0000:3b:00.0 0000:3b:00.2 0000:af:00.2 vfs"
+        "all mlx5_0 mlx5_3 mlx5_5 0000:3b:00.0 0000:3b:00.2 0000:af:00.2 vfs check"
     );
     assert_eq!(nodes(&spec, "all"), "uverbs0 uverbs3 uverbs5 rdma_cm");
     assert_eq!(nodes(&spec, "vfs"), "uverbs3 uverbs5 rdma_cm");
@@ -55,7 +55,7 @@ fn without_a_name_that_starts_with_a_digit_the_oldest_version_does() {
         .json();
     assert_eq!(
         (words(&spec["devices"], "name"), &spec["cdiVersion"]),
-        ("all rxe0 rxe1".into(), &"0.3.0".into())
+        ("all rxe0 rxe1 check".into(), &"0.3.0".into())
     );
     assert_eq!(
         words(
@@ -63,6 +63,27 @@ fn without_a_name_that_starts_with_a_digit_the_oldest_version_does() {
             "name"
         ),
         "all"
+    );
+}
+
+#[test]
+fn only_a_container_or_a_site_that_asks_gets_a_start_hook() {
+    let host = Host::named("dgx-h100");
+    let places = |policy| {
+        host.set_policy(policy);
+        let spec = host.sh("rdma-hook cdi").quietly().json();
+        let has_it = |it: &&Value| it["containerEdits"].to_string().contains("startContainer");
+        let devices = spec["devices"].as_array().unwrap().iter().filter(has_it);
+        (has_it(&&spec), words(&devices.cloned().collect(), "name"))
+    };
+    assert_eq!(places(""), (false, "check".to_owned()));
+    assert_eq!(places("require = ['ready']"), (true, String::new()));
+
+    // A site's own group of that name keeps its meaning.
+    host.set_policy("[groups]\ncheck = '0'");
+    assert_eq!(
+        nodes(&host.sh("rdma-hook cdi").json(), "check"),
+        "uverbs0 rdma_cm"
     );
 }
 
@@ -171,7 +192,7 @@ fn a_refusal_names_cdi_and_no_variable() {
         (
             "A=b",
             "uverbs3",
-            "error: CDI: cannot give 1 RDMA device held",
+            "at fault: CDI: cannot give 1 RDMA device held",
         ),
         (
             "RDMA_MIN_DEVICES=1",

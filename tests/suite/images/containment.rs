@@ -71,47 +71,76 @@ fn a_hostile_provider_reaches_neither_the_runtime_nor_a_descriptor_of_the_hosts(
         .prints("started");
     assert_eq!(sorted(&loot()), sorted(own));
 
-    // In front of the command, process 1 is the step, and has only what the command will have.
     through_wrapper(&snooping(&host))
         .quietly()
         .prints("started");
-    assert!(
-        loot()
-            .lines()
-            .all(|line| own.contains(line) || line.starts_with("reached"))
-    );
+    assert_eq!(sorted(&loot()), sorted(own));
+}
+
+fn without_landlock(bundle: Bundle) -> Bundle {
+    let rule = json!({ "names": ["landlock_create_ruleset"], "action": "SCMP_ACT_ERRNO" });
+    bundle.with(
+        "linux/seccomp",
+        json!({ "defaultAction": "SCMP_ACT_ALLOW", "syscalls": [rule] }),
+    )
 }
 
 #[test]
-#[ignore = "needs root, runc, micromamba and strace"]
-fn without_landlock_a_start_hook_runs_nothing_of_the_images() {
+#[ignore = "needs root, runc and micromamba"]
+fn without_landlock_it_runs_where_giving_up_capabilities_keeps_it_from_the_runtime() {
     let host = host();
-    let rule = json!({ "names": ["landlock_create_ruleset"], "action": "SCMP_ACT_ERRNO" });
-    let filter = json!({ "defaultAction": "SCMP_ACT_ALLOW", "syscalls": [rule] });
-    let strace = [
-        "strace",
-        "-o",
-        "/dev/null",
-        "-e",
-        "inject=landlock_create_ruleset:error=ENOSYS",
-        "/run/bin/rdma-hook",
-    ];
-    let old_kernel = json!({ "path": "/usr/bin/strace", "args": strace });
-    for (path, value) in [
-        ("linux/seccomp", filter),
-        ("hooks/createRuntime/0", old_kernel),
-    ] {
-        let bundle = with_start_hook(snooping(&host)).with(path, value);
-        bundle.runc().prints("started");
-        host.sh("! [ -e out/loot ]").succeeds();
-        host.sh(&format!(
-            "rm {}/rootfs/usr/lib/*/libmlx5*",
-            bundle.directory
-        ))
-        .succeeds();
-        assert_has(
-            &bundle.runc().stderr,
-            &["has no provider libmlx5-rdmav*.so"],
+    let user = json!({ "uid": 1000, "gid": 1000 });
+    for as_user in [false, true] {
+        let mut bundle = without_landlock(snooping(&host));
+        if as_user {
+            host.sh("chmod 777 out").succeeds();
+            bundle = bundle
+                .with("process/user", user.clone())
+                .with("process/capabilities", json!({}));
+        }
+        through_wrapper(&bundle).quietly().prints("started");
+        let loot = host.read("/run/scratch/out/loot");
+        assert!(
+            loot.starts_with("ran\n") && !loot.contains("reached"),
+            "{loot}"
         );
     }
+}
+
+#[test]
+#[ignore = "needs root, runc and micromamba"]
+fn where_it_would_reach_the_runtime_nothing_of_the_images_runs_and_the_job_is_told() {
+    let host = host();
+    let bundle = without_landlock(snooping(&host)).with("process/capabilities", json!({}));
+    through_wrapper(&bundle)
+        .warns(&["\"library\" is not judged", "could reach the runtime"])
+        .prints("started");
+    host.sh("! [ -e out/loot ]").succeeds();
+    host.sh(&format!(
+        "rm {}/rootfs/usr/lib/*/libmlx5*",
+        bundle.directory
+    ))
+    .succeeds();
+    through_wrapper(&bundle).refuses(&["has no provider libmlx5-rdmav*.so"]);
+}
+
+#[test]
+#[ignore = "needs root, runc and micromamba"]
+fn a_probe_that_hangs_ends_with_its_start() {
+    let host = host();
+    // Without a pid namespace, nothing else would end it.
+    let bundle = image(&host, "debian; hostile hang", &VARIABLES)
+        .with("linux/namespaces", json!([{ "type": "mount" }]));
+    bundle.save();
+    let (runtime, id) = ("rdma-hook-runtime --root /run/scratch/runc", &bundle.id);
+    let script = format!(
+        "{runtime} create --bundle {} --pid-file pid {id} >/dev/null 2>&1; {runtime} start {id} >/dev/null 2>&1 &
+        child_of() {{ cat /proc/$1/task/*/children | tr -d ' '; }}
+        until step=$(child_of $(cat pid)) && [ -n \"$step\" ] && probe=$(child_of $step) && [ -n \"$probe\" ]; do sleep 0.01; done
+        kill -KILL $(cat pid)
+        timeout 4 sh -c \"while grep -qs '^State:.[^Z]' /proc/$probe/status; do sleep 0.01; done\" && echo ended
+        {runtime} delete --force {id}",
+        bundle.directory
+    );
+    host.sh(&script).prints("ended");
 }

@@ -3,6 +3,7 @@
 
 mod containment;
 mod gpudirect;
+mod unnoticed;
 mod verdicts;
 
 use std::process::Command;
@@ -43,8 +44,14 @@ fn image<'a>(host: &'a Host, recipe: &str, variables: &[&str]) -> Bundle<'a> {
     bundle.with("process/args", json!(["/busybox", "echo", "started"]))
 }
 
+/// Without runc's own line for a start hook that has failed.
 fn through_wrapper(bundle: &Bundle) -> Ran {
-    bundle.run_with("rdma-hook-runtime")
+    let mut ran = bundle.run_with("rdma-hook-runtime");
+    let lines = ran.stderr.split_inclusive('\n');
+    ran.stderr = lines
+        .filter(|line| !line.contains("error running hook"))
+        .collect();
+    ran
 }
 
 /// As the NRI plugin arranges it.

@@ -12,9 +12,10 @@ const STARTS: &str = "";
 
 /// A recipe, a variable, and words of the refusal.
 #[rustfmt::skip]
-const IMAGES: [(&str, &str, &str); 32] = [
+const IMAGES: [(&str, &str, &str); 33] = [
     ("debian", "A=b", STARTS),
     ("debian; without_rdma_core", "A=b", "has no libibverbs.so.1"),
+    ("debian; rm $LIB/libdl.so.2", "A=b", STARTS),
     ("debian; rm -r etc/libibverbs.d", "A=b", "couldn't open config directory"),
     ("debian; rm etc/libibverbs.d/mlx5.driver", "A=b", "driver found for mlx5_0"),
     ("debian; cd etc/libibverbs.d; cat * >../all; rm *; mv ../all .", "A=b", STARTS),
@@ -153,8 +154,9 @@ fn it_judges_as_the_containers_user_without_capabilities_on_every_oci_route() {
 
 #[test]
 #[ignore = "needs root, runc and micromamba"]
-fn with_cdi_the_step_runs_only_for_a_container_that_requires_something() {
+fn under_a_sites_cdi_spec_the_step_runs_only_for_a_container_that_requires_something() {
     let host = host();
+    host.set_policy("require = ['library']");
     let start = |variable| {
         let step = &host.sh("rdma-hook cdi").json()["containerEdits"]["hooks"][1];
         image(&host, "debian; rm -r etc/libibverbs.d", &[variable])
@@ -169,13 +171,18 @@ fn with_cdi_the_step_runs_only_for_a_container_that_requires_something() {
             )
             .runc()
     };
-    assert!(start("A=b").ok().stdout.starts_with("4\t"));
-    assert_has(&start(REQUIRE).stderr, &["couldn't open config directory"]);
+    assert!(
+        start("RDMA_REQUIRE=^library")
+            .ok()
+            .stdout
+            .starts_with("4\t")
+    );
+    assert_has(&start("A=b").stderr, &["couldn't open config directory"]);
 }
 
 #[test]
 #[ignore = "needs root, runc and micromamba"]
-fn a_later_run_of_the_hook_keeps_the_words_of_an_earlier_policy() {
+fn the_call_that_acts_keeps_the_words_of_another_calls_policy() {
     let host = host();
     host.write("/run/scratch/strict.toml", "require = ['library']");
     let strict = ["rdma-hook", "--config=/run/scratch/strict.toml", "prestart"];

@@ -3,6 +3,7 @@
 
 mod from_1cf0d8a;
 mod from_376aec4;
+mod from_fdddcc3;
 
 use serde_json::Value;
 

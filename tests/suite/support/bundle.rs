@@ -1,12 +1,13 @@
 //! OCI bundles on a replayed host, for runc or for running a hook by hand.
 
-use std::os::unix::fs::MetadataExt;
+use std::io::Read;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde_json::{Value, json};
 
 use super::host::Process;
-use super::{Host, Ran, View, run, words};
+use super::{Host, Ran, STEP, View, run};
 
 pub struct Bundle<'a> {
     pub host: &'a Host,
@@ -132,6 +133,20 @@ impl<'a> Bundle<'a> {
         self
     }
 
+    /// A whole start through precreate, up to the container's command.
+    pub fn start(self) -> Ran {
+        let edited = self.precreate();
+        if edited.code != Some(0) {
+            return edited;
+        }
+        Self {
+            config: edited.json(),
+            ..self
+        }
+        .stage()
+        .start()
+    }
+
     pub fn with_host_dev(self, propagation: &str) -> Self {
         self.with("mounts/1", from_host("/dev", propagation))
     }
@@ -228,13 +243,44 @@ impl Stage<'_> {
             .as_array()
             .unwrap()
         {
-            let ran = self.feed(&words(&hook["args"], ""));
+            let args = hook["args"].as_array().unwrap().iter();
+            let ran = self.feed(&shlex::try_join(args.map(|it| it.as_str().unwrap())).unwrap());
             if ran.code != Some(0) {
                 return ran;
             }
             last = Some(ran);
         }
         last.unwrap()
+    }
+
+    /// Runs the config's hooks and then its start hook, with what the container's stderr gets.
+    pub fn start(&self) -> Ran {
+        let hooks = self.run_hooks();
+        if hooks.code != Some(0) || self.bundle.config["hooks"]["startContainer"][0].is_null() {
+            return hooks;
+        }
+        let mut ran = self.feed(&self.inside(&format!("{STEP} step --start-hook")));
+        ran.stderr = [hooks.stderr, ran.stderr, self.stderr()].concat();
+        ran
+    }
+
+    /// A command line that runs `command` in the container's root.
+    pub fn inside(&self, command: &str) -> String {
+        format!(
+            "nsenter -m -t {} chroot {}/rootfs {command}",
+            self.pid, self.bundle.directory
+        )
+    }
+
+    /// What has been written to the container's stderr since the last call.
+    pub fn stderr(&self) -> String {
+        let mut options = std::fs::OpenOptions::new();
+        options.read(true).custom_flags(nix::libc::O_NONBLOCK);
+        let mut pipe = options.open(format!("/proc/{}/fd/2", self.pid)).unwrap();
+        let mut bytes = Vec::new();
+        // It ends with an error once the pipe is empty.
+        let _ = pipe.read_to_end(&mut bytes);
+        String::from_utf8(bytes).unwrap()
     }
 
     pub fn view(&self) -> View {

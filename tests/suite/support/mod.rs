@@ -8,13 +8,19 @@ mod view;
 use std::io::Write;
 use std::process::{Command, Stdio};
 
-pub use bundle::Bundle;
+pub use bundle::{Bundle, Stage};
 pub use host::Host;
 use serde_json::Value;
 pub use view::View;
 
 pub const HOOK: &str = env!("CARGO_BIN_EXE_rdma-hook");
 pub const CHECKOUT: &str = env!("CARGO_MANIFEST_DIR");
+pub const STEP: &str = "/dev/infiniband/.rdma-hook/rdma-hook";
+
+/// What each warning and error of a start begins with.
+pub fn host_name() -> String {
+    nix::unistd::gethostname().unwrap().into_string().unwrap()
+}
 
 pub fn fixture(name: &str) -> String {
     std::fs::read_to_string(format!("{CHECKOUT}/testdata/{name}.txt")).unwrap()

@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 
 use crate::admin::doctor::check::{Check, Severity};
 use crate::admin::doctor::finding::Finding;
+use crate::check::gpudirect::{Way, data_direct_obstacle};
 use crate::host::software::NVIDIA_PEER_MEMORY;
 use crate::host::{Device, Fact, Host, Kind, Maker};
 use crate::phrase::first_few;
 use crate::selection::Ruler;
-use crate::start::check::gpudirect::{Way, data_direct_obstacle};
 
 /// The bits of ACS that send requests and completions up to the CPU.
 const REDIRECTS: u16 = 0x04 | 0x08;

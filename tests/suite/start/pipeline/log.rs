@@ -88,7 +88,7 @@ fn debug_adds_each_decision_even_of_a_start_that_is_refused() {
         &["debug: 0000:3b:00.0 (mlx5_0) is given: chosen by \"0-1\""],
     );
     assert_has(&lines[1], &["debug: ", "is skipped", "held"]);
-    assert_has(&lines[6], &["error: RDMA_MIN_DEVICES"]);
+    assert_has(&lines[6], &["error: ", "at fault: RDMA_MIN_DEVICES"]);
 }
 
 #[test]
@@ -158,7 +158,10 @@ fn a_policy_with_an_error_in_another_key_still_logs() {
             .refuses(&["config.toml"]);
         assert_has(
             &new_lines(&host).concat(),
-            &["error: /etc/rdma-hook/config.toml"],
+            &[
+                "error: ",
+                "the node is at fault: /etc/rdma-hook/config.toml",
+            ],
         );
     }
 }

@@ -8,7 +8,7 @@ use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::Value;
 
-use crate::support::{Bundle, Host, Ran};
+use crate::support::{Bundle, Host, Ran, host_name};
 
 #[derive(Clone, Debug)]
 struct Card {
@@ -184,12 +184,12 @@ impl Start {
 type Outcome = Result<(BTreeSet<String>, String), String>;
 
 /// Prints the paths of the nodes, files and links in the directories that the hook covers.
-const LIST_PATHS: &str = "find dev/infiniband sys/class/infiniband* -mindepth 1 ! -type d \
+const LIST_PATHS: &str = "find dev/infiniband sys/class/infiniband* -mindepth 1 -name .rdma-hook -prune -o ! -type d \
     -printf '/%p\\n' 2>/dev/null || true";
 
 fn planned(plan: &Value) -> Outcome {
     if let Some(refusal) = plan["refusal"].as_str() {
-        return Err(refusal.to_owned());
+        return Err(without_culprit(refusal).to_owned());
     }
     let mut paths = Vec::from_iter(plan["files"].as_array().unwrap());
     paths.extend(
@@ -211,11 +211,26 @@ fn planned(plan: &Value) -> Outcome {
     ))
 }
 
+/// The hook and the step each have a line. A refusal stands for all that came before it.
 fn message_of(ran: &Ran) -> String {
-    let message = ran.stderr.trim_end().splitn(3, ": ").nth(2).unwrap_or("");
+    let mut messages = Vec::new();
+    for line in ran.stderr.lines() {
+        let message = line.splitn(3, ": ").nth(2).unwrap_or("");
+        let message = message.trim_start_matches(&format!("{}: ", host_name()));
+        if line.starts_with("rdma-hook: error: ") {
+            let refusal = message.trim_end_matches("; see `rdma-hook plan` and `rdma-hook doctor`");
+            return without_culprit(refusal).to_owned();
+        }
+        messages.push(message);
+    }
+    messages.join("; ")
+}
+
+/// The hook starts every refusal with it, and `plan` only those about requirements.
+fn without_culprit(message: &str) -> &str {
     message
-        .trim_end_matches("; see `rdma-hook plan` and `rdma-hook doctor`")
-        .to_owned()
+        .trim_start_matches("the node is at fault: ")
+        .trim_start_matches("the job is at fault: ")
 }
 
 fn done(hook: &Ran, paths: &str) -> Outcome {

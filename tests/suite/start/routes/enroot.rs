@@ -3,7 +3,7 @@
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixDatagram;
 
-use crate::support::{Host, View, assert_has, many_devices, run};
+use crate::support::{Host, View, assert_has, host_name, many_devices, run};
 
 #[test]
 fn the_off_values_do_nothing_even_under_a_broken_policy() {
@@ -197,7 +197,13 @@ fn warnings_and_errors_reach_syslog_and_the_log_file_with_control_characters_esc
     let log = host.read("/run/scratch/log");
     assert_has(
         &log,
-        &["warning: skipped 2", "error: MELLANOX_VISIBLE_DEVICES"],
+        &[
+            &format!("warning: {}: skipped 2", host_name()),
+            &format!(
+                "error: {}: the job is at fault: MELLANOX_VISIBLE_DEVICES",
+                host_name()
+            ),
+        ],
     );
     assert!(
         log.lines().count() == 2 && log.is_ascii() && !log.contains('\x1b'),

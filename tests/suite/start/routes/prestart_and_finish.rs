@@ -295,17 +295,32 @@ fn finish_shows_what_the_config_passes_and_beside_prestart_the_devices_of_both()
         ("prestart finish", &both),
         ("prestart finish prestart finish", &both),
     ] {
-        let stage = Bundle::new(&host, &["RDMA_VISIBLE_DEVICES=0"])
-            .passing("uverbs1 umad1")
-            .stage();
-        verbs.split(' ').for_each(|verb| {
-            stage
-                .feed(&format!("rdma-hook {verb}"))
-                .quietly()
-                .succeeds()
-        });
+        let mut bundle = Bundle::new(&host, &["RDMA_VISIBLE_DEVICES=0"]).passing("uverbs1 umad1");
+        for verb in verbs.split(' ') {
+            bundle = bundle.with_hook("createRuntime", verb);
+        }
+        let stage = bundle.stage();
+        stage.run_hooks().quietly().succeeds();
         assert_eq!(&stage.view(), view, "{verbs}");
     }
+}
+
+#[test]
+fn of_several_calls_only_one_touches_the_container_whatever_the_program_is_called() {
+    let host = Host::named("sriov-node");
+    host.sh("ln -s /run/bin/rdma-hook other-name").succeeds();
+    let stage = Bundle::new(&host, &["RDMA_VISIBLE_DEVICES=0"])
+        .plus(
+            "hooks/prestart",
+            json!({ "path": "/run/scratch/other-name" }),
+        )
+        .through_cdi("uverbs1")
+        .stage();
+    let before = stage.mounts();
+    stage.run_hooks().quietly().succeeds();
+    assert_eq!(stage.mounts(), before);
+    stage.feed("./other-name").quietly().succeeds();
+    assert_eq!(stage.view().names, "mlx5_0 mlx5_1");
 }
 
 #[test]

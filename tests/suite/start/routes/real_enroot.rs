@@ -1,6 +1,6 @@
 //! enroot itself, on a replayed host. `tests/run` turns these on when `enroot` is on PATH.
 
-use crate::support::{Host, View, fixture};
+use crate::support::{Host, View, assert_has, fixture};
 
 /// With enroot's own hooks and ours installed over its script, and an image named `image`.
 fn host_with_enroot() -> (Host, String) {
@@ -108,4 +108,110 @@ fn a_user_gets_past_the_stock_script_with_their_own_hooks_directory() {
         "{setup}; MELLANOX_VISIBLE_DEVICES=void RDMA_VISIBLE_DEVICES=2 enroot start c /view"
     ));
     assert_eq!(own.view(), View::of("mlx5_3", "uverbs3 rdma_cm"));
+}
+
+/// With the container `c`, and a policy that logs.
+fn host_with_container(keys: &str) -> (Host, String) {
+    let (host, setup) = host_with_enroot();
+    host.set_policy(&format!(
+        "default = 'mlx5_0'\nlog_file = '/run/scratch/log'\n{keys}"
+    ));
+    host.sh(&format!(
+        "{setup}; enroot create -n c /run/scratch/image.sqsh"
+    ))
+    .succeeds();
+    (host, setup)
+}
+
+#[test]
+#[ignore = "needs root, and enroot on PATH"]
+fn the_step_sees_any_mount_and_its_findings_reach_the_sites_log() {
+    let (host, setup) = host_with_container("require = ['settings']");
+    host.sh(&format!(
+        "{setup}; echo NCCL_IB_DISABLE=1 >nccl.conf; echo 'exec \"$@\"' >rc; : >more
+        echo 'source ./more; mounts() {{ echo . /mnt; }}' >conf"
+    ))
+    .succeeds();
+    for settings in [
+        "",
+        "ENROOT_RESTRICT_DEV=y",
+        "ENROOT_UNSHARE_PID=y",
+        "ENROOT_LOGIN_SHELL=y",
+    ] {
+        for flags in ["-m .:/mnt", "-m .:/mnt -m ./rc:/etc/rc", "--conf conf"] {
+            host.write("/run/scratch/log", "");
+            let start = format!(
+                "{setup}; {settings} enroot start -e NCCL_CONF_FILE=/mnt/nccl.conf {flags} c true"
+            );
+            host.sh(&start).refuses(&["NCCL_IB_DISABLE"]);
+            assert_has(
+                &host.read("/run/scratch/log"),
+                &["NCCL_IB_DISABLE", "[container \"c\"]"],
+            );
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs root, and enroot on PATH"]
+fn a_job_starts_in_the_same_way_with_the_step_as_without() {
+    let (host, setup) = host_with_container("");
+    let etc = "/run/scratch/home/.local/share/enroot/c/etc";
+    host.write(&format!("{etc}/script"), "echo script $1");
+    host.write(
+        &format!("{etc}/profile"),
+        "export FROM_PROFILE=$FROM_PROFILE+",
+    );
+    let commands = [
+        "sh -c 'ls /proc/$$/fd; env | grep -v ^RDMA_ | sort; cat /etc/rc; exit 7'",
+        "sh -c 'echo : >>/etc/rc && sed -i \\$d /etc/rc'",
+        "'echo one $1; exit 3' two",
+        "/etc/script argument",
+        "<<END\necho from stdin\nEND",
+    ];
+    for rc in ["", "echo $0; exec \"${@:-sh}\""] {
+        for (shell, login) in [("sh", "n"), ("sh", "y"), ("bash", "n"), ("bash", "y")] {
+            for command in commands {
+                let [with, without] = ["settings", ""].map(|words| {
+                    host.sh(&format!("rm -f {etc}/rc")).succeeds();
+                    if !rc.is_empty() {
+                        host.write(&format!("{etc}/rc"), rc);
+                    }
+                    let start = format!("{setup}; ENROOT_LOGIN_SHELL={login} RDMA_REQUIRE={words} enroot start --rw -e SHELL=/bin/{shell} c {command}");
+                    let ran = host.sh(&start);
+                    (ran.code, ran.stdout)
+                });
+                assert_eq!(
+                    with, without,
+                    "{shell}, login {login}: {command}, with the rc {rc:?}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs root, and enroot on PATH"]
+fn a_dry_run_stops_no_job_and_a_users_own_script_is_reported() {
+    let (host, setup) = host_with_container("require = ['device', 'traffic']\nenforce = 'never'");
+    host.sh(&format!("{setup}; echo 'echo started' >rc; echo 'rc() {{ echo started; }}' >more; echo '. ./more' >conf"))
+        .succeeds();
+    for (start, warning) in [
+        (
+            "enroot start -m /dev/infiniband:/dev/infiniband:none:bind",
+            "would have refused",
+        ),
+        ("ulimit -f 2000; enroot start", "raise `ulimit -f`"),
+        ("enroot start --rc rc", "is not judged"),
+        (
+            "enroot start --conf conf",
+            "rc() in enroot's config has replaced",
+        ),
+    ] {
+        host.write("/run/scratch/log", "");
+        let ran = host.sh(&format!("{setup}; {start} c echo started"));
+        assert_has(&ran.stderr, &[warning]);
+        assert_has(&host.read("/run/scratch/log"), &[warning]);
+        ran.prints("started");
+    }
 }

@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    rdma_hook::run_in_container(std::env::args_os().collect())
+}

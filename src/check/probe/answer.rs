@@ -1,0 +1,111 @@
+//! What one copy of libibverbs has said. None of it is trusted.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use nix::sys::signal::Signal;
+
+use crate::phrase::quote;
+
+/// The probe's own lines start with this. All others are the library's.
+const MARK: &str = "@probe\t";
+const LOCKING_CALLS: [&str; 3] = ["ibv_reg_mr", "ibv_create_cq", "ibv_create_qp"];
+pub(super) const LAST_LINE: &[u8] = b"\n@probe\tdone\n";
+
+#[derive(Default)]
+pub(crate) struct Answer {
+    /// The name that the loader was given, and then the path at which it found the library.
+    pub library: String,
+    /// Whether the probe got as far as its own first line.
+    pub has_started: bool,
+    pub load_error: Option<String>,
+    /// `None` if it never finished its list.
+    pub devices: Option<BTreeSet<String>>,
+    pub has_dma_buf: bool,
+    /// `None` if no libmlx5 has been loaded.
+    pub has_data_direct: Option<bool>,
+    /// For each device that was tried, what failed.
+    pub trials: BTreeMap<String, Result<(), String>>,
+    /// Whether a trial has failed in a call that locks memory.
+    pub has_failed_for_memory: bool,
+    /// The lines that the library and the loader have printed.
+    pub remarks: Vec<String>,
+    pub ending: Ending,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Ending {
+    #[default]
+    Exited,
+    Crashed(Signal),
+    Hung,
+    Flooded,
+}
+
+impl Answer {
+    pub(super) fn parse(library: &str, output: &[u8], ending: Ending) -> Self {
+        let mut answer = Self {
+            library: library.to_owned(),
+            ending,
+            ..Self::default()
+        };
+        let mut listed = BTreeSet::new();
+        for line in String::from_utf8_lossy(output)
+            .lines()
+            .filter(|line| !line.is_empty())
+        {
+            let Some(fields) = line.strip_prefix(MARK) else {
+                answer.remarks.push(line.to_owned());
+                continue;
+            };
+            match Vec::from_iter(fields.splitn(4, '\t'))[..] {
+                ["started"] => answer.has_started = true,
+                ["unloadable", reason, ..] => answer.load_error = Some(reason.to_owned()),
+                ["loaded", path] => path.clone_into(&mut answer.library),
+                ["lists", name] => drop(listed.insert(name.to_owned())),
+                ["listed"] => answer.devices = Some(std::mem::take(&mut listed)),
+                ["dma-buf", has] => answer.has_dma_buf = has == "yes",
+                ["data-direct", has] => answer.has_data_direct = Some(has == "yes"),
+                ["works", name] => drop(answer.trials.insert(name.to_owned(), Ok(()))),
+                ["fails", name, call, reason] => {
+                    answer.has_failed_for_memory |= LOCKING_CALLS.contains(&call);
+                    let failure = format!("{call} failed with {}", quote(reason));
+                    answer.trials.insert(name.to_owned(), Err(failure));
+                }
+                _ => {}
+            }
+        }
+        answer
+    }
+
+    /// Whether the loader has found no such file, as against one that it cannot use.
+    pub(crate) fn is_absent(&self) -> bool {
+        let error = self.load_error.as_deref().unwrap_or_default();
+        let is_about_itself = error.starts_with(&format!("{}: ", self.library))
+            || error.starts_with(&format!("Error loading shared library {}: ", self.library));
+        is_about_itself && error.contains("No such file")
+    }
+
+    /// Whether the image's loader could run the probe at all.
+    pub(crate) fn is_of_use(&self) -> bool {
+        self.has_started || self.ending != Ending::Exited
+    }
+
+    pub(crate) fn lists(&self, name: Option<&str>) -> bool {
+        self.devices
+            .as_ref()
+            .zip(name)
+            .is_some_and(|(devices, name)| devices.contains(name))
+    }
+}
+
+impl Ending {
+    /// What a library did that gave no answer.
+    pub(crate) fn text(self) -> String {
+        match self {
+            Self::Exited => "ended the process".to_owned(),
+            Self::Crashed(signal) => format!("crashed with {signal}"),
+            Self::Hung => "did not answer in time".to_owned(),
+            Self::Flooded => "printed without end".to_owned(),
+        }
+    }
+}

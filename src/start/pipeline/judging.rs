@@ -1,0 +1,186 @@
+//! A start is judged once: by the step if one will run, and else here, on what the hook can see.
+
+use anyhow::Result;
+use nix::errno::Errno;
+
+use super::start::Start;
+use super::vantage::Vantage;
+use crate::check::step::STEP_PROGRAM;
+use crate::check::{
+    ENOUGH_MEMLOCK, Facts, Failure, Findings, GpuDirect, Verdict, Witness, error_on_opening,
+};
+use crate::host::{Device, Host};
+use crate::phrase::joined;
+use crate::policy::Requirement;
+use crate::process::{self, Rlimit};
+use crate::start::apply::{CAN_RUN_STEPS, ContainerMounts, step_fits_file_size_limit};
+use crate::start::request::{Container, Platform, StepCaller};
+
+/// What has been decided for a container, as far as its judge needs it.
+pub(super) struct Given<'a> {
+    pub devices: &'a [&'a Device],
+    pub no_device: Option<&'a Failure>,
+    pub has_step: bool,
+    pub raised_memlock: Option<Rlimit>,
+    pub gpu_direct: Option<&'a GpuDirect>,
+}
+
+impl Start {
+    pub(super) fn can_have_step(&self) -> bool {
+        self.container.step_caller.is_some() && CAN_RUN_STEPS && step_fits_file_size_limit()
+    }
+
+    /// Whether a step that is put into the container will run, as far as the hook can tell.
+    pub(super) fn expects_step_to_run(&self) -> bool {
+        !matches!(&self.container.step_caller, Some(StepCaller::Rc(rc)) if rc.may_be_replaced)
+    }
+}
+
+pub(super) fn hooks_own_findings(
+    start: &Start,
+    host: &Host,
+    vantage: Vantage,
+    given: &Given,
+) -> Result<Findings> {
+    let requirements = start.task.requirements();
+    if !requirements.has_words() || (given.has_step && start.expects_step_to_run()) {
+        return Ok(Findings::default());
+    }
+    let mut verdict = match vantage {
+        Vantage::Mounts(mounts) => verdict_on_container(start, host, mounts, given)?,
+        Vantage::Imagined => verdict_for_plan(start, given),
+        // `finish` follows, and sees more. Only a lack of devices is certain already.
+        Vantage::Config(_) => Verdict::default(),
+    };
+    if let Some(Failure { culprit, message }) = given.no_device {
+        let failure = culprit.because(format!("the container would get no RDMA device: {message}"));
+        verdict.failures.insert(Requirement::Device, failure);
+    }
+    let findings = Findings::of(&verdict, requirements);
+    let is_left_to_finish = matches!(vantage, Vantage::Config(_)) && findings.refusal.is_none();
+    Ok(if is_left_to_finish {
+        Findings::default()
+    } else {
+        findings
+    })
+}
+
+fn verdict_on_container(
+    start: &Start,
+    host: &Host,
+    mounts: &ContainerMounts,
+    given: &Given,
+) -> Result<Verdict> {
+    let container = &start.container;
+    let words = start.task.requirements().words_for(given.devices.len());
+    let why_no_probe = why_no_step(start, given);
+    let mut facts = facts_without_container(start, given);
+    facts.witness = Witness::Files {
+        root: mounts.root(),
+        // enroot makes the user's mounts, and some of the site's, after its hooks.
+        has_all_mounts: container.rootfs.is_none(),
+        why_no_probe: &why_no_probe,
+    };
+    if words.contains(&Requirement::Device) {
+        facts.closed_devices = closed_devices(container, given.devices);
+    }
+    if words.contains(&Requirement::Memlock) {
+        facts.memlock = lockable_memory(container, mounts, given.raised_memlock)?;
+    }
+    // Docker 28 connects a container's network after its hooks.
+    let addresses = &host.source.addresses;
+    facts.is_connected = addresses.is_hooks_own() || !addresses.is_unconnected();
+    Ok(Verdict::on(start.task.requirements(), &facts))
+}
+
+/// `plan` lists by itself the words that take a real container.
+fn verdict_for_plan(start: &Start, given: &Given) -> Verdict {
+    let mut verdict = Verdict::on(
+        start.task.requirements(),
+        &facts_without_container(start, given),
+    );
+    let is_up_to_host = !given.gpu_direct.is_some_and(GpuDirect::depends_on_library);
+    verdict
+        .unjudged
+        .retain(|word, _| *word == Requirement::Gpudirect && is_up_to_host);
+    verdict
+}
+
+fn facts_without_container<'a>(start: &'a Start, given: &Given<'a>) -> Facts<'a> {
+    let variables = start.task.variables();
+    Facts {
+        devices: given.devices,
+        closed_devices: Vec::new(),
+        variables,
+        launcher: start.container.launcher(variables),
+        witness: Witness::None,
+        memlock: start.container.memlock.ok_or("that takes a real container"),
+        is_connected: true,
+        gpu_direct: given.gpu_direct,
+    }
+}
+
+/// With what the job's user can do about it.
+fn why_no_step(start: &Start, given: &Given) -> String {
+    let requirements = start.task.requirements();
+    let takes_probe = [Requirement::Library, Requirement::Traffic].into_iter();
+    let words = joined(takes_probe.filter(|word| requirements.includes(*word)), ",");
+    if given.devices.is_empty() {
+        "the container has no RDMA device".to_owned()
+    } else if given.has_step {
+        format!(
+            "enroot's --rc, or rc() in its config, replaces the check in the container; call \
+             `{STEP_PROGRAM} check {words}` from that script"
+        )
+    } else if CAN_RUN_STEPS && !step_fits_file_size_limit() {
+        "the file-size limit leaves no room for the check in the container; raise `ulimit -f`"
+            .to_owned()
+    } else if CAN_RUN_STEPS && start.container.uses_cdi {
+        "the container has not asked for the check inside it; add --device rdma-hook.io/hca=check"
+            .to_owned()
+    } else {
+        format!(
+            "no check runs in the container here; start the job with `rdma-hook check {words} --`"
+        )
+    }
+}
+
+fn closed_devices<'a>(container: &Container, devices: &[&'a Device]) -> Vec<&'a Device> {
+    // The runtime gives the nodes that it makes an owner and a mode of its own.
+    let is_hosts = |device: &&Device| !container.passed.made_to_order.contains(device.verbs_name());
+    // Any other error may come from the hook's network or cgroup, which are not the container's.
+    let is_closed = |device: &&Device| error_on_opening(device) == Some(Errno::EACCES);
+    let try_each = || {
+        devices
+            .iter()
+            .copied()
+            .filter(is_hosts)
+            .filter(is_closed)
+            .collect()
+    };
+    match &container.user {
+        Some(user) => process::as_user(user, try_each).unwrap_or_default(),
+        None if container.platform == Platform::Enroot => try_each(),
+        None => Vec::new(),
+    }
+}
+
+/// The inner error says why that is not known.
+fn lockable_memory(
+    container: &Container,
+    mounts: &ContainerMounts,
+    raised: Option<Rlimit>,
+) -> Result<Result<Rlimit, &'static str>> {
+    let limit = match (raised.or(container.memlock), mounts.target()) {
+        (Some(limit), _) => limit,
+        (None, Some(target)) => target.memlock_limit()?,
+        (None, None) => return Ok(process::lockable_memory().ok_or("the limit cannot be read")),
+    };
+    Ok(match container.is_memlock_lifted {
+        Some(true) => Ok(Rlimit::NONE),
+        None if limit.soft < ENOUGH_MEMLOCK => Err(
+            "the limit is low, and only the job can tell whether it keeps CAP_IPC_LOCK; run `rdma-hook check memlock` in it",
+        ),
+        Some(false) | None => Ok(limit),
+    })
+}
