@@ -19,7 +19,7 @@ use crate::phrase::printable;
 use crate::policy::{HasDefault, Policy, has_default};
 use crate::selection::{Match, Selection};
 use crate::start::oci::RuncArguments;
-use crate::start::pipeline::{Decision, Start, Vantage};
+use crate::start::pipeline::{ContainerSoFar, Decision, Start};
 use crate::start::request::{Container, Platform, Request};
 use crate::variables::Variables;
 
@@ -45,7 +45,7 @@ fn given(host: &Host, policy: &Policy, variables: &Variables) -> Result<Vec<Stri
         return Ok(Vec::new());
     };
     let start = Start::for_request(container, policy.clone(), request);
-    let decision = Decision::of(&start, host, Vantage::Imagined)?;
+    let decision = Decision::of(&start, host, ContainerSoFar::Imagined)?;
     decision.ensure_accepted(start.task.origin())?;
     Ok(decision.given())
 }

@@ -157,7 +157,7 @@ pub(crate) fn host_name() -> Option<String> {
 
 /// A file that the kernel cannot run is taken for a shell script.
 pub(crate) fn become_command_like_env(command: &[OsString]) -> ExitCode {
-    become_command(command, |program, words| execvp(program, words))
+    become_command(command, execvp)
 }
 
 /// A file that the kernel cannot run is an error.

@@ -10,7 +10,7 @@ use crate::admin::snapshot::GuidReplacements;
 use crate::host::{Device, Host};
 use crate::policy::{Management, Policy};
 use crate::selection::Selection;
-use crate::start::pipeline::{Decision, Start, Vantage};
+use crate::start::pipeline::{ContainerSoFar, Decision, Start};
 use crate::start::request::{Container, Platform, Request};
 use crate::variables::Variables;
 
@@ -125,7 +125,7 @@ fn serve(host: &Host, selection: &str, allow: &str) -> Option<(Nodes, BTreeSet<S
         .unwrap()
         .unwrap();
     let start = Start::for_request(container, policy, request);
-    let decision = Decision::of(&start, host, Vantage::Imagined).ok()?;
+    let decision = Decision::of(&start, host, ContainerSoFar::Imagined).ok()?;
     decision.ensure_accepted(start.task.origin()).ok()?;
 
     let mut nodes = Nodes::new();

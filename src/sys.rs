@@ -1,4 +1,4 @@
-//! What nix does not wrap: Landlock, capabilities, `bpf`, `prlimit`, `fork`, and the moments before `main` and `exec`. Apart
+//! What nix does not wrap: Landlock, capabilities, `bpf`, `prlimit`, `pidfd`, `fork`, and the moments before `main` and `exec`. Apart
 //! from the probe's, all `unsafe` is here.
 #![expect(
     unsafe_code,
@@ -63,6 +63,18 @@ pub(crate) fn swap_memlock(pid: i32, new: Option<(u64, u64)>) -> Result<(u64, u6
     // SAFETY: each pointer is null, or points to a limit that outlives the call.
     Errno::result(unsafe { libc::prlimit64(pid, libc::RLIMIT_MEMLOCK, new, &raw mut old) })?;
     Ok((old.rlim_cur, old.rlim_max))
+}
+
+/// A copy of another process's descriptor, which shares its position in a file.
+pub(crate) fn descriptor_of(pid: i32, descriptor: RawFd) -> Result<OwnedFd> {
+    // SAFETY: the call takes no pointer.
+    let process = Errno::result(unsafe { libc::syscall(libc::SYS_pidfd_open, pid, 0) })?;
+    // SAFETY: the kernel has just opened this descriptor, and nothing else owns it.
+    let process = unsafe { OwnedFd::from_raw_fd(process as RawFd) };
+    // SAFETY: the call takes no pointer.
+    let copy = unsafe { libc::syscall(libc::SYS_pidfd_getfd, process.as_raw_fd(), descriptor, 0) };
+    // SAFETY: the kernel has just opened this descriptor, and nothing else owns it.
+    Errno::result(copy).map(|copy| unsafe { OwnedFd::from_raw_fd(copy as RawFd) })
 }
 
 /// Makes a write past the file-size limit an error, where it would kill the process. Unlike an

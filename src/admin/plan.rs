@@ -21,7 +21,7 @@ use crate::selection::{Scope, Tie};
 use crate::start::decide::{Outcome, Row};
 use crate::start::oci;
 use crate::start::oci::Config;
-use crate::start::pipeline::{Decision, Start, Task, Vantage, asking};
+use crate::start::pipeline::{ContainerSoFar, Decision, Start, Task, asking};
 use crate::start::request::{Origin, Platform};
 use crate::start::view::Layout;
 
@@ -165,7 +165,7 @@ struct Link {
 
 impl Plan {
     fn of(host: &Host, start: &Start) -> Result<Self> {
-        let decision = Decision::of(start, host, Vantage::Imagined)?;
+        let decision = Decision::of(start, host, ContainerSoFar::Imagined)?;
         let default = match &start.task {
             Task::Choose(request) if request.origin == Origin::SiteDefault => {
                 Some(request.selection.to_string())

@@ -40,6 +40,18 @@ pub(crate) enum Witness<'a> {
 }
 
 impl<'a> Witness<'a> {
+    /// Why a file that is there, or is not, may yet change.
+    pub(super) fn doubt_about_files(self) -> Option<&'a str> {
+        match self {
+            Self::Files {
+                has_all_mounts: false,
+                why_no_probe,
+                ..
+            } => Some(why_no_probe),
+            _ => None,
+        }
+    }
+
     pub(super) fn root(self) -> Option<BorrowedFd<'a>> {
         match self {
             Self::Probe(root) | Self::Files { root, .. } => Some(root),

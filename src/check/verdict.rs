@@ -43,7 +43,9 @@ impl Verdict {
                 Requirement::Gid => verdict.judge_gids(facts),
                 Requirement::Library => verdict.judge_library(facts, &library),
                 Requirement::Memlock => verdict.judge_memlock(facts),
-                Requirement::Settings => verdict.judge_settings(facts),
+                Requirement::Settings => verdict
+                    .judge_settings(facts)
+                    .or_else(|| verdict.leave_unjudged(word, facts.witness.doubt_about_files()?)),
                 Requirement::Traffic => verdict.judge_traffic(facts, &library),
                 Requirement::Gpudirect => verdict.judge_gpu_direct(facts, &library),
             };
@@ -82,7 +84,7 @@ impl Verdict {
     }
 
     /// For a job of which nothing can be seen.
-    pub(crate) fn blind(words: &BTreeSet<Requirement>, reason: &str) -> Self {
+    pub(crate) fn with_nothing_judged(words: &BTreeSet<Requirement>, reason: &str) -> Self {
         Self {
             unjudged: words
                 .iter()
@@ -143,7 +145,7 @@ impl Verdict {
             }
             // Files can show that a library is missing, and never that it works.
             Err(reason) => match library.missing_files() {
-                Some(failure) if library.has_all_files_in_sight() => Some(failure),
+                Some(failure) if facts.witness.doubt_about_files().is_none() => Some(failure),
                 Some(failure) => {
                     self.warn(
                         Requirement::Library,

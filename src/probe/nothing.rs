@@ -1,6 +1,6 @@
-//! A program that only reads its stdin to the end and exits with 0. A CDI spec names the last step
-//! for every container, and this stands in for the step where nothing is required. crun 1.8 fails a
-//! start if a hook exits before it was sent the state. Built as a library, this is an empty one.
+//! A program that only reads its stdin to the end and exits with 0. It stands in for the step where a
+//! config has the start hook and nothing is left to judge. crun 1.8 fails a start if a hook exits
+//! before it was sent the state. Built as a library, this is an empty one.
 #![no_std]
 #![no_main]
 

@@ -43,16 +43,6 @@ impl<'a> Library<'a> {
         }
     }
 
-    pub(crate) fn has_all_files_in_sight(&self) -> bool {
-        !matches!(
-            self.facts.witness,
-            Witness::Files {
-                has_all_mounts: false,
-                ..
-            }
-        )
-    }
-
     /// A job whose files cannot be searched counts as one that has it.
     pub(crate) fn is_present(&self) -> bool {
         let has_answered = matches!(self.answers.get(), Some(Ok(answers)) if answers.has_any);

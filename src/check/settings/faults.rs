@@ -25,7 +25,8 @@ impl Settings {
             devices, variables, ..
         } = *facts;
         let ports = verbs_ports(devices);
-        let nccl = NcclSettings::read(variables, facts.witness.root())?;
+        let are_files_final = facts.witness.doubt_about_files().is_none();
+        let nccl = NcclSettings::read(variables, facts.witness.root().filter(|_| are_files_final))?;
         let knows_gids = facts.is_connected;
         let mut faults = Vec::new();
         if !ports.is_empty() {

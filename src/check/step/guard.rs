@@ -1,6 +1,7 @@
 //! Keeping the image's code from the runtime. While a start hook runs, the runtime is still the
 //! container's first process, and holds descriptors of the host.
 
+use std::io::ErrorKind::{NotFound, PermissionDenied};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -34,9 +35,10 @@ pub(super) fn leave_runtimes_reach() -> Result<()> {
 fn can_reach_runtime() -> Result<bool> {
     let is_procfs = statfs("/proc").is_ok_and(|it| it.filesystem_type() == PROC_SUPER_MAGIC);
     ensure!(is_procfs, "there is no /proc");
-    // With `hidepid`, a process that is out of reach is not listed either.
-    let Ok(threads) = Path::new(&format!("/proc/{}/task", getppid())).read_dir() else {
-        return Ok(false);
+    let threads = match Path::new(&format!("/proc/{}/task", getppid())).read_dir() {
+        // With `hidepid`, a process that is out of reach is not listed either.
+        Err(error) if matches!(error.kind(), NotFound | PermissionDenied) => return Ok(false),
+        listed => listed?,
     };
     for thread in threads {
         if thread?.path().join("exe").read_link().is_ok() {

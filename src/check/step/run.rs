@@ -1,6 +1,6 @@
 //! `step`: judging the container, and telling the job and the site.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::ffi::OsString;
 use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
@@ -25,6 +25,7 @@ use crate::check::here::devices_here;
 use crate::check::verdict::Verdict;
 use crate::host::Device;
 use crate::logging::Log;
+use crate::policy::Requirement;
 use crate::variables::Variables;
 use crate::{input_limits, process};
 
@@ -75,8 +76,8 @@ fn may_start(orders: &Orders, is_start_hook: bool) -> bool {
     }
 
     let words = orders.requirements.words_for(orders.nodes.len());
-    let verdict = judge(orders, why_no_probe.as_deref())
-        .unwrap_or_else(|error| Verdict::blind(&words, &format!("{error:#}")));
+    let verdict = judge(orders, &words, why_no_probe.as_deref())
+        .unwrap_or_else(|error| Verdict::with_nothing_judged(&words, &format!("{error:#}")));
     let findings = Findings::of(&verdict, &orders.requirements);
     let is_relayed = send_to_relay(&findings).is_ok();
     if !(is_relayed && orders.relay_tells_job) {
@@ -90,8 +91,11 @@ fn may_start(orders: &Orders, is_start_hook: bool) -> bool {
     findings.refusal.is_none()
 }
 
-fn judge(orders: &Orders, why_no_probe: Option<&str>) -> Result<Verdict> {
-    let words = orders.requirements.words_for(orders.nodes.len());
+fn judge(
+    orders: &Orders,
+    words: &BTreeSet<Requirement>,
+    why_no_probe: Option<&str>,
+) -> Result<Verdict> {
     let nodes: HashSet<_> = orders.nodes.iter().map(String::as_str).collect();
     let host = devices_here()?;
     let mut given = Vec::from_iter(host.devices());
@@ -116,7 +120,7 @@ fn judge(orders: &Orders, why_no_probe: Option<&str>) -> Result<Verdict> {
     facts.gpu_direct = orders.gpu_direct.as_ref();
     facts.memlock = orders.memlock.map_or(facts.memlock, Ok);
     Ok(match lost_device(&given) {
-        Some(lost) => Verdict::failing_all(&words, &lost, &facts),
+        Some(lost) => Verdict::failing_all(words, &lost, &facts),
         None => Verdict::on(&orders.requirements, &facts),
     })
 }

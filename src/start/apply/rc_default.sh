@@ -12,8 +12,9 @@ if [ -e /etc/rc ]; then
 fi
 [ $# != 0 ] || exec "$rdma_hook_shell" ${rdma_hook_login:+-l}
 case $1 in *' '*)
-    eval "shift; $1"
-    exit
+    rdma_hook_command=$1
+    shift
+    exec "$rdma_hook_shell" -c "$rdma_hook_command" "${rdma_hook_shell##*/}" "$@"
     ;;
 esac
 if [ -e "$1" ] && ! { [ -r "$1" ] && [ -x "$1" ]; }; then exec "$rdma_hook_shell" "$@"; fi

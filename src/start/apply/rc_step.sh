@@ -4,5 +4,5 @@ case $0 in /proc/self/fd/[3-9]) eval "exec ${0##*/}<&-" ;; esac
 /dev/infiniband/.rdma-hook/rdma-hook step || {
     # The step refuses with 1. Any other status says that it could not run.
     [ $? != 1 ] || exit 1
-    echo 'rdma-hook: warning: nothing is judged, since the check cannot run; mount nothing over /dev/infiniband' >&2
+    echo 'rdma-hook: warning: nothing is judged, since the check cannot run, as when a mount hides /dev/infiniband' >&2
 }

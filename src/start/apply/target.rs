@@ -106,14 +106,14 @@ impl Target {
     /// The container's stderr. Call this only while the process is still the runtime's own code: the
     /// image's could put any file there.
     pub(crate) fn open_stderr(&self) -> Option<File> {
-        let flags = OFlag::O_WRONLY
-            | OFlag::O_APPEND
-            | OFlag::O_NONBLOCK
-            | OFlag::O_NOCTTY
-            | OFlag::O_CLOEXEC;
-        openat(&self.process, "fd/2", flags, Mode::empty())
-            .ok()
-            .map(File::from)
+        // The pid is still this process's if its directory works afterwards.
+        if let (Ok(shared), Ok(_)) = (sys::descriptor_of(self.pid, 2), self.open_status()) {
+            return Some(shared.into());
+        }
+        // Before Linux 5.6 it must be opened anew. In a file, the job would then write over our text.
+        let flags = OFlag::O_WRONLY | OFlag::O_NONBLOCK | OFlag::O_NOCTTY | OFlag::O_CLOEXEC;
+        let reopened = File::from(openat(&self.process, "fd/2", flags, Mode::empty()).ok()?);
+        (!reopened.metadata().ok()?.is_file()).then_some(reopened)
     }
 
     pub(crate) fn network(&self) -> Network {

@@ -29,7 +29,7 @@ pub(crate) fn uses_indices(request: &Request, policy: &Policy) -> bool {
 }
 
 /// An error here means that the request makes no sense on this host. A request that is understood
-/// and refused gives an `Selected` that says so.
+/// and refused gives a `Selected` that says so.
 pub(crate) fn choose<'a>(
     host: &'a Host,
     request: &'a Request,

@@ -68,6 +68,8 @@ struct Linux {
     uid_mappings: Vec<IdMapping>,
     #[serde(deserialize_with = "or_default")]
     gid_mappings: Vec<IdMapping>,
+    #[serde(deserialize_with = "or_default")]
+    seccomp: Seccomp,
     cgroups_path: Option<String>,
     mount_label: Option<String>,
 }
@@ -93,6 +95,21 @@ struct Namespace {
 struct Resources {
     #[serde(deserialize_with = "or_default")]
     devices: Vec<Device>,
+    #[serde(deserialize_with = "or_default")]
+    pids: Pids,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Pids {
+    limit: serde_json::Value,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Seccomp {
+    #[serde(deserialize_with = "or_default")]
+    default_action: String,
 }
 
 /// A node or a cgroup rule. oci-spec's types refuse values that runtimes take, such as an empty
@@ -188,7 +205,7 @@ impl Config {
             gpus: GpuSigns::Config(self.gpu_nodes()),
             user: self.user().filter(|_| runtime_is_root),
             step_caller: self.step_caller(),
-            is_podmans: self.annotations.is_podman(),
+            is_run_by_podman: self.annotations.is_podman(),
             has_terminal: self.process.terminal,
             termination_log: self.termination_log(),
             plugins_socket: self.hooks.plugins_socket(),
@@ -199,9 +216,12 @@ impl Config {
         }
     }
 
-    /// Who its process is to the runtime's files. `None` if file modes may not stop it.
+    /// Who its process is to the runtime's files. `None` for root, and for a user whom file modes may not stop.
     pub(crate) fn user(&self) -> Option<User> {
-        let ids = self.process.ordinary_user()?;
+        if self.process.is_root() || self.process.may_override_modes() {
+            return None;
+        }
+        let ids = &self.process.user;
         let group = |id| id_outside(id, &self.linux.gid_mappings).map(Gid::from_raw);
         Some(User {
             uid: Uid::from_raw(id_outside(ids.uid, &self.linux.uid_mappings)?),
@@ -215,8 +235,22 @@ impl Config {
         })
     }
 
-    pub(crate) fn workdir(&self) -> &Path {
-        &self.process.cwd
+    /// Its working directory, unless it can surely enter that.
+    pub(crate) fn doubtful_workdir(&self) -> Option<&Path> {
+        let is_open = self.process.cwd.parent().is_none() || self.process.may_override_modes();
+        (!is_open).then_some(&self.process.cwd)
+    }
+
+    /// A start hook is a second process, with calls that the container's own program may not make.
+    pub(crate) fn may_kill_start_hook(&self) -> bool {
+        // runc's threads count too.
+        const FEW_PROCESSES: i64 = 32;
+        let limit = self.linux.resources.pids.limit.as_i64();
+        let for_unlisted_calls = &self.linux.seccomp.default_action;
+        limit.is_some_and(|limit| (1..FEW_PROCESSES).contains(&limit))
+            || ["KILL", "TRAP"]
+                .iter()
+                .any(|it| for_unlisted_calls.contains(it))
     }
 
     /// The mount that holds `path`: where it goes, and its source.

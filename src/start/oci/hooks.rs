@@ -93,7 +93,7 @@ impl Hook {
             let (theirs, own) = (stat(self.path.as_str()).ok()?, stat("/proc/self/exe").ok()?);
             Some(is_same_file(&theirs, &own))
         };
-        names.any(|name| name.ends_with("rdma-hook")) || is_this_program() == Some(true)
+        names.any(|name| Path::new(name).ends_with("rdma-hook")) || is_this_program() == Some(true)
     }
 
     fn is_from_cdi_spec(&self) -> bool {

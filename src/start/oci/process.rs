@@ -44,7 +44,7 @@ pub(crate) struct Process {
     #[serde(deserialize_with = "or_default")]
     pub terminal: bool,
     #[serde(deserialize_with = "or_default")]
-    user: Ids,
+    pub user: Ids,
     #[serde(deserialize_with = "or_default")]
     capabilities: Capabilities,
     #[serde(deserialize_with = "or_default")]
@@ -106,13 +106,20 @@ impl Process {
         })
     }
 
-    /// `None` if file modes may not stop it.
-    pub(crate) fn ordinary_user(&self) -> Option<&Ids> {
-        let may_override = self.is_root() || includes(&self.capabilities.ambient, "DAC_OVERRIDE");
-        (!may_override).then_some(&self.user)
+    /// Whether file modes may not stop it. Root has its whole bounding set, and others their ambient one.
+    pub(crate) fn may_override_modes(&self) -> bool {
+        let sets = &self.capabilities;
+        includes(
+            if self.is_root() {
+                &sets.bounding
+            } else {
+                &sets.ambient
+            },
+            "DAC_OVERRIDE",
+        )
     }
 
-    fn is_root(&self) -> bool {
+    pub(crate) fn is_root(&self) -> bool {
         self.user.uid == 0
     }
 }

@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail};
 
-use super::judging::{Given, hooks_own_findings};
+use super::container_so_far::ContainerSoFar;
 use super::start::{Start, Task};
-use super::vantage::Vantage;
 use crate::check::{Culprit, Failure, Findings, GpuDirect, common_gid_index};
 use crate::host::{Device, Host, PciAddress};
 use crate::phrase::joined;
@@ -40,10 +39,13 @@ pub(crate) struct Decision<'a> {
 }
 
 impl<'a> Decision<'a> {
-    /// Decides which devices the container gets, and judges them unless another will. An error means
-    /// that the task makes no sense on this host. A refusal is a decision too.
-    pub(crate) fn of(start: &'a Start, host: &'a Host, vantage: Vantage) -> Result<Self> {
-        let mut decision = Self::of_devices(start, host, &vantage.found_nodes(host, start)?)
+    /// All but the findings.
+    pub(super) fn unjudged(
+        start: &'a Start,
+        host: &'a Host,
+        so_far: ContainerSoFar,
+    ) -> Result<Self> {
+        let mut decision = Self::of_devices(start, host, &so_far.found_nodes(host, start)?)
             .map_err(start.task.origin().culprit().for_error())?;
         // A refusal says more than "stale" does: a VF that went to a pod may have another number
         // too.
@@ -62,15 +64,15 @@ impl<'a> Decision<'a> {
 
         let (given, requirements) = (decision.given_devices(), start.task.requirements());
         if !given.is_empty() {
-            decision.raised_memlock = vantage.raised_memlock(start)?;
+            decision.raised_memlock = so_far.raised_memlock(start)?;
             decision.has_step = requirements.has_words() && start.can_have_step();
             let warnings = [
-                vantage.kept_memlock(start),
-                vantage.missing_omni_path_node(&given),
+                so_far.kept_memlock(start),
+                so_far.missing_omni_path_node(&given),
             ];
             decision.warn(warnings.into_iter().flatten());
         }
-        if requirements.includes(Requirement::Gid) && vantage.has_network() {
+        if requirements.includes(Requirement::Gid) && so_far.has_network() {
             decision.gid_index = common_gid_index(&given);
         }
         if requirements.includes(Requirement::Gpudirect) && !given.is_empty() {
@@ -78,14 +80,6 @@ impl<'a> Decision<'a> {
             decision.gpu_direct =
                 GpuDirect::on_host(host, &gpus.functions, gpus.warning.is_none(), &given);
         }
-        let given = Given {
-            devices: &given,
-            no_device: decision.no_device.as_ref(),
-            has_step: decision.has_step,
-            raised_memlock: decision.raised_memlock,
-            gpu_direct: decision.gpu_direct.as_ref(),
-        };
-        decision.findings = hooks_own_findings(start, host, vantage, &given)?;
         Ok(decision)
     }
 

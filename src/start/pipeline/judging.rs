@@ -3,8 +3,9 @@
 use anyhow::Result;
 use nix::errno::Errno;
 
+use super::container_so_far::ContainerSoFar;
+use super::decision::Decision;
 use super::start::Start;
-use super::vantage::Vantage;
 use crate::check::step::STEP_PROGRAM;
 use crate::check::{
     ENOUGH_MEMLOCK, Facts, Failure, Findings, GpuDirect, Verdict, Witness, error_on_opening,
@@ -15,15 +16,6 @@ use crate::policy::Requirement;
 use crate::process::{self, Rlimit};
 use crate::start::apply::{CAN_RUN_STEPS, ContainerMounts, step_fits_file_size_limit};
 use crate::start::request::{Container, Platform, StepCaller};
-
-/// What has been decided for a container, as far as its judge needs it.
-pub(super) struct Given<'a> {
-    pub devices: &'a [&'a Device],
-    pub no_device: Option<&'a Failure>,
-    pub has_step: bool,
-    pub raised_memlock: Option<Rlimit>,
-    pub gpu_direct: Option<&'a GpuDirect>,
-}
 
 impl Start {
     pub(super) fn can_have_step(&self) -> bool {
@@ -36,45 +28,47 @@ impl Start {
     }
 }
 
-pub(super) fn hooks_own_findings(
-    start: &Start,
-    host: &Host,
-    vantage: Vantage,
-    given: &Given,
-) -> Result<Findings> {
-    let requirements = start.task.requirements();
-    if !requirements.has_words() || (given.has_step && start.expects_step_to_run()) {
-        return Ok(Findings::default());
+impl<'a> Decision<'a> {
+    /// Decides which devices the container gets, and judges them unless another will. An error means
+    /// that the task makes no sense on this host. A refusal is a decision too.
+    pub(crate) fn of(start: &'a Start, host: &'a Host, so_far: ContainerSoFar) -> Result<Self> {
+        let mut decision = Self::unjudged(start, host, so_far)?;
+        let requirements = start.task.requirements();
+        let is_left_to_step = decision.has_step && start.expects_step_to_run();
+        if !requirements.has_words() || is_left_to_step || decision.refusal().is_some() {
+            return Ok(decision);
+        }
+
+        let mut verdict = match so_far {
+            ContainerSoFar::Mounts(mounts) => verdict_on_container(start, host, mounts, &decision)?,
+            ContainerSoFar::Imagined => verdict_for_plan(start, &decision),
+            // `finish` follows, and sees more. Only a lack of devices is certain already.
+            ContainerSoFar::Config(_) => Verdict::default(),
+        };
+        if let Some(Failure { culprit, message }) = &decision.no_device {
+            let message = format!("the container would get no RDMA device: {message}");
+            verdict
+                .failures
+                .insert(Requirement::Device, culprit.because(message));
+        }
+        let findings = Findings::of(&verdict, requirements);
+        if findings.refusal.is_some() || !matches!(so_far, ContainerSoFar::Config(_)) {
+            decision.findings = findings;
+        }
+        Ok(decision)
     }
-    let mut verdict = match vantage {
-        Vantage::Mounts(mounts) => verdict_on_container(start, host, mounts, given)?,
-        Vantage::Imagined => verdict_for_plan(start, given),
-        // `finish` follows, and sees more. Only a lack of devices is certain already.
-        Vantage::Config(_) => Verdict::default(),
-    };
-    if let Some(Failure { culprit, message }) = given.no_device {
-        let failure = culprit.because(format!("the container would get no RDMA device: {message}"));
-        verdict.failures.insert(Requirement::Device, failure);
-    }
-    let findings = Findings::of(&verdict, requirements);
-    let is_left_to_finish = matches!(vantage, Vantage::Config(_)) && findings.refusal.is_none();
-    Ok(if is_left_to_finish {
-        Findings::default()
-    } else {
-        findings
-    })
 }
 
 fn verdict_on_container(
     start: &Start,
     host: &Host,
     mounts: &ContainerMounts,
-    given: &Given,
+    decision: &Decision,
 ) -> Result<Verdict> {
-    let container = &start.container;
-    let words = start.task.requirements().words_for(given.devices.len());
-    let why_no_probe = why_no_step(start, given);
-    let mut facts = facts_without_container(start, given);
+    let (container, devices) = (&start.container, decision.given_devices());
+    let words = start.task.requirements().words_for(devices.len());
+    let why_no_probe = why_no_step(start, decision);
+    let mut facts = facts_without_container(start, decision, &devices);
     facts.witness = Witness::Files {
         root: mounts.root(),
         // enroot makes the user's mounts, and some of the site's, after its hooks.
@@ -82,10 +76,10 @@ fn verdict_on_container(
         why_no_probe: &why_no_probe,
     };
     if words.contains(&Requirement::Device) {
-        facts.closed_devices = closed_devices(container, given.devices);
+        facts.closed_devices = closed_devices(container, &devices);
     }
     if words.contains(&Requirement::Memlock) {
-        facts.memlock = lockable_memory(container, mounts, given.raised_memlock)?;
+        facts.memlock = lockable_memory(container, mounts, decision.raised_memlock)?;
     }
     // Docker 28 connects a container's network after its hooks.
     let addresses = &host.source.addresses;
@@ -94,40 +88,47 @@ fn verdict_on_container(
 }
 
 /// `plan` lists by itself the words that take a real container.
-fn verdict_for_plan(start: &Start, given: &Given) -> Verdict {
+fn verdict_for_plan(start: &Start, decision: &Decision) -> Verdict {
+    let devices = decision.given_devices();
     let mut verdict = Verdict::on(
         start.task.requirements(),
-        &facts_without_container(start, given),
+        &facts_without_container(start, decision, &devices),
     );
-    let is_up_to_host = !given.gpu_direct.is_some_and(GpuDirect::depends_on_library);
+    let is_up_to_host = !decision
+        .gpu_direct
+        .as_ref()
+        .is_some_and(GpuDirect::depends_on_library);
     verdict
         .unjudged
         .retain(|word, _| *word == Requirement::Gpudirect && is_up_to_host);
     verdict
 }
 
-fn facts_without_container<'a>(start: &'a Start, given: &Given<'a>) -> Facts<'a> {
+fn facts_without_container<'a>(
+    start: &'a Start,
+    decision: &'a Decision,
+    devices: &'a [&'a Device],
+) -> Facts<'a> {
     let variables = start.task.variables();
     Facts {
-        devices: given.devices,
+        devices,
         closed_devices: Vec::new(),
         variables,
         launcher: start.container.launcher(variables),
         witness: Witness::None,
         memlock: start.container.memlock.ok_or("that takes a real container"),
         is_connected: true,
-        gpu_direct: given.gpu_direct,
+        gpu_direct: decision.gpu_direct.as_ref(),
     }
 }
 
 /// With what the job's user can do about it.
-fn why_no_step(start: &Start, given: &Given) -> String {
+fn why_no_step(start: &Start, decision: &Decision) -> String {
     let requirements = start.task.requirements();
-    let takes_probe = [Requirement::Library, Requirement::Traffic].into_iter();
-    let words = joined(takes_probe.filter(|word| requirements.includes(*word)), ",");
-    if given.devices.is_empty() {
+    let words = joined(requirements.words_for(1), ",");
+    if decision.given_devices().is_empty() {
         "the container has no RDMA device".to_owned()
-    } else if given.has_step {
+    } else if decision.has_step {
         format!(
             "enroot's --rc, or rc() in its config, replaces the check in the container; call \
              `{STEP_PROGRAM} check {words}` from that script"

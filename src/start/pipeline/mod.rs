@@ -2,6 +2,7 @@
 //! has the steps that follow, and `decision` is the part of them that `plan` runs too.
 
 pub(crate) mod asking;
+mod container_so_far;
 mod decision;
 mod judging;
 mod last_step;
@@ -10,8 +11,7 @@ mod recipients;
 mod relay;
 mod serve;
 mod start;
-mod vantage;
 
+pub(crate) use container_so_far::ContainerSoFar;
 pub(crate) use decision::Decision;
 pub(crate) use start::{Start, Task};
-pub(crate) use vantage::Vantage;

@@ -8,13 +8,17 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::{AsFd, AsRawFd, RawFd};
 use std::os::unix::fs::FileExt;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
+use crate::container_path::is_same_file;
 use anyhow::{Context, Result};
 use log::Level;
 use nix::poll::{PollFd, PollFlags, poll};
+use nix::sys::stat::{FileStat, stat};
 
 use super::recipients::Recipients;
+use crate::check::step::STEP_PROGRAM;
 use crate::check::{Findings, Verdict};
 use crate::phrase::shortened;
 use crate::policy::{Requirement, Requirements};
@@ -40,6 +44,8 @@ pub(super) struct Relay<'a> {
 #[derive(Clone, Copy, PartialEq)]
 enum Silence {
     ScriptReplaced,
+    StepHidden,
+    WorkdirClosed,
     ContainerEnded,
     TimedOut,
     Garbled,
@@ -56,14 +62,17 @@ impl Relay<'_> {
         kept.extend(self.script.iter().map(|script| script.file.as_raw_fd()));
         kept.extend(jobs_stderr.iter().map(AsRawFd::as_raw_fd));
 
-        let relay = || match self.receive() {
+        let hosts_root = stat("/")?;
+        let relay = || match self.receive(&hosts_root) {
             Ok(findings) if findings == Findings::default() => {}
             Ok(findings) => self.recipients.tell(&findings),
             Err(_) if !self.is_step_expected => {}
             Err(silence) => {
-                // In the other cases, the script or the step has told the job.
-                if silence == Silence::ScriptReplaced {
-                    self.recipients.containers_stderr = jobs_stderr;
+                // In the other cases, the script, the step or the runtime has told the job.
+                match silence {
+                    Silence::ScriptReplaced => self.recipients.containers_stderr = jobs_stderr,
+                    Silence::WorkdirClosed => {}
+                    _ => self.recipients.containers_stderr = None,
                 }
                 self.recipients.tell(&self.findings_about(silence));
             }
@@ -71,7 +80,7 @@ impl Relay<'_> {
         in_background(&kept, relay)
     }
 
-    fn receive(&self) -> Result<Findings, Silence> {
+    fn receive(&self, hosts_root: &FileStat) -> Result<Findings, Silence> {
         let deadline = Instant::now() + input_limits::FINDINGS_TIME;
         let mut line = Vec::new();
         loop {
@@ -80,7 +89,7 @@ impl Relay<'_> {
                 TICK,
             );
             // The pipe is read after this look, since a step writes before its container ends.
-            let silence = self.why_step_cannot_come(deadline);
+            let silence = self.why_step_cannot_come(deadline, hosts_root);
             let room = input_limits::FINDINGS - line.len();
             let _ = (&self.channel).take(room as u64).read_to_end(&mut line);
             if line.ends_with(b"\n") || line.len() == input_limits::FINDINGS {
@@ -92,11 +101,18 @@ impl Relay<'_> {
         }
     }
 
-    fn why_step_cannot_come(&self, deadline: Instant) -> Option<Silence> {
+    fn why_step_cannot_come(&self, deadline: Instant, hosts_root: &FileStat) -> Option<Silence> {
+        // When enroot changes to the container's root, the kernel takes this process along.
+        let is_in_container = || stat("/").is_ok_and(|root| !is_same_file(&root, hosts_root));
         if self.script.as_ref().is_some_and(RcScript::has_lost_step) {
             Some(Silence::ScriptReplaced)
+        } else if self.script.is_some() && is_in_container() && !Path::new(STEP_PROGRAM).exists() {
+            Some(Silence::StepHidden)
         } else if running_program(&self.status).is_none() {
-            Some(Silence::ContainerEnded)
+            Some(match self.workdir_may_stop_step {
+                true => Silence::WorkdirClosed,
+                false => Silence::ContainerEnded,
+            })
         } else {
             (Instant::now() > deadline).then_some(Silence::TimedOut)
         }
@@ -107,7 +123,10 @@ impl Relay<'_> {
             Silence::ScriptReplaced => {
                 "rc() in enroot's config has replaced the check in the container"
             }
-            Silence::ContainerEnded if self.workdir_may_stop_step => {
+            Silence::StepHidden => {
+                "a mount over /dev/infiniband has hidden the check in the container"
+            }
+            Silence::WorkdirClosed => {
                 "the container has ended before its check. crun can run no check, and so starts no \
                  container, in a working directory that the container's user may not enter; if that \
                  is the case, choose another"
@@ -117,10 +136,10 @@ impl Relay<'_> {
             Silence::Garbled => "what the container has sent is not the check's report",
         };
         let mut findings = Findings::of(
-            &Verdict::blind(&self.words, reason),
+            &Verdict::with_nothing_judged(&self.words, reason),
             &Requirements::default(),
         );
-        if silence == Silence::ContainerEnded && self.workdir_may_stop_step {
+        if silence == Silence::WorkdirClosed {
             // This is why the container has not started, so it goes wherever a refusal would.
             findings.refusal = findings.warning.take();
         }

@@ -6,11 +6,11 @@ use std::rc::Rc;
 use anyhow::Result;
 use log::Level;
 
+use super::container_so_far::ContainerSoFar;
 use super::decision::Decision;
 use super::recipients::tell_plugin;
 use super::relay::warn_once_started;
 use super::start::{Start, Task};
-use super::vantage::Vantage;
 use crate::host::{Host, Source};
 use crate::logging::{self, Log};
 use crate::start::apply::{ContainerMounts, retry_while_host_changes};
@@ -39,13 +39,15 @@ impl Start {
             }
             Ok(decision.variables())
         };
-        retry_while_host_changes(|| self.serve(mounts.source(), Vantage::Mounts(mounts), log, show))
+        retry_while_host_changes(|| {
+            self.serve(mounts.source(), ContainerSoFar::Mounts(mounts), log, show)
+        })
     }
 
     /// A runtime drops what a hook says unless that fails.
     fn warn_job(&self, warning: &str, stderr: &File, mounts: &ContainerMounts, log: &Log) {
         let text = log.text_of(Level::Warn, warning);
-        let is_deferred = self.container.is_podmans
+        let is_deferred = self.container.is_run_by_podman
             && mounts
                 .target()
                 .and_then(|target| target.open_status().ok())
@@ -69,12 +71,12 @@ impl Start {
     pub(crate) fn serve<T>(
         &self,
         source: &Rc<Source>,
-        vantage: Vantage,
+        so_far: ContainerSoFar,
         log: &Log,
         apply: impl FnOnce(&Host, &Decision) -> Result<T>,
     ) -> Result<T> {
         let host = self.scan(source)?;
-        let decision = Decision::of(self, &host, vantage)?;
+        let decision = Decision::of(self, &host, so_far)?;
         decision.log_rows(log);
         tell_plugin(&self.container, &decision.findings, log);
         decision.ensure_accepted(self.task.origin())?;

@@ -33,7 +33,7 @@ impl Start {
     }
 
     /// Takes over the work of another call of the hook in the same config.
-    pub(crate) fn stand_in_for(&mut self, other: Self) {
+    pub(crate) fn take_over(&mut self, other: Self) {
         let requirements = match &mut self.task {
             Task::Choose(request) => &mut request.requirements,
             Task::Verify(earlier) => &mut earlier.requirements,

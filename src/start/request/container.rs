@@ -40,7 +40,7 @@ pub(crate) struct Container {
     /// Who its process will be to the host's files. `None` for root, and where that is not known.
     pub user: Option<User>,
     pub step_caller: Option<StepCaller>,
-    pub is_podmans: bool,
+    pub is_run_by_podman: bool,
     /// Whether its stderr will be a terminal, which does not exist while the hook runs.
     pub has_terminal: bool,
     /// Whether its runtime enters its working directory again, as its user, before a start hook.
@@ -89,7 +89,7 @@ impl Container {
             imagined_verbs_node: false,
             user: None,
             step_caller: None,
-            is_podmans: false,
+            is_run_by_podman: false,
             has_terminal: false,
             workdir_may_stop_step: false,
             termination_log: None,

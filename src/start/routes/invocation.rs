@@ -7,12 +7,13 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
+use super::workdir;
 use crate::host::Source;
 use crate::logging::{EngineLog, Log};
 use crate::start::apply::{ContainerMounts, OwnScope, Target};
 use crate::start::oci;
 use crate::start::oci::{Config, RuncArguments, State};
-use crate::start::request::Container;
+use crate::start::request::{Container, StepCaller};
 use crate::variables::Variables;
 use crate::{input_limits, process};
 
@@ -52,10 +53,11 @@ impl Invocation {
     }
 
     pub(crate) fn container(&self, config: &Config) -> Container {
-        Container {
-            workdir_may_stop_step: self.state.is_from_crun() && config.workdir() != Path::new("/"),
-            ..config.container(process::is_real_root())
-        }
+        let mut container = config.container(process::is_real_root());
+        container.workdir_may_stop_step = container.step_caller == Some(StepCaller::StartHook)
+            && self.state.is_from_crun()
+            && workdir::may_be_closed(config, &self.state.bundle);
+        container
     }
 
     /// Enters the container. With `grants`, its device cgroup can be opened for the nodes that are added.

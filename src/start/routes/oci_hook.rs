@@ -56,7 +56,7 @@ pub(crate) fn run(own: &Call, log: &mut Log) -> Result<()> {
         return Ok(());
     }
     for other in before.iter().filter_map(work_of) {
-        start.stand_in_for(other);
+        start.take_over(other);
     }
 
     let (source, grants) = match start.task {

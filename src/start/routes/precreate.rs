@@ -15,7 +15,7 @@ use crate::policy::LoadedPolicy;
 use crate::process::OwnCall;
 use crate::start::oci;
 use crate::start::oci::Config;
-use crate::start::pipeline::{Decision, Start, Vantage, asking};
+use crate::start::pipeline::{ContainerSoFar, Decision, Start, asking};
 use crate::start::request::StepCaller;
 use crate::start::view::{Edits, FinishCall};
 use crate::{input_limits, output, process};
@@ -40,12 +40,11 @@ pub(crate) fn run(policy_path: Option<&Path>, log: &mut Log) -> Result<()> {
     output::print(edited.unwrap_or(original))
 }
 
-/// The edited OCI config, or `None` if it is to stay as it is. Errors call it `what`. `cruns_bundle` is the
-/// bundle, unless the runtime is known to be runc.
+/// The edited OCI config, or `None` if it is to stay as it is. Errors call it `what`.
 pub(crate) fn edit(
     original: &[u8],
     what: &str,
-    cruns_bundle: Option<&Path>,
+    bundle_unless_runc: Option<&Path>,
     loaded: LoadedPolicy,
     policy_path: Option<&Path>,
     log: &mut Log,
@@ -71,28 +70,34 @@ pub(crate) fn edit(
         return Ok(restored);
     };
     let new_step = (start.container.step_caller.is_none() && start.task.requirements().has_words())
-        .then(|| step_caller_for(&config, cruns_bundle));
+        .then(|| step_caller_for(&config, bundle_unless_runc));
     if new_step.is_some() {
         start.container.step_caller.clone_from(&new_step);
     }
 
     let source = start.container.source_under_oci(&variables)?;
     let source = in_network_of(&config, source, log);
-    let edited = start.serve(&source, Vantage::Config(&config), log, |_, decision| {
-        let mut edits = edits_for(&start, decision, &OwnCall::new(policy_path)?);
-        edits.step = new_step.filter(|_| decision.has_step);
-        if !is_root {
-            // A rootless runtime cannot set cgroup rules, and needs none.
-            edits.rules.clear();
-        }
-        oci::apply_edits(original, &edits).context(invalid)
-    })?;
+    let edited = start.serve(
+        &source,
+        ContainerSoFar::Config(&config),
+        log,
+        |_, decision| {
+            let mut edits = edits_for(&start, decision, &OwnCall::new(policy_path)?);
+            edits.step = new_step.filter(|_| decision.has_step);
+            if !is_root {
+                // A rootless runtime cannot set cgroup rules, and needs none.
+                edits.rules.clear();
+            }
+            oci::apply_edits(original, &edits).context(invalid)
+        },
+    )?;
     Ok(Some(edited))
 }
 
 /// A start hook leaves the container's own start to the runtime, so that nothing about it changes.
-fn step_caller_for(config: &Config, cruns_bundle: Option<&Path>) -> StepCaller {
-    if cruns_bundle.is_some_and(|bundle| workdir::is_closed_to_user(config, bundle)) {
+fn step_caller_for(config: &Config, bundle_unless_runc: Option<&Path>) -> StepCaller {
+    let crun_may_fail = bundle_unless_runc.is_some_and(|it| workdir::may_be_closed(config, it));
+    if crun_may_fail || config.may_kill_start_hook() {
         StepCaller::Command
     } else {
         StepCaller::StartHook

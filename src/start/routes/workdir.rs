@@ -11,20 +11,34 @@ use crate::container_path::{Rule, Walker};
 use crate::process;
 use crate::start::oci::Config;
 
-/// The container has no mounts yet, so a directory in a volume is looked for in the volume's source.
-pub(super) fn is_closed_to_user(config: &Config, bundle: &Path) -> bool {
-    let (Some(user), Ok(rootfs)) = (config.user(), config.rootfs(bundle)) else {
+/// Doubt counts as closed. The container's mounts are not in sight, so a directory in a volume is
+/// looked for in the volume's source.
+pub(super) fn may_be_closed(config: &Config, bundle: &Path) -> bool {
+    let Some(workdir) = config.doubtful_workdir() else {
         return false;
     };
-    let workdir = config.workdir();
+    // This process can act as any user but a root without capabilities.
+    let (Some(user), Ok(rootfs)) = (config.user(), config.rootfs(bundle)) else {
+        return true;
+    };
     let mut walks = Vec::new();
     match config.mount_above(workdir) {
-        None => walks.push((rootfs, workdir)),
-        Some((destination, source)) => {
-            walks.extend(destination.parent().map(|parent| (rootfs, parent)));
-            let source = source.filter(|it| it.is_dir()).map(Path::to_owned);
-            walks.extend(source.zip(workdir.strip_prefix(destination).ok()));
+        None => walks.push((rootfs.as_path(), workdir)),
+        Some((destination, Some(source))) if source.is_absolute() => {
+            walks.extend(
+                destination
+                    .parent()
+                    .map(|parent| (rootfs.as_path(), parent)),
+            );
+            walks.extend(
+                workdir
+                    .strip_prefix(destination)
+                    .ok()
+                    .map(|rest| (source, rest)),
+            );
         }
+        // A tmpfs has no mode until it is mounted.
+        Some(_) => return true,
     }
     walks.into_iter().any(|(root, path)| {
         let Ok(root) = File::open(root) else {

@@ -119,7 +119,7 @@ fn with_another_rc_the_hook_judges_what_it_can_and_names_the_rest() {
     host.write("/run/scratch/conf", "  rc () { echo own rc; }");
     for flag in ["--rc rc", "--conf conf"] {
         let start = format!("{WITH_RC} enroot-start {flag}");
-        host.sh(&format!("{SETTINGS} {start}"))
+        host.sh(&format!("RDMA_REQUIRE=active {start}"))
             .quietly()
             .prints("own rc");
         host.sh(&format!("{SETTINGS} {start} --env NCCL_IB_DISABLE=1"))
@@ -131,6 +131,18 @@ fn with_another_rc_the_hook_judges_what_it_can_and_names_the_rest() {
             ])
             .prints("own rc");
     }
+}
+
+#[test]
+fn no_file_that_a_users_mount_may_replace_refuses_a_job_from_outside() {
+    let host = Host::named("dgx-h100");
+    host.write("/run/scratch/good", "");
+    host.write("/run/scratch/rc", "echo started");
+    host.sh(&format!(
+        "FURNISH_IMAGE='echo NCCL_IB_DISABLE=1 >etc/nccl.conf' {SETTINGS} enroot-start --rc rc --mount good:/etc/nccl.conf"
+    ))
+    .warns(&["\"settings\" is not judged", "--rc"])
+    .prints("started");
 }
 
 #[test]

@@ -94,6 +94,7 @@ fn for_crun_a_working_directory_that_the_user_may_not_enter_puts_the_step_before
         ("/root/new", true),
         ("/link", true),
         ("/volume", true),
+        ("/dev", true),
         ("/own", false),
         ("/team", false),
         ("/new", false),
@@ -110,9 +111,61 @@ fn for_crun_a_working_directory_that_the_user_may_not_enter_puts_the_step_before
             "{workdir}"
         );
     }
+    let as_bare_root = start("/own")
+        .with("process/user", json!({ "uid": 0, "gid": 0 }))
+        .edited();
+    assert_eq!(as_bare_root.config["process"]["args"][1], "step");
     let ran = start("/root").runc();
     assert!(
         ran.code == Some(126) && ran.stderr.contains("Exec format error"),
         "{ran:?}"
+    );
+}
+
+#[test]
+#[ignore = "needs root, runc and micromamba"]
+fn a_limit_or_filter_that_a_start_hook_would_not_survive_stops_no_container() {
+    let host = host();
+    let start = |path, value| {
+        image(
+            &host,
+            "debian",
+            &["RDMA_VISIBLE_DEVICES=mlx5_0", "RDMA_REQUIRE=active"],
+        )
+        .with(path, value)
+    };
+    through_wrapper(&start("linux/resources/pids", json!({ "limit": 1 })))
+        .quietly()
+        .prints("started");
+    let killing = start(
+        "linux/seccomp",
+        json!({ "defaultAction": "SCMP_ACT_KILL_PROCESS" }),
+    )
+    .edited();
+    assert_eq!(killing.config["process"]["args"][1], "step");
+}
+
+#[test]
+#[ignore = "needs root, runc and micromamba"]
+fn a_warning_stays_whole_in_a_file_that_the_job_writes_to_as_well() {
+    let host = host();
+    let variables = [
+        "RDMA_VISIBLE_DEVICES=mlx5_0",
+        "RDMA_REQUIRE=device,active,gid",
+        "NCCL_IB_DISABLE=1",
+    ];
+    let bundle = image(&host, "debian", &variables);
+    bundle.save();
+    let (runtime, id) = ("rdma-hook-runtime --root /run/scratch/runc", &bundle.id);
+    host.sh(&format!(
+        "{runtime} run --detach --bundle {} {id} >out 2>&1
+        timeout 30 sh -c 'until grep -q started out; do sleep 0.01; done'; {runtime} delete --force {id}",
+        bundle.directory
+    ))
+    .succeeds();
+    let output = host.read("/run/scratch/out");
+    assert!(
+        output.starts_with("rdma-hook: warning: ") && output.ends_with("(unset it)\nstarted\n"),
+        "{output}"
     );
 }

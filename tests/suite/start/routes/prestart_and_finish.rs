@@ -324,6 +324,20 @@ fn of_several_calls_only_one_touches_the_container_whatever_the_program_is_calle
 }
 
 #[test]
+fn a_hook_with_a_similar_name_is_not_taken_for_this_one() {
+    let host = Host::named("sriov-node");
+    let stage = Bundle::new(&host, &["RDMA_VISIBLE_DEVICES=0"])
+        .plus(
+            "hooks/prestart",
+            json!({ "path": "/run/bin/log-rdma-hook" }),
+        )
+        .edited()
+        .stage();
+    stage.run_hooks().quietly().succeeds();
+    assert_eq!(stage.view().names, "mlx5_0");
+}
+
+#[test]
 fn finish_counts_the_passed_devices_against_the_minimum() {
     let host = Host::named("sriov-node");
     let stage = Bundle::new(&host, &["RDMA_MIN_DEVICES=2"])

@@ -1,5 +1,6 @@
 //! enroot itself, on a replayed host. `tests/run` turns these on when `enroot` is on PATH.
 
+use crate::support::nri::eventually;
 use crate::support::{Host, View, assert_has, fixture};
 
 /// With enroot's own hooks and ours installed over its script, and an image named `image`.
@@ -165,7 +166,7 @@ fn a_job_starts_in_the_same_way_with_the_step_as_without() {
     let commands = [
         "sh -c 'ls /proc/$$/fd; env | grep -v ^RDMA_ | sort; cat /etc/rc; exit 7'",
         "sh -c 'echo : >>/etc/rc && sed -i \\$d /etc/rc'",
-        "'echo one $1; exit 3' two",
+        "'echo one $0 $1; exit 3' two",
         "/etc/script argument",
         "<<END\necho from stdin\nEND",
     ];
@@ -201,7 +202,11 @@ fn a_dry_run_stops_no_job_and_a_users_own_script_is_reported() {
             "enroot start -m /dev/infiniband:/dev/infiniband:none:bind",
             "would have refused",
         ),
-        ("ulimit -f 2000; enroot start", "raise `ulimit -f`"),
+        (
+            "enroot start -m tmpfs:/dev/infiniband:tmpfs",
+            "/dev/infiniband",
+        ),
+        ("ulimit -f 1000; enroot start", "raise `ulimit -f`"),
         ("enroot start --rc rc", "is not judged"),
         (
             "enroot start --conf conf",
@@ -211,7 +216,11 @@ fn a_dry_run_stops_no_job_and_a_users_own_script_is_reported() {
         host.write("/run/scratch/log", "");
         let ran = host.sh(&format!("{setup}; {start} c echo started"));
         assert_has(&ran.stderr, &[warning]);
-        assert_has(&host.read("/run/scratch/log"), &[warning]);
+        eventually(|| {
+            host.read("/run/scratch/log")
+                .contains(warning)
+                .then_some(())
+        });
         ran.prints("started");
     }
 }

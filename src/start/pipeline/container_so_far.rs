@@ -1,4 +1,4 @@
-//! From where the hook looks at a container, and what it can see from there.
+//! How much of a container exists while the hook decides, and what can be learnt from that.
 
 use anyhow::Result;
 
@@ -12,7 +12,7 @@ use crate::start::oci::Config;
 use crate::start::request::{Platform, raised_memlock};
 
 #[derive(Clone, Copy)]
-pub(crate) enum Vantage<'a> {
+pub(crate) enum ContainerSoFar<'a> {
     /// In the container's mount namespace.
     Mounts(&'a ContainerMounts),
     /// The container is only a config so far, and has no mounts and no process.
@@ -21,7 +21,7 @@ pub(crate) enum Vantage<'a> {
     Imagined,
 }
 
-impl Vantage<'_> {
+impl ContainerSoFar<'_> {
     pub(super) fn found_nodes(self, host: &Host, start: &Start) -> Result<FoundNodes> {
         // enroot gives a container the host's /dev unless it is told otherwise.
         let has_hosts_nodes =
