@@ -234,7 +234,8 @@ impl<'a> Case<'a> {
             .env("ENROOT_ENVIRON", self.bundle.join("environment"));
         command
             .stdin(File::open(input)?)
-            .stdout(File::create("output")?);
+            .stdout(File::create("output")?)
+            .stderr(File::create("messages")?);
 
         let start = Instant::now();
         let status = command.status()?;
@@ -248,7 +249,8 @@ impl<'a> Case<'a> {
         container.wait()?;
         ensure!(
             status.success() && shown == expected,
-            "{program} ended with {status} and showed {shown} devices"
+            "{program} ended with {status} and showed {shown} devices: {}",
+            fs::read_to_string(self.bundle.join("messages"))?
         );
         Ok(time)
     }
@@ -274,6 +276,7 @@ fn start_container(rootfs: &Path) -> Result<Child> {
     let mut container = Command::new("cat")
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
+        .stderr(Stdio::null())
         .spawn()?;
     // Wait until it runs, so that its own start is not timed.
     container

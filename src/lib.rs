@@ -43,4 +43,4 @@ mod vocabulary;
 #[cfg(feature = "admin")]
 pub use admin::plan::plan_for_oci_config;
 pub use cli::Cli;
-pub use program::{run, run_in_container};
+pub use program::{run, run_in_container, start_up};

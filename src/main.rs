@@ -1,3 +1,3 @@
-fn main() -> std::process::ExitCode {
-    rdma_hook::run(std::env::args_os().collect())
-}
+#![no_main]
+
+rdma_hook::main!(rdma_hook::run);

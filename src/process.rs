@@ -192,7 +192,6 @@ fn become_command(
     let Some(program) = words.first() else {
         return ExitCode::SUCCESS;
     };
-    sys::hand_on_what_was_inherited();
     let Err(error) = exec(program, &words);
     log::error!(
         "cannot run {}: {}",

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
+use nix::sys::signal::Signal;
 
 use crate::check::step;
 use crate::cli::{Cli, Command, InContainer};
@@ -12,10 +13,22 @@ use crate::{logging, sys};
 
 const WRONG_USAGE: u8 = 2;
 
+/// Runs one of the two programs below, and returns its exit status. A command that it becomes starts
+/// as this process did.
+pub fn start_up(program: fn(Vec<OsString>) -> ExitCode) -> u8 {
+    sys::fill_standard_descriptors();
+    sys::survive(Signal::SIGPIPE);
+    sys::survive(Signal::SIGXFSZ);
+    logging::print_to_stderr();
+    let code = program(std::env::args_os().collect());
+    // An `ExitCode` does not give its number away.
+    (0..=u8::MAX)
+        .find(|&number| code == number.into())
+        .unwrap_or(1)
+}
+
 /// `rdma-hook` itself.
 pub fn run(args: Vec<OsString>) -> ExitCode {
-    logging::print_to_stderr();
-    sys::survive_file_size_limit();
     let args = with_implied_verb(args);
     if let Some(call) = Call::recognise(args.get(1..).unwrap_or_default()) {
         return call.run();
@@ -39,8 +52,6 @@ pub fn run(args: Vec<OsString>) -> ExitCode {
 
 /// The smaller program that the hook puts into a container. It only judges.
 pub fn run_in_container(args: Vec<OsString>) -> ExitCode {
-    logging::print_to_stderr();
-    sys::survive_file_size_limit();
     if let [_, verb, rest @ ..] = &args[..]
         && verb == "step"
     {

@@ -1,4 +1,4 @@
-//! What nix does not wrap: Landlock, capabilities, `bpf`, `prlimit`, `pidfd`, `fork`, and the moments before `main` and `exec`. Apart
+//! What nix does not wrap: Landlock, capabilities, `bpf`, `prlimit`, `pidfd`, `fork`, and a program's first moments. Apart
 //! from the probe's, all `unsafe` is here.
 #![expect(
     unsafe_code,
@@ -9,46 +9,46 @@ use std::fs::File;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
-use std::sync::atomic::{AtomicU8, Ordering};
 
 use nix::errno::Errno;
 use nix::sys::signal::Signal;
 use nix::{Result, libc};
 
-/// Bits 0 to 2 say which standard descriptors were closed when the process began.
-static INHERITED: AtomicU8 = AtomicU8::new(0);
-const IGNORED_SIGPIPE: u8 = 1 << 3;
-
-/// Rust's runtime ignores `SIGPIPE` and fills closed standard descriptors, before `main` can look.
-#[used]
-#[unsafe(link_section = ".init_array")]
-static BEFORE_MAIN: extern "C" fn() = note_what_was_inherited;
-
-extern "C" fn note_what_was_inherited() {
-    let mut inherited = 0;
-    for descriptor in 0..3 {
-        // SAFETY: the call takes no pointer, and changes nothing.
-        if unsafe { libc::fcntl(descriptor, libc::F_GETFD) } < 0 {
-            inherited |= 1 << descriptor;
+/// Defines the `main` of a `#![no_main]` program, which calls `$run` with the arguments. Rust's own
+/// start-up reads `/proc/self/maps`, which is slow, and leaves changes that a job would inherit.
+#[macro_export]
+macro_rules! main {
+    ($run:path) => {
+        // SAFETY: the program has no other symbol of this name.
+        #[unsafe(no_mangle)]
+        extern "C" fn main() -> std::ffi::c_int {
+            $crate::start_up($run).into()
         }
-    }
-    // SAFETY: a process starts with no handler, so none is lost. The runtime does the same next.
-    if unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) } == libc::SIG_IGN {
-        inherited |= IGNORED_SIGPIPE;
-    }
-    INHERITED.store(inherited, Ordering::Relaxed);
+    };
 }
 
-/// Lets the program that this one becomes start as this one did.
-pub(crate) fn hand_on_what_was_inherited() {
-    let inherited = INHERITED.load(Ordering::Relaxed);
-    for descriptor in (0..3).filter(|descriptor| inherited >> descriptor & 1 == 1) {
-        // SAFETY: the call takes no pointer, and the descriptor stays open until `exec`.
-        unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
+/// Makes a signal's cause an error of the call that has met it. Unlike an ignored signal, a handler
+/// ends at `exec`.
+pub(crate) fn survive(signal: Signal) {
+    extern "C" fn do_nothing(_: libc::c_int) {}
+    let handler = do_nothing as extern "C" fn(libc::c_int) as libc::sighandler_t;
+    // SAFETY: the handler touches nothing.
+    if unsafe { libc::signal(signal as libc::c_int, handler) } == libc::SIG_IGN {
+        // SAFETY: ignoring a signal needs no handler.
+        unsafe { libc::signal(signal as libc::c_int, libc::SIG_IGN) };
     }
-    if inherited & IGNORED_SIGPIPE == 0 {
-        // SAFETY: the default action is no handler.
-        unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
+}
+
+/// Fills each standard descriptor that is closed, until `exec`. Otherwise a file could get its
+/// number, and messages would be written into that.
+pub(crate) fn fill_standard_descriptors() {
+    for descriptor in 0..3 {
+        // SAFETY: the first call takes no pointer, and the second a string that ends in NUL.
+        unsafe {
+            if libc::fcntl(descriptor, libc::F_GETFD) < 0 {
+                libc::open(c"/dev/null".as_ptr(), libc::O_RDWR | libc::O_CLOEXEC);
+            }
+        }
     }
 }
 
@@ -75,18 +75,6 @@ pub(crate) fn descriptor_of(pid: i32, descriptor: RawFd) -> Result<OwnedFd> {
     let copy = unsafe { libc::syscall(libc::SYS_pidfd_getfd, process.as_raw_fd(), descriptor, 0) };
     // SAFETY: the kernel has just opened this descriptor, and nothing else owns it.
     Errno::result(copy).map(|copy| unsafe { OwnedFd::from_raw_fd(copy as RawFd) })
-}
-
-/// Makes a write past the file-size limit an error, where it would kill the process. Unlike an
-/// ignored signal, a handler ends at `exec`.
-pub(crate) fn survive_file_size_limit() {
-    extern "C" fn do_nothing(_: libc::c_int) {}
-    let handler = do_nothing as extern "C" fn(libc::c_int) as libc::sighandler_t;
-    // SAFETY: the handler touches nothing.
-    if unsafe { libc::signal(libc::SIGXFSZ, handler) } == libc::SIG_IGN {
-        // SAFETY: ignoring a signal needs no handler.
-        unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
-    }
 }
 
 /// Runs `work` in a copy of this process, which nobody waits for. The copy has only the descriptors

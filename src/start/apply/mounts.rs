@@ -8,7 +8,7 @@ use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, OFlag, openat};
 use nix::libc::{S_IFCHR, S_IFMT};
 use nix::mount::{MntFlags, MsFlags, mount, umount2};
-use nix::sys::stat::{FileStat, Mode, SFlag, fstat, lstat, mkdirat, mknod, umask};
+use nix::sys::stat::{FileStat, Mode, SFlag, lstat, mkdirat, mknod, umask};
 use nix::sys::statfs::{PROC_SUPER_MAGIC, fstatfs};
 use nix::unistd::{fchdir, symlinkat, write};
 
@@ -282,10 +282,9 @@ impl Coverer {
             .with_context(|| format!("cannot mount a tmpfs on {path} in the container"))?;
 
         // The old descriptor stays below the mount, and the name may have been swapped since.
-        let below = fstat(directory)?.st_dev;
+        let below = destination.device;
         destination.reopen()?;
-        let is_new_cover =
-            destination.is_cover()? && fstat(&destination.directory)?.st_dev != below;
+        let is_new_cover = destination.is_cover()? && destination.device != below;
         ensure!(
             is_new_cover,
             "{} in the container was replaced while the hook ran",

@@ -9,12 +9,12 @@ use anyhow::{Context, Result, bail, ensure};
 use nix::dir::Dir;
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, AtFlags, OFlag, openat};
-use nix::libc::{S_IFCHR, S_IFMT};
+use nix::libc::{S_IFCHR, S_IFDIR, S_IFMT, dev_t};
 use nix::sys::stat::{Mode, fstat, fstatat, mkdirat, stat};
 use nix::sys::statfs::{TMPFS_MAGIC, fstatfs};
 use nix::unistd::{Gid, Uid, setfsgid, setfsuid};
 
-use crate::container_path::{Rule, Walker, is_same_file};
+use crate::container_path::{Found, Rule, Walker, is_same_file};
 use crate::host::{Class, DeviceNumber, NODE_DIR};
 use crate::start::decide::FoundNodes;
 
@@ -38,6 +38,8 @@ pub(crate) struct Rootfs {
 pub(crate) struct Destination<'a> {
     pub path: String,
     pub directory: OwnedFd,
+    /// The file system that it is on.
+    pub device: dev_t,
     pub parent: BorrowedFd<'a>,
 }
 
@@ -152,13 +154,15 @@ impl Rootfs {
 
 impl<'a> Destination<'a> {
     fn open(parent: Option<&'a OwnedFd>, path: String) -> Result<Option<Self>> {
-        let Some(parent) = parent.map(AsFd::as_fd) else {
-            return Ok(None);
-        };
-        let directory = open_component(parent, last_component(&path), &path)?;
-        Ok(directory.map(|directory| Self {
+        parent.map_or(Ok(None), |parent| Self::open_in(parent.as_fd(), path))
+    }
+
+    fn open_in(parent: BorrowedFd<'a>, path: String) -> Result<Option<Self>> {
+        let found = open_component(parent, last_component(&path), &path)?;
+        Ok(found.map(|found| Self {
             path,
-            directory,
+            directory: found.place,
+            device: found.status.st_dev,
             parent,
         }))
     }
@@ -170,16 +174,14 @@ impl<'a> Destination<'a> {
             return Ok(false);
         }
         // The host may itself be a container that the hook has served, and have its cover bound in.
-        let device = fstat(&self.directory)?.st_dev;
-        let is_hosts = stat(self.path.as_str()).is_ok_and(|hosts| hosts.st_dev == device);
+        let is_hosts = stat(self.path.as_str()).is_ok_and(|hosts| hosts.st_dev == self.device);
         Ok(!is_hosts)
     }
 
     /// Opens the name again after a mount or an unmount, which leave a descriptor where it was.
     pub(crate) fn reopen(&mut self) -> Result<()> {
-        let directory = open_component(self.parent, last_component(&self.path), &self.path)?;
-        self.directory =
-            directory.with_context(|| format!("{} vanished from the container", self.path))?;
+        let reopened = Self::open_in(self.parent, self.path.clone())?;
+        *self = reopened.with_context(|| format!("{} vanished from the container", self.path))?;
         Ok(())
     }
 }
@@ -196,19 +198,19 @@ fn open_once<'a>(
 ) -> Result<Option<&'a OwnedFd>> {
     if cell.get().is_none()
         && let Some(parent) = parent
-        && let Some(directory) = open_component(parent.as_fd(), name, path)?
+        && let Some(found) = open_component(parent.as_fd(), name, path)?
     {
-        return Ok(Some(cell.get_or_init(|| directory)));
+        return Ok(Some(cell.get_or_init(|| found.place)));
     }
     Ok(cell.get())
 }
 
 /// `path` is where the hook is heading, for the message.
-fn open_component(parent: BorrowedFd, name: &str, path: &str) -> Result<Option<OwnedFd>> {
-    match Walker::new(parent, Rule::NoLinks).directory(name) {
-        Ok(directory) => Ok(Some(directory)),
+fn open_component<'a>(parent: BorrowedFd<'a>, name: &str, path: &str) -> Result<Option<Found<'a>>> {
+    match Walker::new(parent, Rule::NoLinks).find(name) {
+        Ok(found) if found.kind() == S_IFDIR => Ok(Some(found)),
         Err(Errno::ENOENT) => Ok(None),
-        Err(Errno::ENOTDIR) => bail!(
+        Ok(_) => bail!(
             "refusing {path} in the container: \"{name}\" is a symlink or a file; make it a \
              directory in the image"
         ),

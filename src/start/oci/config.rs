@@ -218,10 +218,7 @@ impl Config {
 
     /// Who its process is to the runtime's files. `None` for root, and for a user whom file modes may not stop.
     pub(crate) fn user(&self) -> Option<User> {
-        if self.process.is_root() || self.process.may_override_modes() {
-            return None;
-        }
-        let ids = &self.process.user;
+        let ids = self.process.ordinary_user()?;
         let group = |id| id_outside(id, &self.linux.gid_mappings).map(Gid::from_raw);
         Some(User {
             uid: Uid::from_raw(id_outside(ids.uid, &self.linux.uid_mappings)?),
@@ -235,10 +232,8 @@ impl Config {
         })
     }
 
-    /// Its working directory, unless it can surely enter that.
     pub(crate) fn doubtful_workdir(&self) -> Option<&Path> {
-        let is_open = self.process.cwd.parent().is_none() || self.process.may_override_modes();
-        (!is_open).then_some(&self.process.cwd)
+        self.process.doubtful_workdir()
     }
 
     /// A start hook is a second process, with calls that the container's own program may not make.

@@ -1,6 +1,6 @@
 //! The `process` of an OCI config: its variables, and what it may do.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde::Deserialize;
@@ -40,11 +40,11 @@ pub(crate) struct Process {
     #[serde(deserialize_with = "or_default")]
     pub args: Vec<String>,
     #[serde(deserialize_with = "or_default")]
-    pub cwd: PathBuf,
+    cwd: PathBuf,
     #[serde(deserialize_with = "or_default")]
     pub terminal: bool,
     #[serde(deserialize_with = "or_default")]
-    pub user: Ids,
+    user: Ids,
     #[serde(deserialize_with = "or_default")]
     capabilities: Capabilities,
     #[serde(deserialize_with = "or_default")]
@@ -106,20 +106,20 @@ impl Process {
         })
     }
 
-    /// Whether file modes may not stop it. Root has its whole bounding set, and others their ambient one.
-    pub(crate) fn may_override_modes(&self) -> bool {
-        let sets = &self.capabilities;
-        includes(
-            if self.is_root() {
-                &sets.bounding
-            } else {
-                &sets.ambient
-            },
-            "DAC_OVERRIDE",
-        )
+    /// `None` for root, and for a user whose program file modes may not stop.
+    pub(crate) fn ordinary_user(&self) -> Option<&Ids> {
+        let may_override = self.is_root() || includes(&self.capabilities.ambient, "DAC_OVERRIDE");
+        (!may_override).then_some(&self.user)
     }
 
-    pub(crate) fn is_root(&self) -> bool {
+    /// Its working directory, unless the runtime can surely enter that once it has become the user.
+    pub(crate) fn doubtful_workdir(&self) -> Option<&Path> {
+        let is_open =
+            self.cwd.parent().is_none() || includes(&self.capabilities.effective, "DAC_OVERRIDE");
+        (!is_open).then_some(&self.cwd)
+    }
+
+    fn is_root(&self) -> bool {
         self.user.uid == 0
     }
 }
