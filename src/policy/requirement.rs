@@ -1,10 +1,10 @@
 //! What a job can require of its start, through `RDMA_REQUIRE` or the policy's `require`.
 
 use std::collections::BTreeSet;
+use std::fmt;
 
 use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
-use std::fmt;
 
 use super::choices::Enforce;
 use crate::input_limits;

@@ -11,7 +11,6 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use crate::container_path::is_same_file;
 use anyhow::{Context, Result};
 use log::Level;
 use nix::poll::{PollFd, PollFlags, poll};
@@ -20,6 +19,7 @@ use nix::sys::stat::{FileStat, stat};
 use super::recipients::Recipients;
 use crate::check::step::STEP_PROGRAM;
 use crate::check::{Findings, Verdict};
+use crate::container_path::is_same_file;
 use crate::phrase::shortened;
 use crate::policy::{Requirement, Requirements};
 use crate::start::apply::RcScript;

@@ -20,6 +20,16 @@ use crate::start::request::StepCaller;
 use crate::start::view::{Edits, FinishCall};
 use crate::{input_limits, output, process};
 
+/// The runtime that will start the container.
+#[derive(Clone, Copy)]
+pub(crate) enum Runtime<'a> {
+    Runc,
+    /// It may be crun. A relative path of the root directory starts at `bundle`.
+    Other {
+        bundle: &'a Path,
+    },
+}
+
 pub(crate) fn run(policy_path: Option<&Path>, log: &mut Log) -> Result<()> {
     // podman shows only that a hook has failed.
     if process::stderr_is_null() {
@@ -29,14 +39,9 @@ pub(crate) fn run(policy_path: Option<&Path>, log: &mut Log) -> Result<()> {
     let original = input_limits::read(std::io::stdin().lock(), input_limits::OCI_CONFIG, what)?;
     let loaded = asking::read_policy(policy_path, log);
     // podman names the root directory by an absolute path, and does not say which runtime it uses.
-    let edited = edit(
-        &original,
-        what,
-        Some(Path::new("/")),
-        loaded,
-        policy_path,
-        log,
-    )?;
+    let bundle = Path::new("/");
+    let runtime = Runtime::Other { bundle };
+    let edited = edit(&original, what, runtime, loaded, policy_path, log)?;
     output::print(edited.unwrap_or(original))
 }
 
@@ -44,7 +49,7 @@ pub(crate) fn run(policy_path: Option<&Path>, log: &mut Log) -> Result<()> {
 pub(crate) fn edit(
     original: &[u8],
     what: &str,
-    bundle_unless_runc: Option<&Path>,
+    runtime: Runtime,
     loaded: LoadedPolicy,
     policy_path: Option<&Path>,
     log: &mut Log,
@@ -70,7 +75,7 @@ pub(crate) fn edit(
         return Ok(restored);
     };
     let new_step = (start.container.step_caller.is_none() && start.task.requirements().has_words())
-        .then(|| step_caller_for(&config, bundle_unless_runc));
+        .then(|| step_caller_for(&config, runtime));
     if new_step.is_some() {
         start.container.step_caller.clone_from(&new_step);
     }
@@ -95,8 +100,11 @@ pub(crate) fn edit(
 }
 
 /// A start hook leaves the container's own start to the runtime, so that nothing about it changes.
-fn step_caller_for(config: &Config, bundle_unless_runc: Option<&Path>) -> StepCaller {
-    let crun_may_fail = bundle_unless_runc.is_some_and(|it| workdir::may_be_closed(config, it));
+fn step_caller_for(config: &Config, runtime: Runtime) -> StepCaller {
+    let crun_may_fail = match runtime {
+        Runtime::Runc => false,
+        Runtime::Other { bundle } => workdir::may_be_closed(config, bundle),
+    };
     if crun_may_fail || config.may_kill_start_hook() {
         StepCaller::Command
     } else {

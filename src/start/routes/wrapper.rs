@@ -11,7 +11,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::precreate;
+use super::precreate::{self, Runtime};
 use crate::logging::Log;
 use crate::policy::WrappedProgram;
 use crate::start::oci::RuncArguments;
@@ -59,7 +59,10 @@ pub(crate) fn run(args: &[OsString], policy_path: Option<&Path>, log: &mut Log) 
         && let Some(edited) = precreate::edit(
             &original,
             &path.display().to_string(),
-            path.parent().filter(|_| !runtime.ends_with("runc")),
+            match path.parent() {
+                Some(bundle) if !runtime.ends_with("runc") => Runtime::Other { bundle },
+                _ => Runtime::Runc,
+            },
             loaded,
             policy_path,
             log,
