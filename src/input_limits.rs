@@ -89,6 +89,13 @@ pub(crate) fn read_file(path: &Path, limit: usize) -> Result<Vec<u8>> {
     read(file, limit, path.display())
 }
 
+/// For a file that the hook can do without: `None` if it cannot be read. Bytes that are no UTF-8 are
+/// replaced.
+pub(crate) fn read_lossy(path: impl AsRef<Path>, limit: usize) -> Option<String> {
+    let bytes = read_file(path.as_ref(), limit).ok()?;
+    Some(String::from_utf8_lossy(&bytes).into_owned())
+}
+
 /// Like `read_file`, for a file that need not exist.
 pub(crate) fn read_optional_file(path: &Path, limit: usize) -> Result<Option<Vec<u8>>> {
     match File::open(path) {

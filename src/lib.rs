@@ -18,6 +18,7 @@ mod admin;
 mod check;
 mod cli;
 mod container_path;
+mod exec;
 #[cfg(feature = "fuzz")]
 pub mod fuzz;
 mod host;

@@ -10,16 +10,20 @@ pub(crate) fn quote(text: &str) -> String {
 }
 
 pub(crate) fn quote_up_to(text: &str, longest: usize) -> String {
-    let shown: String = text.chars().take(longest).collect();
-    let ellipsis = if shown.len() < text.len() { "..." } else { "" };
+    let (shown, ellipsis) = cut(text, longest);
     format!("{shown:?}{ellipsis}")
 }
 
-/// At most `longest` characters, and an ellipsis if there were more.
 pub(crate) fn shortened(text: &str, longest: usize) -> String {
+    let (shown, ellipsis) = cut(text, longest);
+    shown + ellipsis
+}
+
+/// At most `longest` characters, and an ellipsis if there were more.
+fn cut(text: &str, longest: usize) -> (String, &'static str) {
     let shown: String = text.chars().take(longest).collect();
     let ellipsis = if shown.len() < text.len() { "..." } else { "" };
-    shown + ellipsis
+    (shown, ellipsis)
 }
 
 /// Escapes what could start a new line in a log, or steer a terminal.

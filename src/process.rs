@@ -1,24 +1,15 @@
 //! What this process is: its program, its user and its environment.
 
-use std::convert::Infallible;
-use std::ffi::{CStr, CString, OsStr, OsString};
+use std::ffi::OsString;
 use std::os::fd::RawFd;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use nix::NixPath;
-use nix::errno::Errno;
 use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
 use nix::sys::stat::{fstat, stat};
-use nix::unistd::{
-    AccessFlags, Gid, Uid, access, execv, execvp, geteuid, getgroups, gethostname, setfsgid,
-    setfsuid, setgroups,
-};
+use nix::unistd::{Gid, Uid, geteuid, getgroups, gethostname, setfsgid, setfsuid, setgroups};
 use serde::{Deserialize, Serialize};
 
-use crate::phrase::quote;
 use crate::{input_limits, sys};
 
 /// How a file that outlives this process calls this program again, with the same policy.
@@ -56,6 +47,10 @@ pub(crate) fn environment() -> impl Iterator<Item = (OsString, OsString)> {
     std::env::vars_os()
 }
 
+pub(crate) fn variable(name: &str) -> Option<OsString> {
+    environment().find_map(|(key, value)| (key == name).then_some(value))
+}
+
 /// Whether this process is root in the initial user namespace, as a rootless runtime's hook is not.
 pub(crate) fn is_real_root() -> bool {
     geteuid().is_root() && is_in_initial_user_namespace()
@@ -76,9 +71,8 @@ pub(crate) fn is_root_outside_too() -> bool {
     if is_real_root() {
         return true;
     }
-    let map = input_limits::read_file(Path::new("/proc/self/uid_map"), input_limits::PROC_FILE);
-    let map = String::from_utf8_lossy(map.as_deref().unwrap_or_default());
-    map.split_whitespace().eq(["0", "0", "1"])
+    let map = input_limits::read_lossy("/proc/self/uid_map", input_limits::PROC_FILE);
+    map.is_some_and(|map| map.split_whitespace().eq(["0", "0", "1"]))
 }
 
 /// Root in a container may lack this.
@@ -107,11 +101,11 @@ pub(crate) fn memlock_limit() -> Option<Rlimit> {
 }
 
 /// The limit, unless a capability lifts it.
-pub(crate) fn lockable_memory() -> Option<Rlimit> {
+pub(crate) fn lockable_memory() -> Result<Rlimit, &'static str> {
     const CAP_IPC_LOCK: u32 = 14;
-    let limit = memlock_limit()?;
+    let limit = memlock_limit().ok_or("the limit cannot be read")?;
     let is_lifted = limit != Rlimit::NONE && has_capability(CAP_IPC_LOCK);
-    Some(if is_lifted { Rlimit::NONE } else { limit })
+    Ok(if is_lifted { Rlimit::NONE } else { limit })
 }
 
 /// For limits, only a capability in the initial user namespace counts.
@@ -155,60 +149,17 @@ pub(crate) fn host_name() -> Option<String> {
     Some(gethostname().ok()?.to_string_lossy().into_owned())
 }
 
-/// A file that the kernel cannot run is taken for a shell script.
-pub(crate) fn become_command_like_env(command: &[OsString]) -> ExitCode {
-    become_command(command, execvp)
-}
-
-/// A file that the kernel cannot run is an error.
-pub(crate) fn become_command_like_a_runtime(command: &[OsString]) -> ExitCode {
-    become_command(command, |program, words| {
-        let name = Path::new(OsStr::from_bytes(program.to_bytes()));
-        if program.to_bytes().contains(&b'/') {
-            return execv(program, words);
-        }
-        let (_, search_path) = environment()
-            .find(|(name, _)| name == "PATH")
-            .unwrap_or_default();
-        let found = std::env::split_paths(&search_path)
-            .map(|directory| directory.join(name))
-            .find(|path| path.is_file() && access(path, AccessFlags::X_OK).is_ok());
-        found
-            .ok_or(Errno::ENOENT)?
-            .with_nix_path(|path| execv(path, words))?
-    })
-}
-
-/// Becomes `command`, with this process's id, environment, descriptors and signal dispositions. If
-/// that fails, the status is the one that a shell would give.
-fn become_command(
-    command: &[OsString],
-    exec: impl FnOnce(&CStr, &[CString]) -> nix::Result<Infallible>,
-) -> ExitCode {
-    let words = command
-        .iter()
-        .filter_map(|word| CString::new(word.as_encoded_bytes()).ok());
-    let words: Vec<_> = words.collect();
-    let Some(program) = words.first() else {
-        return ExitCode::SUCCESS;
-    };
-    let Err(error) = exec(program, &words);
-    log::error!(
-        "cannot run {}: {}",
-        quote(&program.to_string_lossy()),
-        error.desc()
-    );
-    ExitCode::from(if error == Errno::ENOENT { 127 } else { 126 })
-}
-
 pub(crate) fn stderr_is_null() -> bool {
     fstat(std::io::stderr()).is_ok_and(|file| file.st_rdev == nix::libc::makedev(1, 3))
 }
 
+pub(crate) fn is_in_pod() -> bool {
+    variable("KUBERNETES_SERVICE_HOST").is_some()
+}
+
 pub(crate) fn is_in_slurms_cgroup() -> bool {
-    let cgroups = input_limits::read_file(Path::new("/proc/self/cgroup"), input_limits::PROC_FILE);
-    let cgroups = String::from_utf8_lossy(cgroups.as_deref().unwrap_or_default());
-    cgroups
+    input_limits::read_lossy("/proc/self/cgroup", input_limits::PROC_FILE)
+        .unwrap_or_default()
         .lines()
         .any(|path| path.contains("slurm") && path.contains("/step_"))
 }

@@ -21,7 +21,7 @@ use crate::host::{Fault, Port, Status};
 use crate::phrase::{joined, printable};
 use crate::policy::{Requirement, Requirements};
 use crate::variables::Variables;
-use crate::{output, process};
+use crate::{exec, output};
 
 const USUAL_WORDS: &str = "ready,settings";
 
@@ -91,7 +91,7 @@ fn judge_and_report(args: &CheckArgs) -> Result<ExitCode> {
     );
     let report = Report::of(words)?;
     if report.ok && !args.command.is_empty() {
-        return Ok(process::become_command_like_env(&args.command));
+        return Ok(exec::become_command_like_env(&args.command));
     }
 
     if args.json {

@@ -29,7 +29,7 @@ impl Culprit {
         }
     }
 
-    /// For `map_err`. The error reads as before, and a route can learn from it whose fault it is.
+    /// For `map_err`. It keeps the error's text, and adds whose fault it is.
     pub(crate) fn for_error(self) -> impl Fn(anyhow::Error) -> Failure {
         move |error| self.because(format!("{error:#}"))
     }

@@ -54,7 +54,7 @@ impl<'a> Facts<'a> {
             variables,
             launcher,
             witness,
-            memlock: process::lockable_memory().ok_or("the limit cannot be read"),
+            memlock: process::lockable_memory(),
             is_connected: true,
             gpu_direct: None,
         }
@@ -65,7 +65,7 @@ pub(crate) fn launcher_here(variables: &Variables) -> Launcher {
     let engines_marks = ["/.dockerenv", "/run/.containerenv"];
     if variables.is_in_slurm_job() {
         Launcher::Slurm
-    } else if process::environment().any(|(name, _)| name == "KUBERNETES_SERVICE_HOST") {
+    } else if process::is_in_pod() {
         Launcher::Kubernetes
     } else if !engines_marks.iter().any(|mark| Path::new(mark).exists()) {
         Launcher::Shell

@@ -1,7 +1,6 @@
 //! The kernel and its drivers, as far as they decide how fast RDMA is.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
 
 use super::gpu::NVIDIA_DIRECTORY;
 use super::source::Source;
@@ -144,6 +143,5 @@ impl NvidiaDriver {
 }
 
 fn text_of(path: &str) -> Option<String> {
-    let bytes = input_limits::read_file(Path::new(path), input_limits::PROC_FILE).ok()?;
-    Some(String::from_utf8_lossy(&bytes).into_owned())
+    input_limits::read_lossy(path, input_limits::PROC_FILE)
 }

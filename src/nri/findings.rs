@@ -22,6 +22,12 @@ pub(crate) struct Listener {
     inode: u64,
 }
 
+pub(crate) enum SocketOwner {
+    ThisPlugin,
+    AnotherPlugin,
+    Nobody,
+}
+
 impl Listener {
     /// Takes the place of another plugin's socket in one step, so that an upgrade loses nothing.
     pub(crate) fn start(directory: &Path, shared: &Arc<Shared>) -> Result<Self> {
@@ -42,9 +48,12 @@ impl Listener {
         })
     }
 
-    /// `None` if the socket has gone, and else whether it is still this one.
-    pub(crate) fn is_in_place(&self) -> Option<bool> {
-        Some(self.path.metadata().ok()?.ino() == self.inode)
+    pub(crate) fn owner_of_path(&self) -> SocketOwner {
+        match self.path.metadata() {
+            Ok(file) if file.ino() == self.inode => SocketOwner::ThisPlugin,
+            Ok(_) => SocketOwner::AnotherPlugin,
+            Err(_) => SocketOwner::Nobody,
+        }
     }
 }
 

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use nix::unistd::{AccessFlags, access};
 
-use super::findings::Listener;
+use super::findings::{Listener, SocketOwner};
 use super::messages::Hook;
 use super::news::News;
 use super::settings::{POLICY_FILE_NAME, Settings, Texts, put_file};
@@ -109,14 +109,19 @@ impl<'a> HostDirectory<'a> {
     /// The newest plugin gets the findings, and an older one takes them back once it is the only one.
     /// A failure is only logged, because containers are served without this.
     pub(crate) fn keep_listening(&mut self, shared: &Arc<Shared>) {
-        let is_in_place = self.listener.as_ref().and_then(Listener::is_in_place);
-        if is_in_place.is_none_or(|is_in_place| !is_in_place && self.is_only_plugin()) {
+        let must_listen = match self.listener.as_ref().map(Listener::owner_of_path) {
+            Some(SocketOwner::ThisPlugin) => false,
+            Some(SocketOwner::AnotherPlugin) => self.is_only_plugin(),
+            Some(SocketOwner::Nobody) | None => true,
+        };
+        if must_listen {
             let started = Listener::start(&self.path, shared);
             let error = started.as_ref().err();
             self.news
                 .warn(error.map(|it| format!("cannot listen for what the hook finds: {it:#}")));
             self.listener = started.ok();
         }
+        // `is_only_plugin` has tried to make the lock exclusive.
         let _ = self.lock.try_lock_shared();
     }
 

@@ -2,9 +2,9 @@
 //! It decides nothing about devices. It only adds the `prestart` hook, which it has put on the
 //! host.
 //!
-//! One thread answers the runtime (`session`), one takes the hook's findings (`findings`), and others serve HTTP (`http`). The main thread does
-//! all that touches files (`host_directory`, `survey`), so that no answer waits for a disk or a
-//! card.
+//! One thread answers the runtime (`session`), one takes the hook's findings (`findings`), and others
+//! serve HTTP (`http`). The main thread does all that touches files (`host_directory`, `survey`), so
+//! that no answer waits for a disk or a card.
 
 mod adjust;
 mod findings;

@@ -26,8 +26,7 @@ const MARKS: [&str; 3] = ["/.dockerenv", "/run/.containerenv", "/.singularity.d"
 pub(crate) fn note_if_inside(host: &Host) -> Option<Finding> {
     let is_served = statfs(NODE_DIR)
         .is_ok_and(|it| it.filesystem_type() == TMPFS_MAGIC && it.files() == COVER_INODES);
-    let is_marked = MARKS.iter().any(|path| Path::new(path).exists())
-        || process::environment().any(|(name, _)| name == "KUBERNETES_SERVICE_HOST");
+    let is_marked = MARKS.iter().any(|path| Path::new(path).exists()) || process::is_in_pod();
     // A replay stands for a host, wherever it runs.
     (is_served || (is_marked && host.source.is_the_kernels())).then(|| {
         Check::InContainer.finding("this is a container, so the checks of the host's nodes, modules and hooks are left out",

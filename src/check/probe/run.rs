@@ -159,7 +159,7 @@ impl Running {
 /// over a preload that is missing.
 fn with_libdl() -> OsString {
     let mut preloads = OsString::from("libdl.so.2");
-    if let Some((_, own)) = process::environment().find(|(name, _)| name == "LD_PRELOAD") {
+    if let Some(own) = process::variable("LD_PRELOAD") {
         preloads.push(":");
         preloads.push(own);
     }

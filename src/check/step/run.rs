@@ -27,7 +27,7 @@ use crate::host::Device;
 use crate::logging::Log;
 use crate::policy::Requirement;
 use crate::variables::Variables;
-use crate::{input_limits, process};
+use crate::{exec, input_limits};
 
 /// How long a start waits for its findings to be logged, in milliseconds.
 const RELAY_PATIENCE: u16 = 3000;
@@ -50,7 +50,7 @@ pub(crate) fn run(args: &[OsString]) -> ExitCode {
         Ok(_) => return ExitCode::FAILURE,
         Err(error) => log::warn!("nothing is judged: {error:#}"),
     }
-    process::become_command_like_a_runtime(command)
+    exec::become_command_like_a_runtime(command)
 }
 
 fn read_orders() -> Result<Orders> {

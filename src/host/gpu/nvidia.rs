@@ -64,8 +64,8 @@ pub(crate) fn read_information(source: &Source, gpu: PciAddress) -> Option<Infor
         return None;
     }
     let path = format!("{NVIDIA_DIRECTORY}/gpus/{gpu}/information");
-    let bytes = input_limits::read_file(Path::new(&path), input_limits::PROC_FILE).ok()?;
-    Some(Information::parse(&String::from_utf8_lossy(&bytes)))
+    let text = input_limits::read_lossy(path, input_limits::PROC_FILE)?;
+    Some(Information::parse(&text))
 }
 
 /// NVIDIA's hook covers the directory, and binds only the selected GPUs into it.

@@ -181,13 +181,7 @@ fn open_kept_node(directory: &OwnedFd, pin: &Pin) -> Option<OwnedFd> {
 fn bind_kept_node(node: &OwnedFd, cover: &OwnedFd, name: &str) -> nix::Result<()> {
     let (source, path) = (name_of(node), format!("{}/{name}", name_of(cover)));
     mknod(path.as_str(), SFlag::S_IFREG, Mode::empty(), 0)?;
-    mount(
-        Some(source.as_str()),
-        path.as_str(),
-        NONE,
-        MsFlags::MS_BIND,
-        NONE,
-    )
+    bind(&source, &path)
 }
 
 fn is_node_for(file: &FileStat, pin: &Pin) -> bool {
@@ -200,7 +194,7 @@ fn bind_node(pin: &Pin) -> Result<()> {
     mknod(name, SFlag::S_IFREG, Mode::empty(), 0)?;
     // Until `pivot_root`, an absolute path leads to the host's file in this namespace too.
     let source = [NODE_DIR, "/", name].concat();
-    match mount(Some(source.as_str()), name, NONE, MsFlags::MS_BIND, NONE) {
+    match bind(&source, name) {
         Err(Errno::ENOENT) => return Err(HostChanged::at(name)),
         other => other?,
     }
@@ -340,6 +334,10 @@ pub(crate) fn mount_tmpfs(path: &str, style: &CoverStyle) -> nix::Result<()> {
         flags,
         Some(options.as_str()),
     )
+}
+
+pub(super) fn bind(source: &str, target: &str) -> nix::Result<()> {
+    mount(Some(source), target, NONE, MsFlags::MS_BIND, NONE)
 }
 
 pub(crate) fn change_mount(path: &str, flags: MsFlags) -> nix::Result<()> {

@@ -1,5 +1,5 @@
-//! Putting the last step into a container. The program is a copy, since a container that was bound a
-//! file which root runs could try to change it.
+//! Putting the last step into a container. The program is a copy and no bind, so that a container
+//! can never change a file that root runs on the host.
 
 use std::fs::File;
 use std::io::Write;
@@ -9,18 +9,17 @@ use std::path::Path;
 use anyhow::Result;
 use nix::fcntl::{OFlag, openat};
 use nix::libc::S_IFIFO;
-use nix::mount::{MsFlags, mount};
+use nix::mount::MsFlags;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::stat::{FchmodatFlags, Mode, fchmodat, mkdirat};
 use nix::unistd::mkfifoat;
 
-use super::mounts::{NEW_FILE, change_mount, make_read_only, name_of};
+use super::mounts::{NEW_FILE, bind, change_mount, make_read_only, name_of};
 use super::rootfs::{DIRECTORY, last_component};
 use crate::check::Findings;
 use crate::check::step::{CHANNEL, ORDERS_FILE, Orders, STEP_DIRECTORY, STEP_PROGRAM};
 use crate::container_path::{Rule, Walker};
 
-const NONE: Option<&str> = None;
 /// `build.rs` leaves it empty for a dynamic build, and for an architecture without a probe.
 const PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/step"));
 const IDLE_PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/nothing"));
@@ -61,13 +60,7 @@ pub(super) fn furnish_step(files: &StepFiles, cover: &OwnedFd) -> Result<Option<
     };
 
     let path = format!("{}/{name}", name_of(cover));
-    mount(
-        Some(path.as_str()),
-        path.as_str(),
-        NONE,
-        MsFlags::MS_BIND,
-        NONE,
-    )?;
+    bind(&path, &path)?;
     // From a nosuid mount, SELinux lets no program enter the container's domain.
     make_read_only(&path, MsFlags::MS_NODEV)?;
     Ok(channel)

@@ -88,7 +88,8 @@ impl Process {
             || (self.is_root() && includes(&self.capabilities.bounding, "SYS_ADMIN"))
     }
 
-    /// `None` where that takes more than a look: only the kernel knows what an `exec` leaves of it.
+    /// `None` if the config does not settle it, because the program may gain or lose the capability
+    /// at its `exec`.
     pub(crate) fn has_ipc_lock(&self) -> Option<bool> {
         let sets = &self.capabilities;
         if !includes(&sets.bounding, "IPC_LOCK") && !includes(&sets.ambient, "IPC_LOCK") {

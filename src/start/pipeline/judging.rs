@@ -175,7 +175,7 @@ fn lockable_memory(
     let limit = match (raised.or(container.memlock), mounts.target()) {
         (Some(limit), _) => limit,
         (None, Some(target)) => target.memlock_limit()?,
-        (None, None) => return Ok(process::lockable_memory().ok_or("the limit cannot be read")),
+        (None, None) => return Ok(process::lockable_memory()),
     };
     Ok(match container.is_memlock_lifted {
         Some(true) => Ok(Rlimit::NONE),

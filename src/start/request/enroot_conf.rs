@@ -35,8 +35,8 @@ impl SiteRequest {
     }
 
     fn in_file(file: PathBuf) -> Option<Self> {
-        let bytes = input_limits::read_file(&file, input_limits::JOB_CONFIG).ok()?;
-        for (index, line) in String::from_utf8_lossy(&bytes).lines().enumerate() {
+        let text = input_limits::read_lossy(&file, input_limits::JOB_CONFIG)?;
+        for (index, line) in text.lines().enumerate() {
             let (key, value) = line
                 .trim_start()
                 .split_once([' ', '\t', '='])

@@ -1,8 +1,6 @@
 //! Whether enroot will put a user's script in the place of the hook's. It tells its hooks nothing of
 //! that, but its own command line shows `--rc` and `--conf`. The hook's script is written either way.
 
-use std::path::Path;
-
 use crate::input_limits;
 
 /// The script that enroot gives its shell. Its name, the root, `--rc` and `--conf` follow.
@@ -28,6 +26,5 @@ fn defines_rc(line: &str) -> bool {
 }
 
 fn text_of(path: &str) -> String {
-    let bytes = input_limits::read_file(Path::new(path), input_limits::JOB_CONFIG);
-    String::from_utf8_lossy(&bytes.unwrap_or_default()).into_owned()
+    input_limits::read_lossy(path, input_limits::JOB_CONFIG).unwrap_or_default()
 }
