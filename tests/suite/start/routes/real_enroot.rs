@@ -180,6 +180,8 @@ fn a_job_starts_in_the_same_way_with_the_step_as_without() {
                     }
                     let start = format!("{setup}; ENROOT_LOGIN_SHELL={login} RDMA_REQUIRE={words} enroot start --rw -e SHELL=/bin/{shell} c {command}");
                     let ran = host.sh(&start);
+                    // Two starts that both fail in enroot would be the same too.
+                    assert!(ran.code == Some(0) || !ran.stdout.is_empty(), "{ran:?}");
                     (ran.code, ran.stdout)
                 });
                 assert_eq!(
