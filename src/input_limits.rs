@@ -33,11 +33,13 @@ pub(crate) const LOADER_CACHE: usize = 16 * MIB;
 pub(crate) const SEARCH_PATH: usize = 1024;
 /// Names that are looked at in an image, in all, to find its libraries.
 pub(crate) const LIBRARY_SEARCH_STEPS: usize = 200_000;
-/// Copies of libibverbs that are asked in one container.
+/// Versions of Python whose packages are looked through, below one prefix.
+pub(crate) const PYTHON_VERSIONS: usize = 16;
+/// Copies of one library that are asked in a container.
 pub(crate) const LIBRARIES: usize = 4;
-/// What one of them may print.
-pub(crate) const LIBRARY_OUTPUT: usize = MIB;
-/// How long it may take to list the devices, and how much longer for each that `traffic` tries.
+/// What one of them may print. `ompi_info` prints about 600 KiB.
+pub(crate) const LIBRARY_OUTPUT: usize = 4 * MIB;
+/// How long it may take to answer, and how much longer for each device that it tries.
 pub(crate) const LIBRARY_TIME: Duration = Duration::from_secs(8);
 pub(crate) const TRAFFIC_TIME: Duration = Duration::from_secs(2);
 /// An `nccl.conf`, enroot's `--conf`, or the orders of the last step.

@@ -8,6 +8,8 @@ use nix::sys::signal::Signal;
 
 use crate::check::step;
 use crate::cli::{Cli, Command, InContainer};
+use crate::policy::LoadedPolicy;
+use crate::selection::Groups;
 use crate::start::routes::{Call, with_implied_verb};
 use crate::{logging, sys};
 
@@ -39,7 +41,9 @@ pub fn run(args: Vec<OsString>) -> ExitCode {
         command,
     } = Cli::from_args(args);
     match command {
-        Some(Command::Check(args)) => args.run(),
+        Some(Command::Check(args)) => {
+            args.run(&|| LoadedPolicy::of(policy_path.as_deref()).policy.groups)
+        }
         Some(Command::Route(route)) => Call { route, policy_path }.run(),
         #[cfg(feature = "admin")]
         Some(Command::Admin(command)) => crate::admin::run(command, policy_path.as_deref()),
@@ -58,5 +62,5 @@ pub fn run_in_container(args: Vec<OsString>) -> ExitCode {
         return step::run(rest);
     }
     let InContainer::Check(args) = InContainer::parse_from(args);
-    args.run()
+    args.run(&Groups::default)
 }

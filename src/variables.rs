@@ -25,25 +25,19 @@ const OUR_NAMES: [&str; 4] = [
     MIN_DEVICES,
     REQUIRE,
 ];
-/// What says where a job's libraries are, and which devices they use.
-const JOB_NAMES: [&str; 16] = [
+/// What says where a job's libraries are.
+const JOB_NAMES: [&str; 8] = [
     "CONDA_PREFIX",
-    "FI_PROVIDER",
     "HOME",
     "IBV_DRIVERS",
     "LD_LIBRARY_PATH",
-    "NCCL_CONF_FILE",
-    "NCCL_IBVERBS_LIB",
-    "NCCL_IB_DISABLE",
-    "NCCL_IB_GID_INDEX",
-    "NCCL_IB_HCA",
-    "NCCL_NET",
     "PATH",
+    "PYTHONPATH",
     "RDMAV_DRIVERS",
-    "UCX_IB_GID_INDEX",
-    "UCX_NET_DEVICES",
-    "UCX_TLS",
+    "VIRTUAL_ENV",
 ];
+/// The libraries' own variables start with these.
+const JOB_PREFIXES: [&str; 6] = ["FI_", "I_MPI_", "NCCL_", "OMPI_MCA_", "OPAL_", "UCX_"];
 const SLURM_JOB: &str = "SLURM_JOB_ID";
 /// The limit that `srun` passes on to its tasks.
 pub(crate) const SLURM_MEMLOCK: &str = "SLURM_RLIMIT_MEMLOCK";
@@ -63,11 +57,20 @@ pub(crate) struct Variables(BTreeMap<String, String>);
 
 impl Variables {
     /// Reads the file that `ENROOT_ENVIRON` names. enroot has not yet tidied the lines that earlier
-    /// hooks appended, so they can start with blanks.
+    /// hooks appended, so they can start with blanks, and have quotes that no library will see.
     pub(crate) fn from_enroot_file(bytes: &[u8]) -> Self {
         let mut variables = Self::default();
         for line in input_limits::without_bom(bytes).split(|&byte| byte == b'\n') {
             variables.assign(line.trim_ascii_start());
+        }
+        for (name, value) in &mut variables.0 {
+            let quotes = ['"', '\''];
+            let inner = value.trim_end().strip_prefix(quotes);
+            if let Some(inner) = inner.and_then(|it| it.strip_suffix(quotes))
+                && is_the_jobs(name.as_bytes())
+            {
+                *value = inner.to_owned();
+            }
         }
         variables
     }
@@ -94,7 +97,7 @@ impl Variables {
     /// container.
     pub(crate) fn take_request_of(&mut self, other: &Self) {
         for (name, value) in &other.0 {
-            if !is_among(name.as_bytes(), &JOB_NAMES) {
+            if !is_the_jobs(name.as_bytes()) {
                 self.0.insert(name.clone(), value.clone());
             }
         }
@@ -164,11 +167,21 @@ impl Variables {
         self.get(name).trim_matches(is_padding)
     }
 
+    /// As it is, which is how a library reads its own.
+    pub(crate) fn literal(&self, name: &str) -> Option<&str> {
+        debug_assert!(is_of_use(name.as_bytes()), "{name} is never kept");
+        self.0.get(name).map(String::as_str)
+    }
+
+    pub(crate) fn has_any_starting_with(&self, prefix: &str) -> bool {
+        self.0.keys().any(|name| name.starts_with(prefix))
+    }
+
     /// Those that a job's programs read, with their values.
     pub(crate) fn of_the_job(&self) -> impl Iterator<Item = (&String, &String)> {
         self.0
             .iter()
-            .filter(|(name, _)| is_among(name.as_bytes(), &JOB_NAMES))
+            .filter(|(name, _)| is_the_jobs(name.as_bytes()))
     }
 
     /// Whether NVIDIA's runtime is told to add every verbs node.
@@ -233,9 +246,16 @@ fn is_of_use(name: &[u8]) -> bool {
         || is_among(name, &[VISIBLE_GPUS, CUDA_GPUS, SLURM_GPUS, SLURM_MEMLOCK])
         || name == NVIDIA_MOFED.as_bytes()
         || is_among(name, &SLURM_NICS)
-        || is_among(name, &JOB_NAMES)
+        || is_the_jobs(name)
         || is_among(name, &SLURM_NAMES.map(|(name, _)| name))
         || name.starts_with(DEVICE_PLUGIN_PREFIX.as_bytes())
+}
+
+fn is_the_jobs(name: &[u8]) -> bool {
+    is_among(name, &JOB_NAMES)
+        || JOB_PREFIXES
+            .iter()
+            .any(|it| name.starts_with(it.as_bytes()))
 }
 
 fn is_padding(c: char) -> bool {

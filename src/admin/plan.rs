@@ -186,7 +186,10 @@ impl Plan {
             Requirement::Library,
             Requirement::Memlock,
             Requirement::Traffic,
-        ] {
+        ]
+        .into_iter()
+        .chain(Requirement::LIBRARIES)
+        {
             if start.task.requirements().includes(requirement) {
                 plan.not_checked.push(requirement.to_string());
             }

@@ -136,5 +136,7 @@ fn names_in(directory: &str) -> Option<Vec<String>> {
     {
         names.push(entry.ok()?.file_name().to_string_lossy().into_owned());
     }
+    // The directory of the hook's own program is no device.
+    names.retain(|name| !name.starts_with('.'));
     Some(names)
 }

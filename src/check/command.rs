@@ -1,25 +1,26 @@
 //! `check`: whether RDMA works where this process runs. It needs no hook, no root and no policy.
-//! `docs/requirements.md` documents the JSON; its fields are a promise.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs::File;
 use std::os::fd::AsFd;
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Result, anyhow, ensure};
 use clap::Args;
-use serde::Serialize;
 
-use super::facts::{Facts, Witness};
-use super::gid::best_port;
+use super::facts::{Facts, Named, Witness};
+use super::failure::Culprit;
 use super::gpudirect::GpuDirect;
 use super::here::{devices_here, gpus_here, launcher_here, why_no_device_here};
 use super::omni_path::missing_omni_path_node;
+use super::report::{FailureLine, Report};
+use super::selected::Naming;
 use super::verdict::Verdict;
-use crate::host::{Fault, Port, Status};
-use crate::phrase::{joined, printable};
+use crate::host::{Device, Fault, Status};
 use crate::policy::{Requirement, Requirements};
+use crate::selection::Groups;
 use crate::variables::Variables;
 use crate::{exec, output};
 
@@ -30,188 +31,147 @@ const USUAL_WORDS: &str = "ready,settings";
 #[command(after_help = "\
 Examples:
   rdma-hook check
-  srun rdma-hook check ready,traffic
+  srun rdma-hook check ready,traffic,nccl --devices link=ib
   apptainer exec image.sif rdma-hook check -- python train.py")]
 pub(crate) struct CheckArgs {
     /// What must hold: device, active, gid, library, memlock (or ready for these), settings, traffic,
-    /// gpudirect; ^WORD leaves one out
+    /// gpudirect, nccl, ucx, libfabric, mpi; ^WORD leaves one out
     #[arg(default_value = USUAL_WORDS)]
     words: Vec<String>,
+    /// The devices that must work, as RDMA_VISIBLE_DEVICES would name them
+    #[arg(long, value_name = "SELECTION")]
+    devices: Option<String>,
     /// Print JSON
     #[arg(long)]
     json: bool,
-    /// If all holds, print nothing and become this command
+    /// If all holds, print only warnings and become this command
     #[arg(last = true, value_name = "COMMAND")]
     command: Vec<OsString>,
 }
 
-#[derive(Serialize)]
-struct Report {
-    ok: bool,
-    words: BTreeSet<Requirement>,
-    devices: Vec<DeviceLine>,
-    failures: Vec<FailureLine>,
-    warnings: Vec<String>,
-}
-
-#[derive(Serialize)]
-struct DeviceLine {
-    name: String,
-    address: String,
-    /// Its port, and what it has been seen to do.
-    facts: Vec<String>,
-}
-
-#[derive(Serialize)]
-struct FailureLine {
-    word: Requirement,
-    message: String,
-}
-
 impl CheckArgs {
-    pub(crate) fn run(&self) -> ExitCode {
-        judge_and_report(self).unwrap_or_else(|error| {
+    /// `groups` is called only for a selection that names a group.
+    pub(crate) fn run(&self, groups: &dyn Fn() -> Groups) -> ExitCode {
+        self.judge_and_tell(groups).unwrap_or_else(|error| {
             log::error!("{error:#}");
             ExitCode::FAILURE
         })
     }
-}
 
-fn judge_and_report(args: &CheckArgs) -> Result<ExitCode> {
-    let list = Requirements::parse(&args.words.join(","))
-        .map_err(|error| anyhow!("{error}. A command goes after --"))?;
-    let words = if list.own.is_empty() && !list.waived.is_empty() {
-        &Requirement::parse_list(USUAL_WORDS)? - &list.waived
-    } else {
-        list.own
-    };
-    ensure!(
-        !words.is_empty(),
-        "no word is given; write one such as ready, or leave the argument out"
-    );
-    let report = Report::of(words)?;
-    if report.ok && !args.command.is_empty() {
-        return Ok(exec::become_command_like_env(&args.command));
-    }
-
-    if args.json {
-        output::print(output::json(&report)?)?;
-    } else if args.command.is_empty() {
-        output::print(report.text())?;
-    } else {
-        // stdout is the command's, and may be a file that its reader will parse.
-        for FailureLine { word, message } in &report.failures {
-            log::error!("{word}: {message}");
+    fn judge_and_tell(&self, groups: &dyn Fn() -> Groups) -> Result<ExitCode> {
+        let report = self.judge(groups)?;
+        if self.json && (self.command.is_empty() || !report.ok) {
+            output::print(output::json(&report)?)?;
+        } else if self.command.is_empty() {
+            output::print(report.text())?;
+        } else {
+            // stdout is the command's, and may be a file that its reader will parse.
+            for warning in &report.warnings {
+                log::warn!("{}: {warning}", report.host);
+            }
+            for FailureLine { word, message } in &report.failures {
+                log::error!("{}: {word}: {message}", report.host);
+            }
         }
+        Ok(match report.ok {
+            true => exec::become_command_like_env(&self.command),
+            false => ExitCode::FAILURE,
+        })
     }
-    Ok(if report.ok {
-        ExitCode::SUCCESS
-    } else {
-        ExitCode::FAILURE
-    })
-}
 
-impl Report {
-    fn of(words: BTreeSet<Requirement>) -> Result<Self> {
-        let host = devices_here()?;
-        let mut given = Vec::from_iter(host.devices());
-        given.retain(|device| device.is_usable() && !host.manages_nvswitches(device));
+    fn judge(&self, groups: &dyn Fn() -> Groups) -> Result<Report> {
+        let words = self.words()?;
+        let variables = self.variables();
+        let (host, root) = (devices_here()?, File::open("/")?);
+        let mut devices = Vec::from_iter(host.devices());
+        devices.retain(|device| device.is_usable() && !host.manages_nvswitches(device));
+        let launcher = launcher_here(&variables);
+
+        let mut warnings = Vec::new();
+        let naming = Naming::of(self.devices.as_deref(), &variables, groups, &mut warnings)?;
+        let selected = naming
+            .filter(|_| !devices.is_empty())
+            .map(|it| it.devices_on(&host));
+        let named = match &selected {
+            Some(Ok(selected)) if self.devices.is_some() => Named::Outright(selected),
+            Some(Ok(selected)) => Named::ByRequest(selected),
+            _ => Named::Nothing,
+        };
         let gpus = words
             .contains(&Requirement::Gpudirect)
             .then(|| gpus_here(&host));
         let gpu_direct = gpus
             .as_ref()
-            .and_then(|gpus| GpuDirect::on_host(&host, gpus, true, &given));
-        let (variables, root) = (Variables::of_this_process(), File::open("/")?);
-        let launcher = launcher_here(&variables);
+            .and_then(|gpus| GpuDirect::on_host(&host, gpus, true, &devices));
         let facts = Facts {
+            named,
             gpu_direct: gpu_direct.as_ref(),
-            ..Facts::here(&given, &variables, launcher, Witness::Probe(root.as_fd()))
+            ..Facts::here(&devices, &variables, launcher, Witness::Probe(root.as_fd()))
         };
-        let mut verdict = Verdict::on(
-            &Requirements {
-                own: words.clone(),
-                ..Requirements::default()
-            },
-            &facts,
-        );
+        let requirements = Requirements {
+            own: words.clone(),
+            ..Requirements::default()
+        };
+        let mut verdict = Verdict::on(&requirements, &facts);
 
-        let mut warnings = Vec::from_iter(verdict.warnings.drain(..).map(|(_, text)| text));
-        warnings.extend(verdict.what_is_not_judged());
-        warnings.extend(missing_omni_path_node(&given, Some(root.as_fd())));
-        // A container's sysfs often shows devices whose node it was never meant to have.
-        for device in host.devices() {
-            if matches!(device.status(), Status::Broken(fault) if fault != Fault::NoNode) {
-                warnings.push(format!("{} is {}", device.label(), device.status()));
-            }
-        }
+        warnings.extend(missing_omni_path_node(&devices, Some(root.as_fd())));
+        warnings.extend(host.devices().iter().filter_map(what_is_broken));
         if gpus.is_some_and(|gpus| gpus.is_empty()) {
             warnings.push("there is no GPU here, so \"gpudirect\" has nothing to judge".to_owned());
         }
-        if given.is_empty() {
+        if let Some(Err(error)) = &selected {
+            let failure = Culprit::Job.because(format!("{error:#}"));
+            verdict.failures.insert(Requirement::Device, failure);
+        } else if devices.is_empty() {
             let failure = why_no_device_here(&host, launcher);
-            match [Requirement::Device, Requirement::Traffic]
-                .iter()
+            let mut in_need = [Requirement::Device, Requirement::Traffic]
+                .into_iter()
+                .chain(Requirement::LIBRARIES);
+            match in_need
                 .find(|word| words.contains(word))
+                .or(self.devices.as_ref().map(|_| Requirement::Device))
             {
-                Some(&word) => drop(verdict.failures.insert(word, failure)),
+                Some(word) => drop(verdict.failures.insert(word, failure)),
                 None => warnings.push(failure.message),
             }
         }
-
-        let mut devices = Vec::new();
-        for device in given {
-            let mut facts = Vec::from_iter(best_port(device).map(port_text));
-            facts.extend(verdict.proofs.remove(&device.index).unwrap_or_default());
-            devices.push(DeviceLine {
-                name: device.name().unwrap_or_default().to_owned(),
-                address: device.function.address().to_owned(),
-                facts,
-            });
-        }
-        let failures = verdict.failures.into_iter();
-        let failures: Vec<_> = failures
-            .map(|(word, failure)| FailureLine {
-                word,
-                message: failure.message,
-            })
-            .collect();
-        Ok(Self {
-            ok: failures.is_empty(),
-            words,
-            devices,
-            failures,
-            warnings,
-        })
+        Ok(Report::of(words, &devices, verdict, warnings))
     }
 
-    fn text(&self) -> String {
-        let mut lines = Vec::new();
-        for DeviceLine {
-            name,
-            address,
-            facts,
-        } in &self.devices
-        {
-            lines.push(format!("{name} ({address}): {}", facts.join("; ")));
+    fn words(&self) -> Result<BTreeSet<Requirement>> {
+        let list = Requirements::parse(&self.words.join(","))
+            .map_err(|error| anyhow!("{error}. A command goes after --"))?;
+        let words = if list.own.is_empty() && !list.waived.is_empty() {
+            &Requirement::parse_list(USUAL_WORDS)? - &list.waived
+        } else {
+            list.own
+        };
+        ensure!(
+            !words.is_empty(),
+            "no word is given; write one such as ready, or leave the argument out"
+        );
+        Ok(words)
+    }
+
+    /// A command such as `/opt/venv/bin/python` has its libraries beside it, whatever `PATH` says.
+    fn variables(&self) -> Variables {
+        let mut variables = Variables::of_this_process();
+        let program = self
+            .command
+            .first()
+            .map(Path::new)
+            .filter(|it| it.components().count() > 1);
+        let program = program.and_then(|path| std::path::absolute(path).ok());
+        if let Some(directory) = program.as_deref().and_then(Path::parent) {
+            let path = format!("{}:{}", directory.display(), variables.value("PATH"));
+            variables.set(b"PATH", path.as_bytes());
         }
-        lines.extend(self.warnings.iter().map(|it| format!("warning: {it}")));
-        for FailureLine { word, message } in &self.failures {
-            lines.push(format!("FAILED {word}: {message}"));
-        }
-        if self.ok {
-            lines.push(format!("ok: {}", joined(&self.words, ", ")));
-        }
-        lines.iter().map(|line| printable(line) + "\n").collect()
+        variables
     }
 }
 
-/// `port 1, ethernet, active, 100 Gb/s, GID index 3`
-fn port_text(port: &Port) -> String {
-    let mut facts = vec![format!("port {}", port.number)];
-    facts.extend(port.link().known().map(|link| link.name().to_owned()));
-    facts.extend(port.state().known().map(str::to_owned));
-    facts.extend(port.gigabits().known().map(|rate| format!("{rate} Gb/s")));
-    facts.extend(port.gid_index().map(|index| format!("GID index {index}")));
-    facts.join(", ")
+/// A container's sysfs often shows devices whose node it was never meant to have.
+fn what_is_broken(device: &Device) -> Option<String> {
+    matches!(device.status(), Status::Broken(fault) if fault != Fault::NoNode)
+        .then(|| format!("{} is {}", device.label(), device.status()))
 }

@@ -9,8 +9,10 @@ use crate::host::Device;
 use crate::process::Rlimit;
 use crate::variables::Variables;
 
+#[derive(Clone)]
 pub(crate) struct Facts<'a> {
     pub devices: &'a [&'a Device],
+    pub named: Named<'a>,
     /// Those of them whose node the job's user cannot open.
     pub closed_devices: Vec<&'a Device>,
     pub variables: &'a Variables,
@@ -22,6 +24,15 @@ pub(crate) struct Facts<'a> {
     pub is_connected: bool,
     /// `None` without the word `gpudirect`, a GPU or a device.
     pub gpu_direct: Option<&'a GpuDirect>,
+}
+
+/// Which of its devices the job has said must work.
+#[derive(Clone, Copy)]
+pub(crate) enum Named<'a> {
+    Nothing,
+    /// It has asked for these, and its libraries may yet leave some out.
+    ByRequest(&'a [&'a Device]),
+    Outright(&'a [&'a Device]),
 }
 
 /// What can tell of the job's libraries.
@@ -50,6 +61,20 @@ impl<'a> Witness<'a> {
             } => Some(why_no_probe),
             _ => None,
         }
+    }
+
+    /// The error says why no code of the job's may run.
+    pub(super) fn root_for_probe(self) -> Result<BorrowedFd<'a>, &'a str> {
+        match self {
+            Self::Probe(root) => Ok(root),
+            Self::Files { why_no_probe, .. } => Err(why_no_probe),
+            Self::None => Err("that takes a real container"),
+        }
+    }
+
+    /// `None` while a file that is there, or is not, may yet change.
+    pub(super) fn final_root(self) -> Option<BorrowedFd<'a>> {
+        self.root().filter(|_| self.doubt_about_files().is_none())
     }
 
     pub(super) fn root(self) -> Option<BorrowedFd<'a>> {

@@ -9,6 +9,9 @@ use crate::host::software::{EFA_PEER_MEMORY, NVIDIA_PEER_MEMORY};
 use crate::host::{Device, Fact, Family, Function, Host, Maker, NvidiaDriver, Software};
 use crate::selection::Ruler;
 
+pub(crate) const AWAITS_LIBRARY: &str =
+    "it takes dma-buf, and no libibverbs of the container's has said that it can use that";
+
 /// How a NIC can register a GPU's memory. The better comes later.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 pub(crate) enum Way {
@@ -26,6 +29,7 @@ pub(crate) enum Way {
 pub(crate) struct GpuDirect {
     way: Way,
     has_data_direct: bool,
+    data_direct_obstacle: Option<Way>,
 }
 
 pub(crate) enum Finding {
@@ -48,23 +52,34 @@ impl GpuDirect {
                 .map(|device| Way::of(host.software(), gpu, device))
                 .max()
         };
-        let mut found = Self {
-            way: gpus.iter().map(best_for).min()??,
-            has_data_direct: false,
-        };
+        let (mut has_data_direct, mut obstacles) = (false, Vec::new());
         for gpu in gpus {
             for function in Ruler::new(host, gpu, &[]).data_direct_functions() {
-                found.has_data_direct = true;
-                match data_direct_obstacle(host.software(), gpu, function) {
-                    Some(Way::None(cause)) if !are_sure => {
-                        found.way = found.way.min(Way::Unknown(cause))
-                    }
-                    Some(obstacle) => found.way = found.way.min(obstacle),
-                    None => {}
-                }
+                has_data_direct = true;
+                obstacles.extend(match data_direct_obstacle(host.software(), gpu, function) {
+                    Some(Way::None(cause)) if !are_sure => Some(Way::Unknown(cause)),
+                    obstacle => obstacle,
+                });
             }
         }
-        Some(found)
+        Some(Self {
+            way: gpus.iter().map(best_for).min()??,
+            has_data_direct,
+            data_direct_obstacle: obstacles.into_iter().min(),
+        })
+    }
+
+    /// Data Direct concerns only a job whose NCCL may use it.
+    pub(super) fn for_job(&self, uses_data_direct: bool) -> Self {
+        let obstacle = self
+            .data_direct_obstacle
+            .as_ref()
+            .filter(|_| uses_data_direct);
+        Self {
+            way: obstacle.map_or(&self.way, |it| it.min(&self.way)).clone(),
+            has_data_direct: self.has_data_direct && uses_data_direct,
+            data_direct_obstacle: None,
+        }
     }
 
     pub(crate) fn depends_on_library(&self) -> bool {
@@ -81,7 +96,7 @@ impl GpuDirect {
             (Way::DmaBuf, Some(false)) => Finding::No(Culprit::Job.because(format!(
                 "the container's libibverbs is too old for dma-buf, and the host has no {NVIDIA_PEER_MEMORY}; install rdma-core 34 or later in the image"
             ))),
-            (Way::DmaBuf, None) => Finding::Unknown("it takes dma-buf, and no libibverbs of the container's has said that it can use that".to_owned()),
+            (Way::DmaBuf, None) => Finding::Unknown(AWAITS_LIBRARY.to_owned()),
         }
     }
 

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use anyhow::Result;
 use nix::errno::Errno;
 
-use super::facts::{Facts, Launcher, Witness};
+use super::facts::{Facts, Launcher, Named, Witness};
 use super::failure::{Culprit, Failure};
 use super::nodes::error_on_opening;
 use crate::host::{Class, Device, Fault, Function, Host, Source, Status};
@@ -50,6 +50,7 @@ impl<'a> Facts<'a> {
         };
         Self {
             devices,
+            named: Named::ByRequest(devices),
             closed_devices: devices.iter().copied().filter(is_closed).collect(),
             variables,
             launcher,

@@ -4,7 +4,7 @@ use std::os::fd::BorrowedFd;
 use std::path::Path;
 
 use super::failure::DEVICES_SHOWN;
-use super::image_files::ImageFiles;
+use super::image::ImageFiles;
 use crate::host::{Device, Fact};
 use crate::phrase::first_few;
 

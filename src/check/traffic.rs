@@ -3,29 +3,51 @@
 use super::facts::Facts;
 use super::failure::{Culprit, Failure};
 use super::gid::best_port;
+use super::libraries::NcclSettings;
 use super::memlock::low_memlock;
-use super::probe::{Answer, Trial};
+use super::probe::{Answer, Depth, Trial};
 use crate::host::{Device, Port};
 
-pub(crate) fn trial_of(device: &Device) -> Trial<'_> {
-    let port = best_port(device).filter(|port| has_loop(device, port));
+pub(crate) fn trial_of(device: &Device, nccl: &NcclSettings) -> Trial {
     Trial {
-        name: device.name().unwrap_or_default(),
-        path: port.map(|port| (port.number, port.gid_index().unwrap_or(0))),
+        name: device.name().unwrap_or_default().to_owned(),
+        depth: write_through(device, nccl).unwrap_or(Depth::Register),
     }
-}
-
-/// EFA has no reliable connections, and iWARP makes one only through a listening peer.
-fn has_loop(device: &Device, port: &Port) -> bool {
-    !device.is_efa() && !port.is_iwarp()
 }
 
 /// What a device that passes has done.
-pub(crate) fn proof_of(trial: &Trial) -> &'static str {
-    match trial.path {
-        Some(_) => "carried an RDMA write to itself",
-        None => "opened and registered memory; its transport has no loop to write through",
+pub(crate) fn proof_of(device: &Device, nccl: &NcclSettings) -> String {
+    match write_through(device, nccl) {
+        Ok(_) => "carried an RDMA write to itself".to_owned(),
+        Err(reason) => format!("opened and registered memory; {reason}"),
     }
+}
+
+/// The error says why a healthy device cannot write to itself.
+fn write_through(device: &Device, nccl: &NcclSettings) -> Result<Depth, &'static str> {
+    // EFA has no reliable connections, and iWARP makes one only through a listening peer.
+    let port = best_port(device)
+        .filter(|port| !device.is_efa() && !port.is_iwarp())
+        .ok_or("its transport has no loop to write through")?;
+    let gid_index = port.gid_index().unwrap_or(0);
+    if port.is_roce() && is_in_vrf(device, port, gid_index) {
+        return Err("in a VRF, the kernel finds no way from an address to itself");
+    }
+    // Without a choice of the job's, UCX and MPI take the first key that makes the port a full member.
+    let chosen = nccl
+        .pkey_index()
+        .filter(|index| port.pkey_at(*index).is_some());
+    Ok(Depth::Write {
+        port: port.number,
+        gid_index,
+        pkey_index: chosen.or_else(|| port.full_pkey_index()).unwrap_or(0),
+    })
+}
+
+fn is_in_vrf(device: &Device, port: &Port, gid_index: u32) -> bool {
+    let own = device.interfaces().or_empty().first().cloned();
+    let interface = port.interface_of_gid(gid_index).or(own);
+    interface.is_some_and(|name| device.source().has_master(&name))
 }
 
 pub(crate) fn failed_trials(facts: &Facts, answer: &Answer) -> Option<Failure> {

@@ -8,10 +8,13 @@ use super::facts::Facts;
 use super::failure::{Culprit, Failure};
 use super::gid::{missing_gids, weak_gids};
 use super::gpudirect::Finding;
-use super::library::Library;
+use super::libibverbs::Libibverbs;
+use super::libraries::{Effort, NcclSettings, Usage, survey};
 use super::memlock::low_memlock;
+use super::needed::Needed;
 use super::nodes::closed_nodes;
-use super::settings::Settings;
+use super::probe::Trial;
+use super::settings::{Opinion, on_library, on_settings, warnings_without_asking};
 use super::traffic::{failed_trials, proof_of, trial_of};
 use crate::host::Device;
 use crate::phrase::{joined, quote_up_to};
@@ -26,39 +29,68 @@ pub(crate) struct Verdict {
     pub warnings: Vec<(Requirement, String)>,
     /// For a device's index, what it has been seen to do.
     pub proofs: BTreeMap<usize, Vec<String>>,
+    /// What each of the job's libraries will use, if a word has had them asked.
+    pub(super) libraries: Vec<Usage>,
     /// Whether the job has one, working or not. It is looked for only where `enforce` depends on it.
     pub has_libibverbs: bool,
 }
 
 impl Verdict {
-    pub(crate) fn on(requirements: &Requirements, facts: &Facts) -> Self {
-        let words = requirements.words_for(facts.devices.len());
-        let library = Library::new(facts, words.contains(&Requirement::Traffic));
+    pub(crate) fn on(requirements: &Requirements, all_facts: &Facts) -> Self {
+        let words = requirements.words_for(all_facts.devices.len());
+        // A file that is past its limit fails `settings`, which reads it again.
+        let nccl = NcclSettings::of_job(all_facts).unwrap_or_default();
+        let needed = Needed::of(all_facts, &nccl.devices());
+        let mut facts = Facts {
+            devices: &needed.devices,
+            ..all_facts.clone()
+        };
+        facts
+            .closed_devices
+            .retain(|closed| needed.devices.iter().any(|it| it.index == closed.index));
+        let facts = &facts;
+
+        let asked = libraries_to_ask(&words);
+        let library = Libibverbs::new(facts, trials(&words, !asked.is_empty(), facts, &nccl));
+        let usages = survey(all_facts, &asked, &words, Effort::Asking);
         let mut verdict = Self::default();
         for &word in &words {
             let failure = match word {
                 // The caller counts the devices, since it knows why there are too few.
                 Requirement::Device => closed_nodes(&facts.closed_devices),
-                Requirement::Active => inactive_devices(facts.devices),
+                Requirement::Active => {
+                    verdict.warn(word, needed.warning());
+                    inactive_devices(facts.devices)
+                }
                 Requirement::Gid => verdict.judge_gids(facts),
                 Requirement::Library => verdict.judge_library(facts, &library),
                 Requirement::Memlock => verdict.judge_memlock(facts),
-                Requirement::Settings => verdict
-                    .judge_settings(facts)
-                    .or_else(|| verdict.leave_unjudged(word, facts.witness.doubt_about_files()?)),
-                Requirement::Traffic => verdict.judge_traffic(facts, &library),
-                Requirement::Gpudirect => verdict.judge_gpu_direct(facts, &library),
+                Requirement::Settings => {
+                    verdict.adopt(word, on_settings(&usages, &words, facts, &library))
+                }
+                Requirement::Traffic => verdict.judge_traffic(facts, &library, &nccl),
+                Requirement::Gpudirect => verdict.judge_gpu_direct(facts, &library, &nccl),
+                Requirement::Nccl
+                | Requirement::Ucx
+                | Requirement::Libfabric
+                | Requirement::Mpi => verdict.adopt(word, on_library(word, &usages, facts)),
             };
             verdict.failures.extend(failure.map(|it| (word, it)));
         }
+        verdict.libraries = usages.unwrap_or_default();
+        verdict
+            .libraries
+            .retain(|it| it.is_the_jobs || words.contains(&it.word));
 
         // Whoever asks for all that `ready` is about wants to hear of settings that defeat it.
         let about_ports = [Requirement::Device, Requirement::Active, Requirement::Gid];
         if about_ports.iter().all(|word| words.contains(word))
             && !words.contains(&Requirement::Settings)
         {
-            let failure = verdict.judge_settings(facts);
-            verdict.warn(Requirement::Settings, failure.map(|it| it.message));
+            verdict.warn(
+                Requirement::Settings,
+                warnings_without_asking(all_facts, &words),
+            );
         }
         // Without a device, the caller may yet find that `device` fails.
         let has_findings = !verdict.failures.is_empty()
@@ -78,7 +110,7 @@ impl Verdict {
     ) -> Self {
         Self {
             failures: words.iter().map(|&word| (word, failure.clone())).collect(),
-            has_libibverbs: Library::new(facts, false).is_present(),
+            has_libibverbs: Libibverbs::new(facts, Vec::new()).is_present(),
             ..Self::default()
         }
     }
@@ -115,8 +147,11 @@ impl Verdict {
     }
 
     pub(super) fn warn(&mut self, word: Requirement, texts: impl IntoIterator<Item = String>) {
-        self.warnings
-            .extend(texts.into_iter().map(|text| (word, text)));
+        for text in texts {
+            if !self.warnings.iter().any(|(_, said)| *said == text) {
+                self.warnings.push((word, text));
+            }
+        }
     }
 
     fn judge_gids(&mut self, facts: &Facts) -> Option<Failure> {
@@ -129,7 +164,7 @@ impl Verdict {
         self.leave_unjudged(Requirement::Gid, &reason)
     }
 
-    fn judge_library(&mut self, facts: &Facts, library: &Library) -> Option<Failure> {
+    fn judge_library(&mut self, facts: &Facts, library: &Libibverbs) -> Option<Failure> {
         match library.answers() {
             Ok(answers) => {
                 self.warn(Requirement::Library, answers.warnings.clone());
@@ -165,17 +200,19 @@ impl Verdict {
         }
     }
 
-    fn judge_settings(&mut self, facts: &Facts) -> Option<Failure> {
-        match Settings::judge(facts) {
-            Ok(settings) => {
-                self.warn(Requirement::Settings, settings.warnings);
-                settings.fault.map(|fault| Culprit::Job.because(fault))
-            }
-            Err(past_limit) => Some(Culprit::Job.because(format!("{past_limit:#}"))),
-        }
+    fn adopt(&mut self, word: Requirement, opinion: Opinion) -> Option<Failure> {
+        self.warn(word, opinion.warnings);
+        opinion
+            .failure
+            .or_else(|| self.leave_unjudged(word, &opinion.doubt?))
     }
 
-    fn judge_traffic(&mut self, facts: &Facts, library: &Library) -> Option<Failure> {
+    fn judge_traffic(
+        &mut self,
+        facts: &Facts,
+        library: &Libibverbs,
+        nccl: &NcclSettings,
+    ) -> Option<Failure> {
         let answer = match library.answers().map(|answers| &answers.working) {
             Ok(Ok(answer)) => answer,
             Ok(Err(failure)) if self.failures.contains_key(&Requirement::Library) => {
@@ -187,18 +224,27 @@ impl Verdict {
             Err(reason) => return self.leave_unjudged(Requirement::Traffic, reason),
         };
         for device in facts.devices {
-            let trial = trial_of(device);
-            if answer.trials.get(trial.name) == Some(&Ok(())) {
-                self.prove(device, proof_of(&trial));
+            if answer.trials.get(device.name().unwrap_or_default()) == Some(&Ok(())) {
+                self.prove(device, &proof_of(device, nccl));
             }
         }
         failed_trials(facts, answer)
     }
 
-    fn judge_gpu_direct(&mut self, facts: &Facts, library: &Library) -> Option<Failure> {
-        let gpu_direct = facts.gpu_direct?;
-        let answers = gpu_direct.depends_on_library().then(|| library.answers());
-        let answer = answers.and_then(|answers| answers.ok()?.working.as_ref().ok());
+    fn judge_gpu_direct(
+        &mut self,
+        facts: &Facts,
+        library: &Libibverbs,
+        nccl: &NcclSettings,
+    ) -> Option<Failure> {
+        let gpu_direct = facts.gpu_direct?.for_job(nccl.uses_data_direct());
+        if let Some(setting) = nccl.against_gpu_direct() {
+            return Some(Culprit::Job.because(format!("{setting} turns GPUDirect off; unset it")));
+        }
+        let answer = gpu_direct
+            .depends_on_library()
+            .then(|| library.working())
+            .flatten();
         self.warn(Requirement::Gpudirect, gpu_direct.warning(answer));
         match gpu_direct.finding(answer) {
             Finding::No(failure) => Some(failure),
@@ -222,5 +268,31 @@ impl Verdict {
             .entry(device.index)
             .or_default()
             .push(proof.to_owned());
+    }
+}
+
+fn libraries_to_ask(words: &BTreeSet<Requirement>) -> Vec<Requirement> {
+    let mut libraries = Requirement::LIBRARIES.to_vec();
+    libraries.retain(|it| words.contains(it) || words.contains(&Requirement::Settings));
+    libraries
+}
+
+/// Opening a real card takes much longer than listing it, so `ready` does without.
+fn trials(
+    words: &BTreeSet<Requirement>,
+    asks_libraries: bool,
+    facts: &Facts,
+    nccl: &NcclSettings,
+) -> Vec<Trial> {
+    if words.contains(&Requirement::Traffic) {
+        facts
+            .devices
+            .iter()
+            .map(|device| trial_of(device, nccl))
+            .collect()
+    } else if asks_libraries {
+        Trial::opening(facts.devices)
+    } else {
+        Vec::new()
     }
 }

@@ -3,6 +3,7 @@
 //! A scan finds the devices and their order. Everything else is read when it is first asked for.
 
 mod allocated;
+pub(crate) mod cover;
 pub(crate) mod device;
 mod directory;
 mod driverless;
@@ -23,15 +24,15 @@ mod without_verbs;
 
 pub(crate) use allocated::is_rdma_function;
 pub(crate) use device::{
-    Class, ClassDirectory, Details, Device, DeviceNumber, Fault, Guid, Identity, Listing, NODE_DIR,
-    Node, NodeFile, Port, RDMA_CM, Status, UdevLink,
+    Class, ClassDirectory, Details, Device, DeviceNumber, FULL_MEMBER, Fault, Guid, Identity,
+    Listing, NODE_DIR, Node, NodeFile, Port, RDMA_CM, Status, UdevLink,
 };
 pub(crate) use directory::Directory;
 pub(crate) use fact::Fact;
 pub(crate) use file_name::{is_file_name, natural_order, number_after};
 pub(crate) use gpu::{Gpu, Gpus, Information, Maker, NVIDIA_DIRECTORY, RenderNode};
 pub(crate) use inventory::Host;
-pub(crate) use net::{Gid, Holder, Link, Network, Reach};
+pub(crate) use net::{Gid, GidEntry, GidTable, Holder, Link, Network, Reach};
 pub(crate) use pci::{Family, Function, Kind, MELLANOX, PcieLink, Wiring};
 pub(crate) use pci_address::PciAddress;
 pub(crate) use software::{NvidiaDriver, Software};

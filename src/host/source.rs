@@ -11,6 +11,7 @@ use nix::sys::statfs::{SYSFS_MAGIC, fstatfs};
 use nix::unistd::{AccessFlags, access};
 
 use super::directory::Directory;
+use super::file_name::is_file_name;
 use super::net::{Addresses, Holders, Network, namespace};
 use super::topology_file::Topology;
 
@@ -114,6 +115,12 @@ impl Source {
     /// Whether `/sys` is a sysfs. The addresses and interfaces of a replay exist in no network.
     pub(crate) fn is_the_kernels(&self) -> bool {
         self.sys.descriptor().and_then(is_sysfs) == Ok(true)
+    }
+
+    /// An interface that has addresses of its own, and a master too, is in a VRF.
+    pub(crate) fn has_master(&self, interface: &str) -> bool {
+        let link = format!("class/net/{interface}/master");
+        is_file_name(interface) && self.namespaced_sys().stat(&link).is_ok()
     }
 
     pub(crate) fn is_exclusive(&self) -> bool {

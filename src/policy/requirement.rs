@@ -25,6 +25,10 @@ pub(crate) enum Requirement {
     Settings,
     Traffic,
     Gpudirect,
+    Nccl,
+    Ucx,
+    Libfabric,
+    Mpi,
 }
 
 impl Requirement {
@@ -36,6 +40,9 @@ impl Requirement {
         Self::Library,
         Self::Memlock,
     ];
+
+    /// Each demands RDMA of the library that it is named for.
+    pub(crate) const LIBRARIES: [Self; 4] = [Self::Nccl, Self::Ucx, Self::Libfabric, Self::Mpi];
 
     /// For the policy, where there is nothing to waive.
     pub(crate) fn parse_list(text: &str) -> Result<BTreeSet<Self>> {

@@ -3,7 +3,8 @@
 
 use core::ffi::{c_int, c_void};
 
-pub const LOCAL_AND_REMOTE_WRITE: c_int = 1 | 2;
+pub const LOCAL_WRITE: c_int = 1;
+pub const LOCAL_AND_REMOTE_WRITE: c_int = LOCAL_WRITE | 2;
 pub const RELIABLE_CONNECTION: u32 = 2;
 pub const LINK_ETHERNET: u8 = 2;
 pub const NEEDS_GLOBAL_ROUTE: u8 = 1;
@@ -114,7 +115,8 @@ pub struct QueuePairAttributes {
     pub _capacities: [u32; 5],
     pub address: Address,
     pub _alternative: Address,
-    pub _before_port: [u8; 9],
+    pub pkey_index: u16,
+    pub _before_port: [u8; 7],
     pub port: u8,
     pub timeout: u8,
     pub retries: u8,

@@ -8,10 +8,20 @@ pub const RTLD_NOW: c_int = 2;
 pub const RTLD_NOLOAD: c_int = 4;
 
 #[repr(C)]
+#[derive(Default)]
 pub struct DlInfo {
     pub file_name: *const c_char,
     pub rest: [usize; 3],
 }
+
+#[repr(C)]
+pub struct Account {
+    _name_to_comment: [usize; 4],
+    pub home: *const c_char,
+}
+
+/// C's `FILE *`.
+pub type Stream = *mut c_void;
 
 unsafe extern "C" {
     pub fn __libc_start_main(
@@ -26,6 +36,10 @@ unsafe extern "C" {
     pub fn dlopen(name: *const c_char, flags: c_int) -> *mut c_void;
     pub fn dlsym(library: *mut c_void, name: *const c_char) -> *mut c_void;
     pub fn dladdr(address: *const c_void, info: *mut DlInfo) -> c_int;
+    pub fn fdopen(descriptor: c_int, mode: *const c_char) -> Stream;
+    pub fn fflush(stream: Stream) -> c_int;
+    pub safe fn getuid() -> c_uint;
+    pub safe fn getpwuid(user: c_uint) -> *const Account;
     pub safe fn dlerror() -> *const c_char;
     pub safe fn usleep(microseconds: c_uint) -> c_int;
     #[link_name = "_exit"]
@@ -43,6 +57,16 @@ pub fn answer(fields: &[&CStr]) {
         print(field);
     }
     print(c"\n");
+}
+
+pub fn answer_number(name: &CStr, mut number: u32) {
+    // The last byte stays NUL.
+    let mut text = [0; 11];
+    for digit in text.iter_mut().rev().skip(1) {
+        *digit = b'0' + (number % 10) as u8;
+        number /= 10;
+    }
+    answer(&[name, CStr::from_bytes_until_nul(&text).unwrap_or_default()]);
 }
 
 fn print(text: &CStr) {

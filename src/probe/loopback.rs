@@ -22,13 +22,26 @@ pub struct Failure {
     pub reason: &'static CStr,
 }
 
-/// With the port 0, it stops once memory is registered.
-pub fn try_device(verbs: &Verbs, device: &Device, port: u8, gid_index: u8) -> Result<(), Failure> {
+#[derive(Clone, Copy)]
+pub enum Trial {
+    Open,
+    Register,
+    Write(Path),
+}
+
+#[derive(Clone, Copy)]
+pub struct Path {
+    pub port: u8,
+    pub gid_index: u8,
+    pub pkey_index: u16,
+}
+
+pub fn try_device(verbs: &Verbs, device: &Device, trial: Trial) -> Result<(), Failure> {
     // SAFETY: the device is from this library's list.
     let context = made(c"ibv_open_device", unsafe {
         (verbs.open_device)(device.handle())
     })?;
-    let result = OpenDevice { verbs, context }.try_out(port, gid_index);
+    let result = OpenDevice { verbs, context }.try_out(trial);
     // SAFETY: nothing uses the context after this. The kernel frees what was made on it.
     unsafe { (verbs.close_device)(context) };
     result
@@ -40,17 +53,23 @@ struct OpenDevice<'a> {
 }
 
 impl OpenDevice<'_> {
-    fn try_out(&self, port: u8, gid_index: u8) -> Result<(), Failure> {
+    fn try_out(&self, trial: Trial) -> Result<(), Failure> {
         let Self { verbs, context } = *self;
+        let access = match trial {
+            Trial::Open => return Ok(()),
+            // EFA's first generation refuses memory that others may write to.
+            Trial::Register => abi::LOCAL_WRITE,
+            Trial::Write(_) => abi::LOCAL_AND_REMOTE_WRITE,
+        };
         // SAFETY: the context is open.
         let domain = made(c"ibv_alloc_pd", unsafe { (verbs.alloc_pd)(context) })?;
         let (start, length) = (MEMORY[0].as_ptr(), size_of_val(&MEMORY));
         // SAFETY: the memory is static, and its atomics may be changed from elsewhere.
-        let region = unsafe { (verbs.reg_mr)(domain, start, length, abi::LOCAL_AND_REMOTE_WRITE) };
+        let region = unsafe { (verbs.reg_mr)(domain, start, length, access) };
         let region = made(c"ibv_reg_mr", region)?;
-        if port == 0 {
+        let Trial::Write(path) = trial else {
             return Ok(());
-        }
+        };
 
         // SAFETY: the context is open, and the zeros ask for no completion channel.
         let queue = made(c"ibv_create_cq", unsafe {
@@ -68,17 +87,17 @@ impl OpenDevice<'_> {
         let pair = made(c"ibv_create_qp", unsafe {
             (verbs.create_qp)(domain, &raw mut request)
         })?;
-        self.connect_to_itself(pair, port, gid_index)?;
+        self.connect_to_itself(pair, path)?;
         self.post_write(pair, region)?;
         self.await_write(queue)
     }
 
-    fn connect_to_itself(
-        &self,
-        pair: *mut QueuePair,
-        port: u8,
-        gid_index: u8,
-    ) -> Result<(), Failure> {
+    fn connect_to_itself(&self, pair: *mut QueuePair, path: Path) -> Result<(), Failure> {
+        let Path {
+            port,
+            gid_index,
+            pkey_index,
+        } = path;
         let Self { verbs, context } = *self;
         let mut own = PortAttributes::default();
         // SAFETY: `own` is larger than what any release of the library fills.
@@ -107,6 +126,7 @@ impl OpenDevice<'_> {
                 port,
                 ..Address::default()
             },
+            pkey_index,
             port,
             timeout: 14,
             retries: 3,

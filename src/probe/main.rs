@@ -1,20 +1,25 @@
-//! Asks the libibverbs of wherever it runs. The hook is static and cannot load a library, so `check`
-//! has the image's own dynamic loader run this, in the container and as the container's user.
+//! Asks a library of wherever it runs, and decides nothing. The hook is static and cannot load a
+//! library, so `check` has the image's own dynamic loader run this, as the container's user.
 //!
-//! `probe LIBRARY [DEVICE PORT GID_INDEX]...` lists the devices, and then tries each one that is
-//! named. With the port 0 it only opens the device and registers memory. The library writes to the
-//! same pipe, so each answer is a line that starts with a mark. `start/check/probe/` reads them.
+//! `probe QUESTION LIBRARY [ARGUMENT]...` loads one library. Each question has a file. The library
+//! writes to the same pipe, so each answer is a line that starts with a mark. `check/probe/` reads them.
 #![no_std]
 #![no_main]
 
 mod abi;
+mod devices;
+mod endpoint;
 mod libc;
+mod libfabric;
+mod library;
 mod loopback;
+mod nccl;
+mod ucx;
 mod verbs;
 
 use core::ffi::{CStr, c_char, c_int};
 
-use verbs::Verbs;
+use library::{Library, LoadersError};
 
 extern "C" fn main(count: c_int, arguments: *const *const c_char) -> c_int {
     // SAFETY: the C library passes `count` pointers.
@@ -26,54 +31,30 @@ extern "C" fn main(count: c_int, arguments: *const *const c_char) -> c_int {
         .map(|it| unsafe { CStr::from_ptr(*it) });
 
     libc::answer(&[c"started"]);
-    if let Some(library) = arguments.next() {
-        match Verbs::load(library) {
-            Ok(verbs) => ask(&verbs, arguments),
-            Err(reason) => libc::answer(&[c"unloadable", reason]),
-        }
+    if let (Some(question), Some(name)) = (arguments.next(), arguments.next())
+        && let Err(reason) = ask(question, name, arguments)
+    {
+        libc::answer(&[c"unloadable", reason]);
     }
     libc::answer(&[c"done"]);
     libc::exit(0)
 }
 
-fn ask<'a>(verbs: &Verbs, mut trials: impl Iterator<Item = &'a CStr>) {
-    libc::answer(&[c"loaded", verbs.path()]);
-    let devices = verbs.devices();
-    for device in devices {
-        libc::answer(&[c"lists", verbs.name_of(device)]);
+fn ask<'a>(
+    question: &CStr,
+    name: &CStr,
+    mut arguments: impl Iterator<Item = &'a CStr>,
+) -> Result<(), LoadersError> {
+    let library = Library::load(name)?;
+    libc::answer(&[c"opened"]);
+    match question.to_bytes() {
+        b"verbs" => devices::ask(&library, arguments),
+        b"ucx" => ucx::ask(&library),
+        b"libfabric" => libfabric::ask(&library, arguments.next()),
+        b"nccl" => nccl::ask(&library),
+        b"nccl-plugin" => nccl::ask_plugin(&library, arguments),
+        _ => Err(c"there is no such question"),
     }
-    libc::answer(&[c"listed"]);
-    for (feature, library, function) in [
-        (c"dma-buf", verbs.path(), c"ibv_reg_dmabuf_mr"),
-        (
-            c"data-direct",
-            c"libmlx5.so.1",
-            c"mlx5dv_get_data_direct_sysfs_path",
-        ),
-    ] {
-        if let Some(has_it) = verbs::has_function(library, function) {
-            libc::answer(&[feature, if has_it { c"yes" } else { c"no" }]);
-        }
-    }
-
-    while let (Some(name), Some(port), Some(gid_index)) =
-        (trials.next(), trials.next(), trials.next())
-    {
-        let Some(device) = devices.iter().find(|device| verbs.name_of(device) == name) else {
-            continue;
-        };
-        match loopback::try_device(verbs, device, number(port), number(gid_index)) {
-            Ok(()) => libc::answer(&[c"works", name]),
-            Err(failure) => libc::answer(&[c"fails", name, failure.call, failure.reason]),
-        }
-    }
-}
-
-fn number(text: &CStr) -> u8 {
-    text.to_str()
-        .ok()
-        .and_then(|text| text.parse().ok())
-        .unwrap_or(0)
 }
 
 #[cfg(target_arch = "x86_64")]

@@ -1,11 +1,12 @@
 //! A loaded libibverbs.
 
-use core::ffi::{CStr, c_char, c_int, c_void};
+use core::ffi::{CStr, c_char, c_int};
 
 use crate::abi::{
     Context, Handle, MemoryRegion, PortAttributes, QueuePair, QueuePairAttributes, QueuePairRequest,
 };
-use crate::libc::{self, DlInfo};
+use crate::libc;
+use crate::library::{Library, LoadersError};
 
 /// Each field is the function `ibv_` and its name.
 pub struct Verbs {
@@ -34,42 +35,23 @@ impl Device {
 }
 
 impl Verbs {
-    /// The error is the dynamic loader's.
-    pub fn load(name: &CStr) -> Result<Self, &'static CStr> {
-        // SAFETY: the name ends in NUL. Running the library's code is what this process is for.
-        let library = unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_NOW) };
-        if library.is_null() {
-            return Err(loaders_error());
-        }
+    pub fn of(library: &Library) -> Result<Self, LoadersError> {
         // SAFETY: each field has the type that libibverbs declares for the function.
         unsafe {
             Ok(Self {
-                get_device_list: function(library, c"ibv_get_device_list")?,
-                get_device_name: function(library, c"ibv_get_device_name")?,
-                open_device: function(library, c"ibv_open_device")?,
-                close_device: function(library, c"ibv_close_device")?,
-                alloc_pd: function(library, c"ibv_alloc_pd")?,
-                reg_mr: function(library, c"ibv_reg_mr")?,
-                query_port: function(library, c"ibv_query_port")?,
-                query_gid: function(library, c"ibv_query_gid")?,
-                create_cq: function(library, c"ibv_create_cq")?,
-                create_qp: function(library, c"ibv_create_qp")?,
-                modify_qp: function(library, c"ibv_modify_qp")?,
-                wc_status_str: function(library, c"ibv_wc_status_str")?,
+                get_device_list: library.function(c"ibv_get_device_list")?,
+                get_device_name: library.function(c"ibv_get_device_name")?,
+                open_device: library.function(c"ibv_open_device")?,
+                close_device: library.function(c"ibv_close_device")?,
+                alloc_pd: library.function(c"ibv_alloc_pd")?,
+                reg_mr: library.function(c"ibv_reg_mr")?,
+                query_port: library.function(c"ibv_query_port")?,
+                query_gid: library.function(c"ibv_query_gid")?,
+                create_cq: library.function(c"ibv_create_cq")?,
+                create_qp: library.function(c"ibv_create_qp")?,
+                modify_qp: library.function(c"ibv_modify_qp")?,
+                wc_status_str: library.function(c"ibv_wc_status_str")?,
             })
-        }
-    }
-
-    /// The file that the loader has found.
-    pub fn path(&self) -> &CStr {
-        let mut info = DlInfo {
-            file_name: core::ptr::null(),
-            rest: [0; 3],
-        };
-        // SAFETY: `info` has the size that `dladdr` fills, and the name lives with the library.
-        unsafe {
-            libc::dladdr(self.get_device_list as *const c_void, &raw mut info);
-            libc::text(info.file_name)
         }
     }
 
@@ -88,31 +70,4 @@ impl Verbs {
         // SAFETY: the device is from the library's list, and its name lives with it.
         unsafe { libc::text((self.get_device_name)(device.0)) }
     }
-}
-
-/// `None` unless the library has been loaded already.
-pub fn has_function(library: &CStr, name: &CStr) -> Option<bool> {
-    // SAFETY: the name ends in NUL, and with this flag no code is loaded.
-    let library = unsafe { libc::dlopen(library.as_ptr(), libc::RTLD_NOW | libc::RTLD_NOLOAD) };
-    // SAFETY: the library is open, and the name ends in NUL.
-    (!library.is_null()).then(|| !unsafe { libc::dlsym(library, name.as_ptr()) }.is_null())
-}
-
-/// `dlsym` gives a function's default version, where a plain reference might get that of ABI 1.0.
-///
-/// # Safety
-/// `F` must be a pointer to a function of the right type.
-unsafe fn function<F>(library: *mut c_void, name: &CStr) -> Result<F, &'static CStr> {
-    // SAFETY: the library is open, and the name ends in NUL.
-    let address = unsafe { libc::dlsym(library, name.as_ptr()) };
-    if address.is_null() {
-        return Err(loaders_error());
-    }
-    // SAFETY: the caller vouches for the type, and the address is not null.
-    Ok(unsafe { core::mem::transmute_copy(&address) })
-}
-
-fn loaders_error() -> &'static CStr {
-    // SAFETY: the text lasts until the loader is called again, and is printed before that.
-    unsafe { libc::text(libc::dlerror()) }
 }

@@ -47,6 +47,8 @@ rxe_up() {
     done
 }
 
+packets() { cat "/sys/class/infiniband/$1/ports/1/hw_counters/sent_pkts"; }
+
 # bundle DIRECTORY SELECTION [FILTER]: a container on the host's network that runs /judge, changed by a jq FILTER.
 # In FILTER, `hook` is ours as an entry of a stage, `shell(SCRIPT)` another, and `network(PATH)` a namespace.
 bundle() {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::support::{CHECKOUT, Host, fixture, fixture_names, on_snapshot};
+use crate::support::{CHECKOUT, Host, fixture, fixture_names, host_name, on_snapshot};
 
 fn page(path: &str) -> String {
     std::fs::read_to_string(format!("{CHECKOUT}/{path}")).unwrap()
@@ -47,6 +47,7 @@ fn each_console_example_shows_the_real_output() {
             for example in format!("\n{block}").split("\n$ ").skip(1) {
                 let (command, shown) = example.split_once('\n').unwrap_or((example, ""));
                 let printed = host.sh(&format!("exec 2>&1; {command}")).stdout;
+                let printed = printed.replace(&format!("host: {}\n", host_name()), "host: gpu17\n");
                 let (printed, shown) = match shown.trim_end().strip_suffix("\n...") {
                     Some(start) => (printed.get(..start.len()).unwrap_or(&printed), start),
                     None => (printed.trim_end(), shown.trim_end()),

@@ -2,13 +2,11 @@
 
 use std::path::Path;
 
-use nix::sys::statfs::{TMPFS_MAGIC, statfs};
-
 use super::check::Check;
 use super::finding::Finding;
-use crate::host::{Host, NODE_DIR};
+use crate::host::Host;
+use crate::host::cover::is_in_served_container;
 use crate::process;
-use crate::start::apply::COVER_INODES;
 
 /// Each would report as missing what the container was not given.
 pub(crate) const HOST_CHECKS: [Check; 7] = [
@@ -24,11 +22,9 @@ pub(crate) const HOST_CHECKS: [Check; 7] = [
 const MARKS: [&str; 3] = ["/.dockerenv", "/run/.containerenv", "/.singularity.d"];
 
 pub(crate) fn note_if_inside(host: &Host) -> Option<Finding> {
-    let is_served = statfs(NODE_DIR)
-        .is_ok_and(|it| it.filesystem_type() == TMPFS_MAGIC && it.files() == COVER_INODES);
     let is_marked = MARKS.iter().any(|path| Path::new(path).exists()) || process::is_in_pod();
     // A replay stands for a host, wherever it runs.
-    (is_served || (is_marked && host.source.is_the_kernels())).then(|| {
+    (is_in_served_container() || (is_marked && host.source.is_the_kernels())).then(|| {
         Check::InContainer.finding("this is a container, so the checks of the host's nodes, modules and hooks are left out",
             "run `rdma-hook check` to learn whether RDMA works here, and `doctor` on the host",
         )

@@ -131,7 +131,10 @@ impl Files {
             );
         }
         let acs = function.acs().known().map(|word| (config_space::ACS, word));
-        let ats = function.has_ats().known().map(|_| (config_space::ATS, 0));
+        let ats = function
+            .has_ats()
+            .known()
+            .map(|_| (config_space::ATS, config_space::ATS_ENABLED));
         let words = Vec::from_iter(acs.into_iter().chain(ats));
         if function.acs().is_unreadable() {
             self.binary(directory, "config", Vec::new());

@@ -1,10 +1,10 @@
-//! What one copy of libibverbs has said. None of it is trusted.
+//! What one copy of a library has said. None of it is trusted.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use nix::sys::signal::Signal;
 
-use crate::phrase::quote;
+use crate::phrase::{quote, quote_up_to};
 
 /// The probe's own lines start with this. All others are the library's.
 const MARK: &str = "@probe\t";
@@ -17,6 +17,9 @@ pub(crate) struct Answer {
     pub library: String,
     /// Whether the probe got as far as its own first line.
     pub has_started: bool,
+    /// Whether the loader has opened it. It may still lack a function, which is a `load_error` too.
+    pub has_opened: bool,
+    pub is_whole: bool,
     pub load_error: Option<String>,
     /// `None` if it never finished its list.
     pub devices: Option<BTreeSet<String>>,
@@ -25,8 +28,14 @@ pub(crate) struct Answer {
     pub has_data_direct: Option<bool>,
     /// For each device that was tried, what failed.
     pub trials: BTreeMap<String, Result<(), String>>,
+    /// Those of them that did not even open.
+    pub closed: BTreeSet<String>,
     /// Whether a trial has failed in a call that locks memory.
     pub has_failed_for_memory: bool,
+    /// libfabric's providers, each with a domain, the best first.
+    pub offers: Vec<(String, String)>,
+    /// Single values, such as a version.
+    values: BTreeMap<String, String>,
     /// The lines that the library and the loader have printed.
     pub remarks: Vec<String>,
     pub ending: Ending,
@@ -59,6 +68,8 @@ impl Answer {
             };
             match Vec::from_iter(fields.splitn(4, '\t'))[..] {
                 ["started"] => answer.has_started = true,
+                ["opened"] => answer.has_opened = true,
+                ["done"] => answer.is_whole = true,
                 ["unloadable", reason, ..] => answer.load_error = Some(reason.to_owned()),
                 ["loaded", path] => path.clone_into(&mut answer.library),
                 ["lists", name] => drop(listed.insert(name.to_owned())),
@@ -68,13 +79,50 @@ impl Answer {
                 ["works", name] => drop(answer.trials.insert(name.to_owned(), Ok(()))),
                 ["fails", name, call, reason] => {
                     answer.has_failed_for_memory |= LOCKING_CALLS.contains(&call);
+                    answer
+                        .closed
+                        .extend((call == "ibv_open_device").then(|| name.to_owned()));
                     let failure = format!("{call} failed with {}", quote(reason));
                     answer.trials.insert(name.to_owned(), Err(failure));
                 }
+                ["offers", provider, domain] => {
+                    answer.offers.push((provider.to_owned(), domain.to_owned()))
+                }
+                [name, value] => drop(answer.values.insert(name.to_owned(), value.to_owned())),
                 _ => {}
             }
         }
         answer
+    }
+
+    pub(crate) fn value(&self, name: &str) -> Option<&str> {
+        self.values.get(name).map(String::as_str)
+    }
+
+    pub(crate) fn number(&self, name: &str) -> Option<u32> {
+        self.value(name)?.parse().ok()
+    }
+
+    /// As UCX and libfabric give it.
+    pub(crate) fn version(&self) -> Option<String> {
+        Some(format!(
+            "{}.{}",
+            self.number("major")?,
+            self.number("minor")?
+        ))
+    }
+
+    pub(crate) fn has_exited(&self) -> bool {
+        self.ending == Ending::Exited
+    }
+
+    /// Why it is no answer, if it is none.
+    pub(crate) fn lack(&self) -> Option<String> {
+        match &self.load_error {
+            Some(error) => Some(format!("it cannot be loaded: {}", quote_up_to(error, 240))),
+            None if self.is_whole => None,
+            None => Some(format!("it {}", self.ending.text())),
+        }
     }
 
     /// Whether the loader has found no such file, as against one that it cannot use.

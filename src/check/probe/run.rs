@@ -6,6 +6,7 @@ use std::fs::File;
 use std::io::{PipeReader, Read, Write};
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -16,6 +17,8 @@ use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 
 use super::answer::{Answer, Ending, LAST_LINE};
+use super::question::Question;
+use crate::phrase::joined;
 use crate::variables::Variables;
 use crate::{input_limits, process, sys};
 
@@ -31,65 +34,93 @@ pub(crate) const LOADERS: [&str; 2] = if cfg!(target_arch = "aarch64") {
     ["/lib64/ld-linux-x86-64.so.2", "/lib/ld-musl-x86_64.so.1"]
 };
 
-/// A device to send traffic through.
-pub(crate) struct Trial<'a> {
-    pub name: &'a str,
-    /// The port and the GID index. `None` only opens the device and registers memory.
-    pub path: Option<(u32, u32)>,
-}
+/// The answers stay readable, and no log of a running job is written over.
+const OWN_SETTINGS: [(&str, &str); 4] = [
+    ("FI_LOG_LEVEL", "warn"),
+    ("IBV_SHOW_WARNINGS", "1"),
+    ("UCX_LOG_FILE", ""),
+    ("UCX_LOG_LEVEL", "warn"),
+];
 
 pub(crate) struct Probe<'a> {
-    pub trials: &'a [Trial<'a>],
-    pub variables: &'a Variables,
+    loader: &'static str,
+    program: File,
+    variables: &'a Variables,
 }
 
 struct Running {
     child: Child,
     output: PipeReader,
+    deadline: Instant,
 }
 
-impl Probe<'_> {
-    /// Each library gets a process, since a process can hold only one. They run side by side, so
-    /// that one which hangs costs the others nothing.
-    pub(crate) fn ask(&self, loader: &str, libraries: &[String]) -> Result<Vec<Answer>> {
+impl<'a> Probe<'a> {
+    pub(crate) fn new(loader: &'static str, variables: &'a Variables) -> Result<Self> {
         ensure!(
             !PROGRAM.is_empty(),
             "this build has no probe for its architecture"
         );
         let mut program = File::from(memfd_create("rdma-hook-probe", MFdFlags::MFD_CLOEXEC)?);
         program.write_all(PROGRAM)?;
-        let mut children = Vec::new();
-        for library in libraries {
-            children.push(
-                self.start(loader, &program, library)
-                    .with_context(|| format!("cannot run {loader}"))?,
-            );
-        }
+        Ok(Self {
+            loader,
+            program,
+            variables,
+        })
+    }
 
-        let deadline = Instant::now()
-            + input_limits::LIBRARY_TIME
-            + input_limits::TRAFFIC_TIME * self.trials.len() as u32;
-        let answers = children.into_iter().zip(libraries);
-        Ok(answers
-            .map(|(child, library)| child.finish(library, deadline))
+    pub(crate) fn ask(&self, question: &Question) -> Result<Answer> {
+        Ok(self.put(question)?.finish(&question.library))
+    }
+
+    /// Each question gets a process, since a process can hold only one copy of a library. They run
+    /// side by side, so that one which hangs costs the others nothing.
+    pub(crate) fn ask_each(&self, questions: &[Question]) -> Result<Vec<Answer>> {
+        let running: Vec<_> = questions
+            .iter()
+            .map(|it| self.put(it))
+            .collect::<Result<_>>()?;
+        let pairs = running.into_iter().zip(questions);
+        Ok(pairs
+            .map(|(running, it)| running.finish(&it.library))
             .collect())
     }
 
-    fn start(&self, loader: &str, program: &File, library: &str) -> Result<Running> {
-        let mut command = Command::new(loader);
-        command
-            .arg(format!("/proc/self/fd/{}", program.as_raw_fd()))
-            .arg(library);
-        for trial in self.trials {
-            let (port, gid_index) = trial.path.unwrap_or_default();
-            command.args([trial.name, &port.to_string(), &gid_index.to_string()]);
-        }
-        // Under pyxis a job's own values are not in this process's environment.
-        let is_for_libibverbs = |(name, _): &(&String, &String)| name.ends_with("_DRIVERS");
-        command.envs(self.variables.of_the_job().filter(is_for_libibverbs));
-        command.env("IBV_SHOW_WARNINGS", "1");
-        command.env("LD_PRELOAD", with_libdl());
+    /// Runs a program of the image's in the probe's place. All that it prints are remarks.
+    pub(crate) fn run(&self, program: &Path, arguments: &[&str]) -> Result<Answer> {
+        let mut command = self.command(program);
+        command.args(arguments);
+        let running = self.start(command, input_limits::LIBRARY_TIME)?;
+        Ok(running.finish(&program.to_string_lossy()))
+    }
 
+    fn put(&self, question: &Question) -> Result<Running> {
+        let mut command = self.command(Path::new(self.loader));
+        command
+            .arg(format!("/proc/self/fd/{}", self.program.as_raw_fd()))
+            .args([question.topic, &question.library])
+            .args(&question.arguments)
+            .env("LD_PRELOAD", with_libdl());
+        if !question.directories.is_empty() {
+            let jobs = self.variables.literal("LD_LIBRARY_PATH").map(PathBuf::from);
+            let directories = question.directories.iter().chain(&jobs);
+            command.env(
+                "LD_LIBRARY_PATH",
+                joined(directories.map(|it| it.display()), ":"),
+            );
+        }
+        self.start(command, question.time)
+    }
+
+    fn command(&self, program: &Path) -> Command {
+        let mut command = Command::new(program);
+        // Under pyxis a job's own values are not in this process's environment.
+        command.envs(self.variables.of_the_job());
+        command.envs(process::environment()).envs(OWN_SETTINGS);
+        command
+    }
+
+    fn start(&self, mut command: Command, time: Duration) -> Result<Running> {
         let (output, writer) = std::io::pipe()?;
         command
             .stdin(Stdio::piped())
@@ -99,18 +130,25 @@ impl Probe<'_> {
         sys::isolate_child(
             &mut command,
             process::open_descriptors()?,
-            program.as_raw_fd(),
+            self.program.as_raw_fd(),
         );
-        let mut child = command.spawn()?;
+        let mut child = command
+            .spawn()
+            .with_context(|| format!("cannot run {}", command.get_program().display()))?;
         child.stdin = None;
-        Ok(Running { child, output })
+        let deadline = Instant::now() + time;
+        Ok(Running {
+            child,
+            output,
+            deadline,
+        })
     }
 }
 
 impl Running {
-    fn finish(mut self, library: &str, deadline: Instant) -> Answer {
+    fn finish(mut self, library: &str) -> Answer {
         let mut output = Vec::new();
-        let cut_short = self.read(&mut output, deadline);
+        let cut_short = self.read(&mut output);
         // The library may have started processes of its own.
         let _ = killpg(Pid::from_raw(self.child.id() as i32), Signal::SIGKILL);
         let signal = self.reap().filter(|signal| *signal != Signal::SIGKILL);
@@ -119,10 +157,10 @@ impl Running {
     }
 
     /// Reads to the probe's last line or the end of its output, or else says what came first.
-    fn read(&mut self, output: &mut Vec<u8>, deadline: Instant) -> Option<Ending> {
+    fn read(&mut self, output: &mut Vec<u8>) -> Option<Ending> {
         let mut buffer = [0; 4096];
         while !output.ends_with(LAST_LINE) {
-            let left = deadline.saturating_duration_since(Instant::now());
+            let left = self.deadline.saturating_duration_since(Instant::now());
             let timeout = PollTimeout::try_from(left).unwrap_or(PollTimeout::MAX);
             if poll(
                 &mut [PollFd::new(self.output.as_fd(), PollFlags::POLLIN)],

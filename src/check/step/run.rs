@@ -45,18 +45,20 @@ pub(crate) fn run(args: &[OsString]) -> ExitCode {
         let _ = prctl::set_pdeathsig(Signal::SIGKILL);
     }
     match read_orders() {
-        Ok(orders) if is_start_hook && orders.is_before_command => {}
-        Ok(orders) if may_start(&orders, is_start_hook) => {}
+        Ok(None) => {}
+        Ok(Some(orders)) if is_start_hook && orders.is_before_command => {}
+        Ok(Some(orders)) if may_start(&orders, is_start_hook) => {}
         Ok(_) => return ExitCode::FAILURE,
         Err(error) => log::warn!("nothing is judged: {error:#}"),
     }
     exec::become_command_like_a_runtime(command)
 }
 
-fn read_orders() -> Result<Orders> {
+/// A container without requirements has none.
+fn read_orders() -> Result<Option<Orders>> {
     let path = Path::new(STEP_DIRECTORY).join(ORDERS_FILE);
-    let bytes = input_limits::read_file(&path, input_limits::JOB_CONFIG)?;
-    Ok(serde_json::from_slice(&bytes)?)
+    let bytes = input_limits::read_optional_file(&path, input_limits::JOB_CONFIG)?;
+    Ok(bytes.map(|it| serde_json::from_slice(&it)).transpose()?)
 }
 
 fn may_start(orders: &Orders, is_start_hook: bool) -> bool {

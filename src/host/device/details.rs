@@ -18,7 +18,8 @@ pub(crate) struct Details {
     pub p2p: Option<String>,
 }
 
-pub(super) const FULL_MEMBER: u16 = 0x8000;
+/// The bit of a P_Key that makes a port a full member. Two limited members cannot talk.
+pub(crate) const FULL_MEMBER: u16 = 0x8000;
 /// What RoCE's headers take of an interface's MTU.
 const ROCE_HEADERS: u32 = 96;
 

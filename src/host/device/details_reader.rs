@@ -3,7 +3,6 @@
 use super::attributes::Device;
 use super::class::Class;
 use super::details::{Details, FULL_MEMBER};
-use crate::host::directory::Directory;
 use crate::host::net::Link;
 
 impl Device {
@@ -26,17 +25,8 @@ impl Device {
             [only] => text(format!("devices/{function}/net/{only}/mtu")),
             _ => None,
         };
-        let pkeys = port
-            .filter(|it| it.link().known() == Some(Link::InfiniBand))
-            .and_then(|port| {
-                sys.below(&format!(
-                    "{}/ports/{}/pkeys",
-                    self.directory()?,
-                    port.number
-                ))
-                .ok()
-            });
-        let pkey = pkeys.as_ref().and_then(|it| pkey_at(it, 0));
+        let infiniband = port.filter(|it| it.link().known() == Some(Link::InfiniBand));
+        let pkey = infiniband.and_then(|port| port.pkey_at(0));
         Details {
             firmware: own("fw_ver"),
             board: own("board_id"),
@@ -44,19 +34,10 @@ impl Device {
                 .and_then(|it| it.parse().ok()),
             mtu: mtu.and_then(|it| it.parse().ok()),
             pkey,
-            full_pkey: pkeys
+            full_pkey: infiniband
                 .filter(|_| pkey.is_some_and(|it| it < FULL_MEMBER))
-                .and_then(|it| first_full_pkey(&it)),
+                .and_then(|port| port.pkey_at(port.full_pkey_index()?)),
             p2p: text(format!("devices/{function}/p2p")),
         }
     }
-}
-
-fn pkey_at(table: &Directory, index: u16) -> Option<u16> {
-    u16::from_str_radix(table.read(&index.to_string()).ok()?.strip_prefix("0x")?, 16).ok()
-}
-
-fn first_full_pkey(table: &Directory) -> Option<u16> {
-    let mut pkeys = (1..=u16::MAX).map_while(|index| pkey_at(table, index));
-    pkeys.find(|pkey| *pkey > FULL_MEMBER)
 }

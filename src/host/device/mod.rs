@@ -13,7 +13,7 @@ mod udev;
 
 pub(crate) use attributes::Device;
 pub(crate) use class::{Class, ClassDirectory};
-pub(crate) use details::Details;
+pub(crate) use details::{Details, FULL_MEMBER};
 pub(crate) use guid::Guid;
 pub(crate) use node::{DeviceNumber, NODE_DIR, Node, NodeFile, RDMA_CM};
 pub(crate) use port::Port;

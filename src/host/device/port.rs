@@ -1,10 +1,12 @@
 //! One port of an RDMA device.
 
+use std::net::Ipv6Addr;
 use std::rc::Rc;
 
+use super::details::FULL_MEMBER;
 use crate::host::directory::Directory;
 use crate::host::fact::{Fact, Lazy};
-use crate::host::net::{Gid, Link, gid};
+use crate::host::net::{Gid, GidTable, Holder, Link, gid};
 use crate::host::source::Source;
 
 #[derive(Clone, Debug)]
@@ -90,13 +92,35 @@ impl Port {
         self.gid().known()?.index
     }
 
-    /// Whether the container finds a GID at this index. `None` if that cannot be told.
-    pub(crate) fn has_gid_at(&self, index: u32) -> Option<bool> {
+    /// `look` is given the table as the container finds it. `None` if that cannot be read.
+    pub(crate) fn look_at_gids<T: Send>(
+        &self,
+        look: impl FnOnce(&GidTable) -> T + Send,
+    ) -> Option<T> {
         let directory = self.directory().ok()?;
-        let addresses = &self.source.addresses;
-        addresses
-            .as_the_container_sees(|| gid::is_in_use(&directory, index))?
-            .ok()
+        let look = || GidTable::of(&directory).ok().map(|table| look(&table));
+        self.source.addresses.as_the_container_sees(look)?
+    }
+
+    pub(crate) fn holder_of(&self, gid: Ipv6Addr) -> Holder {
+        self.source.holders().of(gid)
+    }
+
+    /// The interface that has the address of a GID.
+    pub(crate) fn interface_of_gid(&self, index: u32) -> Option<String> {
+        self.read(&format!("gid_attrs/ndevs/{index}")).known()
+    }
+
+    /// `None` if the table has no such place, or cannot be read.
+    pub(crate) fn pkey_at(&self, index: u16) -> Option<u16> {
+        let text = self.read(&format!("pkeys/{index}")).known()?;
+        u16::from_str_radix(text.strip_prefix("0x")?, 16).ok()
+    }
+
+    /// The index of the first P_Key that makes it a full member of a partition.
+    pub(crate) fn full_pkey_index(&self) -> Option<u16> {
+        let mut pkeys = (0..=u16::MAX).map_while(|index| Some((index, self.pkey_at(index)?)));
+        pkeys.find_map(|(index, pkey)| (pkey > FULL_MEMBER).then_some(index))
     }
 
     fn read_link_layer(&self) -> Fact<Link> {

@@ -164,8 +164,43 @@ pub(crate) fn best_reach(port: &Directory) -> nix::Result<Gid> {
     Ok(Gid::recorded(best, None))
 }
 
-pub(crate) fn is_in_use(port: &Directory, index: u32) -> nix::Result<bool> {
-    Ok(Reach::of(address_at(&port.below("gids")?, &index.to_string())) != Reach::None)
+/// One entry of a RoCE port's table that is in use.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct GidEntry {
+    pub address: Ipv6Addr,
+    /// 1 or 2, if it can be read.
+    pub roce_version: Option<u8>,
+}
+
+/// For a reader that chooses by rules of its own, and may stop early.
+pub(crate) struct GidTable<'a> {
+    port: &'a Directory,
+    table: Directory,
+}
+
+impl<'a> GidTable<'a> {
+    pub(crate) fn of(port: &'a Directory) -> nix::Result<Self> {
+        let table = port.below("gids")?;
+        Ok(Self { port, table })
+    }
+
+    /// In order, used or not.
+    pub(crate) fn indices(&self) -> Vec<u32> {
+        let names = self.table.list(".").unwrap_or_default();
+        names.iter().filter_map(|it| it.parse().ok()).collect()
+    }
+
+    pub(crate) fn entry(&self, index: u32) -> Option<GidEntry> {
+        let address = address_at(&self.table, &index.to_string());
+        if Reach::of(address) == Reach::None {
+            return None;
+        }
+        let kind = self.port.read(&format!("gid_attrs/types/{index}")).ok();
+        Some(GidEntry {
+            address,
+            roce_version: kind.map(|kind| if kind == "RoCE v2" { 2 } else { 1 }),
+        })
+    }
 }
 
 /// Some kernels refuse to read an entry that is unused.

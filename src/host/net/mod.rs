@@ -7,6 +7,6 @@ pub(crate) mod namespace;
 pub(crate) mod uppers;
 
 pub(crate) use addresses::{Addresses, Holders};
-pub(crate) use gid::{Gid, Holder, Reach};
+pub(crate) use gid::{Gid, GidEntry, GidTable, Holder, Reach};
 pub(crate) use link::Link;
 pub(crate) use namespace::Network;

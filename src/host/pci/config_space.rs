@@ -4,6 +4,8 @@ use crate::host::fact::Fact;
 
 pub(crate) const ACS: u16 = 0x000d;
 pub(crate) const ATS: u16 = 0x000f;
+/// The bit of its control word that turns it on.
+pub(crate) const ATS_ENABLED: u16 = 1 << 15;
 const FIRST: usize = 0x100;
 /// The 4 KiB hold no more, so a longer chain runs in a circle.
 const MOST_CAPABILITIES: usize = 480;

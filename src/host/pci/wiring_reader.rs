@@ -38,9 +38,13 @@ impl Function {
             .copied()
     }
 
-    /// Whether it offers Address Translation Services. Only root can read that.
+    /// Whether its Address Translation Services are on. Only root can read that.
     pub(crate) fn has_ats(&self) -> Fact<bool> {
-        let read = || self.read_control_word(config_space::ATS).map(|_| true);
+        let if_enabled = |word: u16| (word & config_space::ATS_ENABLED != 0).then_some(true);
+        let read = || {
+            self.read_control_word(config_space::ATS)
+                .filter_map(if_enabled)
+        };
         self.wiring().has_ats.get(read).copied()
     }
 

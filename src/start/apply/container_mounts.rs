@@ -160,6 +160,9 @@ impl ContainerMounts {
 
     fn put_step(&self, files: &StepFiles, covers: &Covers) -> Result<Option<File>> {
         let cover = covers.iter().find(|(path, _)| path == NODE_DIR);
+        if cover.is_none() && matches!(files, StepFiles::ForUser) {
+            return Ok(None);
+        }
         let (_, cover) = cover.context("the host has no /dev/infiniband to run it from")?;
         if self.mirror.is_some() {
             let_programs_run_from(cover)?;

@@ -8,10 +8,10 @@ use anyhow::{Context, Result};
 use nix::errno::Errno;
 use nix::mount::{MntFlags, MsFlags, mount, umount2};
 use nix::sys::stat::stat;
-use nix::sys::statfs::{TMPFS_MAGIC, statfs};
+use nix::sys::statfs::statfs;
 
 use super::mounts::{CoverStyle, Covers, change_mount, mount_tmpfs, name_of};
-use super::rootfs::COVER_INODES;
+use crate::host::cover::is_cover;
 use crate::host::{Class, NODE_DIR};
 
 const NONE: Option<&str> = None;
@@ -81,11 +81,7 @@ impl Mirror {
     }
 
     fn is_on(&self, path: &str) -> bool {
-        statfs(path).is_ok_and(|found| {
-            found.filesystem_type() == TMPFS_MAGIC
-                && found.files() == COVER_INODES
-                && found.blocks() == self.blocks
-        })
+        statfs(path).is_ok_and(|found| is_cover(&found) && found.blocks() == self.blocks)
     }
 }
 

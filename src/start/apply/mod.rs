@@ -14,6 +14,5 @@ pub(crate) use cgroup::OwnScope;
 pub(crate) use container_mounts::ContainerMounts;
 pub(crate) use host_changed::retry_while_host_changes;
 pub(crate) use rc_script::RcScript;
-pub(crate) use rootfs::COVER_INODES;
 pub(crate) use step_directory::{CAN_RUN_STEPS, StepFiles, step_fits_file_size_limit};
 pub(crate) use target::Target;

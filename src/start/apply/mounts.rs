@@ -13,8 +13,9 @@ use nix::sys::statfs::{PROC_SUPER_MAGIC, fstatfs};
 use nix::unistd::{fchdir, symlinkat, write};
 
 use super::host_changed::HostChanged;
-use super::rootfs::{COVER_INODES, DIRECTORY, Destination, Rootfs};
+use super::rootfs::{DIRECTORY, Destination, Rootfs};
 use crate::container_path::{Rule, Walker};
+use crate::host::cover::COVER_INODES;
 use crate::host::{Class, DeviceNumber, NODE_DIR, UdevLink};
 use crate::start::view::{ClassCover, Layout, Pin};
 

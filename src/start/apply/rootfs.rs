@@ -15,12 +15,8 @@ use nix::sys::statfs::{TMPFS_MAGIC, fstatfs};
 use nix::unistd::{Gid, Uid, setfsgid, setfsuid};
 
 use crate::container_path::{Found, Rule, Walker, is_same_file};
-use crate::host::{Class, DeviceNumber, NODE_DIR};
+use crate::host::{Class, DeviceNumber, NODE_DIR, cover};
 use crate::start::decide::FoundNodes;
-
-/// The `nr_inodes` of a cover, the tmpfs with which the hook hides a directory. It is ample for the
-/// kernel's 8192 devices, and odd enough for a later run to know a cover by it.
-pub(crate) const COVER_INODES: u64 = 131_071;
 
 pub(crate) const DIRECTORY: OFlag = OFlag::O_PATH
     .union(OFlag::O_DIRECTORY)
@@ -170,7 +166,7 @@ impl<'a> Destination<'a> {
     /// Whether this is a tmpfs that the hook has mounted for this container.
     pub(crate) fn is_cover(&self) -> Result<bool> {
         let file_system = fstatfs(&self.directory)?;
-        if file_system.filesystem_type() != TMPFS_MAGIC || file_system.files() != COVER_INODES {
+        if !cover::is_cover(&file_system) {
             return Ok(false);
         }
         // The host may itself be a container that the hook has served, and have its cover bound in.

@@ -32,6 +32,8 @@ const CHANNEL_FLAGS: OFlag = OFlag::O_RDWR
 pub(crate) enum StepFiles {
     /// A program that does nothing, for a start hook that the config calls in any case.
     Idle,
+    /// The program without orders, for a user who calls `check`.
+    ForUser,
     Ready(Box<Orders>),
 }
 
@@ -50,6 +52,10 @@ pub(super) fn furnish_step(files: &StepFiles, cover: &OwnedFd) -> Result<Option<
     let channel = match files {
         StepFiles::Idle => {
             write_file(&directory, program, 0o555, IDLE_PROGRAM)?;
+            None
+        }
+        StepFiles::ForUser => {
+            write_file(&directory, program, 0o555, PROGRAM)?;
             None
         }
         StepFiles::Ready(orders) => {

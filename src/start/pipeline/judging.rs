@@ -6,9 +6,10 @@ use nix::errno::Errno;
 use super::container_so_far::ContainerSoFar;
 use super::decision::Decision;
 use super::start::Start;
+use crate::check::gpudirect::AWAITS_LIBRARY;
 use crate::check::step::STEP_PROGRAM;
 use crate::check::{
-    ENOUGH_MEMLOCK, Facts, Failure, Findings, GpuDirect, Verdict, Witness, error_on_opening,
+    ENOUGH_MEMLOCK, Facts, Failure, Findings, Named, Verdict, Witness, error_on_opening,
 };
 use crate::host::{Device, Host};
 use crate::phrase::joined;
@@ -94,13 +95,9 @@ fn verdict_for_plan(start: &Start, decision: &Decision) -> Verdict {
         start.task.requirements(),
         &facts_without_container(start, decision, &devices),
     );
-    let is_up_to_host = !decision
-        .gpu_direct
-        .as_ref()
-        .is_some_and(GpuDirect::depends_on_library);
     verdict
         .unjudged
-        .retain(|word, _| *word == Requirement::Gpudirect && is_up_to_host);
+        .retain(|word, reason| *word == Requirement::Gpudirect && reason != AWAITS_LIBRARY);
     verdict
 }
 
@@ -112,6 +109,7 @@ fn facts_without_container<'a>(
     let variables = start.task.variables();
     Facts {
         devices,
+        named: Named::ByRequest(devices),
         closed_devices: Vec::new(),
         variables,
         launcher: start.container.launcher(variables),

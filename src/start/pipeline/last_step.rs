@@ -11,8 +11,10 @@ use super::start::Start;
 use crate::check::step::Orders;
 use crate::logging::Log;
 use crate::policy::Requirements;
-use crate::start::apply::{ContainerMounts, RcScript, StepFiles};
-use crate::start::request::StepCaller;
+use crate::start::apply::{
+    CAN_RUN_STEPS, ContainerMounts, RcScript, StepFiles, step_fits_file_size_limit,
+};
+use crate::start::request::{Platform, StepCaller};
 
 impl Start {
     /// `relay_tells_job` says that the relay will have the container's stderr.
@@ -22,13 +24,14 @@ impl Start {
         relay_tells_job: bool,
         log: &Log,
     ) -> Option<StepFiles> {
-        let caller = self.container.step_caller.as_ref()?;
+        let caller = self.container.step_caller.as_ref();
         let requirements = match caller {
             _ if decision.has_step => self.task.requirements().clone(),
-            // The config calls these two in any case.
-            StepCaller::StartHook => return Some(StepFiles::Idle),
-            StepCaller::Command => Requirements::default(),
-            StepCaller::Rc(_) => return None,
+            // The config calls the step in any case, here and as a start hook.
+            Some(StepCaller::Command) => Requirements::default(),
+            _ if self.offers_check(decision) => return Some(StepFiles::ForUser),
+            Some(StepCaller::StartHook) => return Some(StepFiles::Idle),
+            Some(StepCaller::Rc(_)) | None => return None,
         };
         let (given, variables) = (decision.given_devices(), self.task.variables());
         let of_the_job = variables
@@ -42,13 +45,23 @@ impl Start {
             memlock: self
                 .container
                 .memlock
-                .filter(|_| matches!(caller, StepCaller::Rc(_))),
+                .filter(|_| matches!(caller, Some(StepCaller::Rc(_)))),
             launcher: self.container.launcher(variables),
-            is_before_command: *caller == StepCaller::Command,
+            is_before_command: caller == Some(&StepCaller::Command),
             relay_tells_job,
             host_name: log.host_name.clone(),
             source_of_request: log.source_of_request.clone(),
         })))
+    }
+
+    /// Users of Slurm and Kubernetes cannot simply mount the program. Those of an engine can.
+    fn offers_check(&self, decision: &Decision) -> bool {
+        let is_of_use = match self.container.platform {
+            Platform::Enroot => true,
+            Platform::Kubernetes => !decision.given_devices().is_empty(),
+            Platform::Oci => false,
+        };
+        is_of_use && CAN_RUN_STEPS && step_fits_file_size_limit()
     }
 
     /// For a container whose step is in place, and will send its findings on `channel`.

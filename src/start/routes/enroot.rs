@@ -14,6 +14,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::enroot_rc;
+use crate::check::step::STEP_DIRECTORY;
 use crate::host::Source;
 use crate::logging::Log;
 use crate::selection::Scope;
@@ -24,6 +25,9 @@ use crate::start::request::{
 };
 use crate::variables::{GIVEN_DEVICES, Variables};
 use crate::{input_limits, process};
+
+/// What a shell searches if it is given no `PATH`.
+const USUAL_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 pub(crate) fn run(policy_path: Option<&Path>, log: &mut Log) -> Result<()> {
     let loaded = asking::read_policy(policy_path, log);
@@ -39,7 +43,7 @@ pub(crate) fn run(policy_path: Option<&Path>, log: &mut Log) -> Result<()> {
 
     let rootfs = path_in("ENROOT_ROOTFS")?;
     // pyxis gives the hook the job's variables, and gives its tasks those that the image does not set.
-    if var_os("PYXIS_VERSION").is_some() {
+    if is_under_pyxis() {
         variables.fill_in(
             own_variables
                 .of_the_job()
@@ -70,7 +74,24 @@ pub(crate) fn run(policy_path: Option<&Path>, log: &mut Log) -> Result<()> {
         start.container.step_caller = enroots_rc()?.map(StepCaller::Rc);
     }
     let mounts = ContainerMounts::already(&rootfs, Source::in_own_cgroup()?)?;
-    environment_file.add(&start.serve_with_mounts(&mounts, log)?)
+    let mut answers = start.serve_with_mounts(&mounts, log)?;
+    answers.extend(path_with_check(&variables).map(|path| ("PATH", path)));
+    environment_file.add(&answers)
+}
+
+/// `rdma-hook check` is found this way, and no file of the image has to change.
+fn path_with_check(variables: &Variables) -> Option<String> {
+    // Where the image sets none, pyxis gives the tasks the job's own, which the hook cannot see.
+    let default = (!is_under_pyxis()).then_some(USUAL_PATH);
+    let path = variables.literal("PATH").or(default)?;
+    // A path that is no UTF-8 would not be written back as it was.
+    let is_left = path.contains(char::REPLACEMENT_CHARACTER)
+        || path.split(':').any(|it| it == STEP_DIRECTORY);
+    (!is_left).then(|| format!("{path}:{STEP_DIRECTORY}"))
+}
+
+fn is_under_pyxis() -> bool {
+    var_os("PYXIS_VERSION").is_some()
 }
 
 /// `None` if the hook is run by hand.

@@ -7,7 +7,7 @@ use crate::support::{Host, assert_has, changed, words};
 #[test]
 fn it_prints_a_line_for_each_device_that_it_can_use() {
     Host::named("sriov-node")
-        .sh("rdma-hook check device 'Active;gid' 2>&1 | grep -v ^warning")
+        .sh("rdma-hook check device 'Active;gid' 2>&1 | grep -v '^warning\\|^host'")
         .prints(
             "mlx5_0 (0000:3b:00.0): port 1, ib, active, 200 Gb/s\n\
          mlx5_3 (0000:3b:00.2): port 1, ib, active, 200 Gb/s\n\
@@ -21,7 +21,7 @@ fn it_prints_a_line_for_each_device_that_it_can_use() {
 fn each_failure_has_a_line_and_the_policy_has_no_say() {
     let host = Host::named("gb300-roce");
     host.set_policy("not a policy");
-    let ran = host.sh("ulimit -l 32; NCCL_IB_DISABLE=1 rdma-hook check --json");
+    let ran = host.sh("ulimit -l 32; NCCL_IB_DISABLE=1 rdma-hook check --json --devices all");
     let report: serde_json::Value = serde_json::from_str(&ran.stdout).unwrap();
     assert_eq!((ran.code, &report["ok"]), (Some(1), &json!(false)));
     assert_eq!(
@@ -32,7 +32,7 @@ fn each_failure_has_a_line_and_the_policy_has_no_say() {
         words(&report["failures"], "word"),
         "active gid library memlock settings"
     );
-    let ran = host.sh("rdma-hook check active");
+    let ran = host.sh("rdma-hook check active --devices all");
     assert_eq!(ran.code, Some(1));
     assert_has(
         &ran.stdout,
@@ -94,7 +94,7 @@ fn it_becomes_the_command_without_a_trace() {
                 .stdout
         };
         assert_eq!(
-            look("rdma-hook check device,active,gid --"),
+            look("rdma-hook check device,active --"),
             look(""),
             "{before}"
         );
@@ -104,7 +104,7 @@ fn it_becomes_the_command_without_a_trace() {
 #[test]
 fn the_command_does_not_run_after_a_failure() {
     let host = Host::named("gb300-roce");
-    let ran = host.sh("rdma-hook check active -- echo ran");
+    let ran = host.sh("rdma-hook check active --devices all -- echo ran");
     assert_eq!(ran.stdout, "");
     ran.refuses(&["active: ", "no active port"]);
     assert_eq!(host.sh("rdma-hook check device -- nowhere").code, Some(127));

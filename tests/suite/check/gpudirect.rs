@@ -113,3 +113,34 @@ fn a_start_and_check_read_the_drivers_own_files() {
         &["no obstacle to GPUDirect by peer memory"],
     );
 }
+
+#[test]
+fn the_jobs_own_settings_count() {
+    let apart = changed(
+        "gb300-infiniband",
+        "0008:06:00.0 ",
+        "0008:06:00.0 iommu-group=36 ",
+    ) + "nvidia open version=580.1";
+    let plan = |snapshot: &str, setting| {
+        on_snapshot(
+            snapshot,
+            "",
+            &["plan", "--gpus", "0", "all"],
+            &[("RDMA_REQUIRE", "gpudirect"), setting],
+        )
+    };
+    plan(&apart, ("NCCL_IB_DATA_DIRECT", "0"))
+        .quietly()
+        .succeeds();
+    plan(&apart, ("NCCL_IB_DATA_DIRECT", "2")).refuses(&["IOMMU group"]);
+    let healthy = fixture("hgx-b200");
+    for level in ["LOC", "0"] {
+        plan(&healthy, ("NCCL_NET_GDR_LEVEL", level))
+            .refuses(&["the job is at fault", "turns GPUDirect off"]);
+    }
+    for level in ["PHB", "loc", "5"] {
+        plan(&healthy, ("NCCL_NET_GDR_LEVEL", level))
+            .quietly()
+            .succeeds();
+    }
+}

@@ -244,3 +244,30 @@ fn as_a_start_hook_each_program_reads_all_that_the_runtime_writes() {
             .succeeds();
     }
 }
+
+#[test]
+fn under_enroot_check_is_on_the_path_of_each_container_that_is_served() {
+    let host = Host::named("dgx-h100");
+    let start = |variables: &str, command: &str| {
+        host.sh(&format!(
+            "{variables} enroot-start --env PATH=/opt/bin:/usr/sbin:/usr/bin {command}"
+        ))
+    };
+    for variables in [
+        "RDMA_VISIBLE_DEVICES=0",
+        "MELLANOX_VISIBLE_DEVICES=all",
+        "RDMA_REQUIRE=active",
+    ] {
+        assert_has(
+            &start(variables, "rdma-hook check active").quietly().stdout,
+            &["ok: active"],
+        );
+    }
+    assert_has(
+        &start("RDMA_VISIBLE_DEVICES=none", "rdma-hook check").stdout,
+        &["FAILED device: "],
+    );
+    start("RDMA_VISIBLE_DEVICES=0", "printenv PATH")
+        .prints("/opt/bin:/usr/sbin:/usr/bin:/dev/infiniband/.rdma-hook");
+    start("", "printenv PATH").prints("/opt/bin:/usr/sbin:/usr/bin");
+}

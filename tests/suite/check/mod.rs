@@ -1,10 +1,12 @@
-//! The tests of `src/start/check`.
+//! The tests of `src/check`.
 
 mod command;
 mod findings;
 mod gpudirect;
 mod last_step;
+mod libraries;
 mod library;
+mod needed;
 mod refusals;
 mod requirements;
 mod settings;

@@ -17,6 +17,14 @@ fn a_setting_fails_only_if_it_surely_defeats_rdma() {
         ("NCCL_IB_HCA==mlx5", "none of"),
         ("NCCL_IB_HCA=^mlx5", "none of"),
         ("NCCL_IB_HCA=mlx5_0:2", "none of"),
+        ("NCCL_IB_HCA='\"mlx5_0\"'", r#"="\"mlx5_0\"" leaves"#),
+        ("NCCL_IB_HCA='mlx5_0 '", "=\"mlx5_0 \" leaves"),
+        ("NCCL_IB_HCA='mlx5_0\r'", r#"="mlx5_0\r" leaves"#),
+        ("NCCL_IB_DISABLE='1 # for now'", "TCP"),
+        ("NCCL_SOCKET_IFNAME=nowhere0", "names no interface"),
+        ("NCCL_NET=gIB", "names a plugin"),
+        ("NCCL_IBVERBS_LIB=libm.so.6", "cannot be loaded"),
+        ("FI_PROVIDER=tcp", "TCP"),
         ("NCCL_IB_GID_INDEX=3", "empty GID entry of mlx5_1:1"),
         ("NCCL_IB_DISABLE=1", "TCP"),
         ("NCCL_NET=Socket", "TCP"),
@@ -29,13 +37,14 @@ fn a_setting_fails_only_if_it_surely_defeats_rdma() {
         let ran = check(&host, variables);
         assert_eq!(ran.code, Some(1), "{variables}");
         let name = variables.split('=').next().unwrap();
-        assert_has(&ran.stdout, &[&format!("FAILED settings: {name}="), cause]);
+        assert_has(&ran.stdout, &[&format!("FAILED settings: {name}"), cause]);
     }
     for variables in [
         "NCCL_IB_HCA=mlx5",
         "NCCL_IB_HCA==mlx5_1:1,rdma0",
         "NCCL_IB_HCA=^=mlx5",
         "NCCL_IB_HCA=mlx5_0 NCCL_IB_GID_INDEX=3",
+        "NCCL_IB_DISABLE=true NCCL_SOCKET_IFNAME=^docker",
         "NCCL_IB_GID_INDEX=0",
         "NCCL_IB_GID_INDEX=-1",
         "NCCL_IB_DISABLE=0 NCCL_NET=IB NCCL_IB_HCA=",
@@ -109,4 +118,48 @@ fn efa_needs_libfabric_and_none_of_the_settings_for_verbs() {
     let installed = "mkdir -p opt/amazon/efa/lib; touch opt/amazon/efa/lib/libfabric.so.1";
     start("NCCL_IB_DISABLE=1", installed).quietly().succeeds();
     start("FI_PROVIDER=tcp", installed).refuses(&["FI_PROVIDER"]);
+}
+
+#[test]
+fn beside_nccl_only_an_accident_of_another_library_gets_a_warning() {
+    let host = Host::named("sriov-node");
+    let warnings = |variables: &str| {
+        let stdout = check(&host, &format!("NCCL_IB_HCA=mlx5_0 {variables}"))
+            .ok()
+            .stdout;
+        Vec::from_iter(stdout.lines().filter(|it| it.starts_with("warning"))).join("\n")
+    };
+    assert_eq!(
+        warnings("UCX_TLS=tcp UCX_NET_DEVICES=eth0 FI_PROVIDER=tcp"),
+        ""
+    );
+    assert_has(&warnings("UCX_NET_DEVICES=mlx5_7:1"), &["so UCX uses TCP"]);
+    assert_has(
+        &warnings("NCCL_IB_HCA=mlx5_0,mlx5_7,mlx5_8"),
+        &["names \"mlx5_7\", \"mlx5_8\", which the job does not have"],
+    );
+}
+
+#[test]
+fn a_limited_pkey_that_nccl_would_use_fails() {
+    let host = Host::named("gb300-infiniband");
+    let check = |variable| host.sh(&format!("{variable} rdma-hook check settings"));
+    assert_has(
+        &check("NCCL_DEBUG=WARN").stdout,
+        &["FAILED settings: ", "limited", "set NCCL_IB_PKEY=1"],
+    );
+    assert_has(
+        &check("NCCL_IB_PKEY=2").stdout,
+        &["FAILED settings: ", "empty"],
+    );
+    check("NCCL_IB_PKEY=1").succeeds();
+    assert_has(&check("A=b").ok().stdout, &["warning: the P_Key"]);
+}
+
+#[test]
+fn under_enroot_the_quotes_of_an_earlier_hooks_line_do_not_count() {
+    Host::named("dgx-h100")
+        .sh("echo exit >rc; RDMA_REQUIRE=settings enroot-start --rc rc --env 'NCCL_IB_HCA=\"mlx5_0\"'")
+        .warns(&["not judged"])
+        .succeeds();
 }

@@ -2,6 +2,7 @@
 //! turns these on.
 
 mod containment;
+mod drivers;
 mod gpudirect;
 mod unnoticed;
 mod verdicts;

@@ -165,7 +165,7 @@ fn a_warning_stays_whole_in_a_file_that_the_job_writes_to_as_well() {
     .succeeds();
     let output = host.read("/run/scratch/out");
     assert!(
-        output.starts_with("rdma-hook: warning: ") && output.ends_with("(unset it)\nstarted\n"),
+        output.starts_with("rdma-hook: warning: ") && output.ends_with("unset it\nstarted\n"),
         "{output}"
     );
 }

@@ -127,7 +127,7 @@ fn an_environment_just_under_the_limit_is_served() {
         .map(|n| format!("PCIDEVICE_{n}=0000:af:00.0\n"))
         .collect();
     let script = "cat >env; mkdir rootfs; RDMA_VISIBLE_DEVICES=allocated ENROOT_ENVIRON=env \
-        ENROOT_ROOTFS=rootfs unshare -m rdma-hook enroot; tail -1 env";
+        ENROOT_ROOTFS=rootfs unshare -m rdma-hook enroot; grep HOOK env";
     capped(&host, script, &variables).prints("RDMA_HOOK_DEVICES=mlx5_1");
 }
 

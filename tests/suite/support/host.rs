@@ -102,6 +102,14 @@ impl Host {
         self.enroot(variables)
     }
 
+    /// Builds a file of `tests/images` in the scratch directory.
+    pub fn build_library(&self, source: &str, output: &str, flags: &str) {
+        self.sh(&format!(
+            "gcc -Wall -Werror -shared -fPIC -o {output} {CHECKOUT}/tests/images/{source} {flags}"
+        ))
+        .succeeds();
+    }
+
     pub fn write(&self, path: &str, content: impl AsRef<[u8]>) {
         std::fs::write(self.path(path), content).unwrap();
     }

@@ -68,7 +68,7 @@ fn finding_of(check: Check, cause_and_remedy: &str) -> Finding {
 }
 
 /// Only for ordinary switches. Grace and Vera, whose root ports are NVIDIA's, need ACS. So does a NIC
-/// with ATS, which is how a host of VMs is set up.
+/// with ATS on, which is how a host of VMs is set up.
 pub(super) fn redirecting_ports(
     host: &Host,
     nics: &[&Device],

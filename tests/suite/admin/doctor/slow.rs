@@ -223,6 +223,19 @@ fn acs_counts_only_between_a_gpu_and_its_nic_on_ordinary_bare_metal() {
 }
 
 #[test]
+fn ats_that_is_offered_and_off_excuses_no_acs() {
+    let host = Host::replay(&hgx("ats=yes", &format!("function {NICS_PORT} acs=001d")));
+    let has_finding = || host.sh("rdma-hook doctor").stdout.contains("ACS at");
+    assert!(!has_finding());
+    // The high byte of the control word, in the first capability.
+    host.sh(
+        "printf '\\0' | dd of=/sys/bus/pci/devices/0000:18:00.0/config bs=1 seek=263 conv=notrunc",
+    )
+    .succeeds();
+    assert!(has_finding());
+}
+
+#[test]
 fn a_way_to_gpu_memory_is_missed_only_where_a_gpu_has_a_nic_beside_it() {
     let proprietary = hgx_with("nvidia open", "nvidia proprietary");
     assert_has(

@@ -107,7 +107,7 @@ fn the_container_is_told_what_it_was_given() {
 fn an_environment_file_without_a_last_newline_stays_whole() {
     let host = Host::named("sriov-node");
     host.sh("mkdir rootfs; printf RDMA_VISIBLE_DEVICES=0 >env; \
-        ENROOT_ENVIRON=env ENROOT_ROOTFS=rootfs unshare -m rdma-hook enroot; cat env")
+        ENROOT_ENVIRON=env ENROOT_ROOTFS=rootfs unshare -m rdma-hook enroot; head -2 env")
         .prints("RDMA_VISIBLE_DEVICES=0\nRDMA_HOOK_DEVICES=mlx5_0");
 }
 

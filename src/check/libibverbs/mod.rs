@@ -3,8 +3,8 @@
 mod answers;
 mod files;
 mod inquiry;
-mod ld_cache;
 mod provider;
 
-pub(crate) use files::LibraryFiles;
-pub(crate) use inquiry::Library;
+pub(crate) use answers::fault_of;
+pub(crate) use files::{INSTALL_RDMA_CORE, LIBIBVERBS};
+pub(crate) use inquiry::Libibverbs;

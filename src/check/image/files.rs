@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::fs::File;
 use std::os::fd::{BorrowedFd, OwnedFd};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use nix::dir::Dir;
@@ -30,6 +30,25 @@ impl<'a> ImageFiles<'a> {
         Ok(self.find(path, S_IFREG)?.is_some())
     }
 
+    /// What is the same for all paths of one regular file.
+    pub(crate) fn identity(&self, path: &Path) -> Result<Option<(u64, u64)>> {
+        let found = self.find(path, S_IFREG)?;
+        Ok(found.map(|it| (it.status.st_dev, it.status.st_ino)))
+    }
+
+    /// The first of `paths` that is a regular file.
+    pub(crate) fn first_of(
+        &self,
+        paths: impl IntoIterator<Item = PathBuf>,
+    ) -> Result<Option<PathBuf>> {
+        for path in paths {
+            if self.has_file(&path)? {
+                return Ok(Some(path));
+            }
+        }
+        Ok(None)
+    }
+
     /// The content of a regular file.
     pub(crate) fn read(&self, path: &Path, limit: usize) -> Result<Option<Vec<u8>>> {
         let Some(file) = self.open(path, S_IFREG)? else {
@@ -39,7 +58,7 @@ impl<'a> ImageFiles<'a> {
         input_limits::read(File::from(file), limit, what).map(Some)
     }
 
-    /// The names in a directory for which `is_wanted` holds.
+    /// The names in a directory for which `is_wanted` holds, sorted.
     pub(crate) fn names_in(
         &self,
         path: &Path,
@@ -58,6 +77,7 @@ impl<'a> ImageFiles<'a> {
                 names.push(name.to_owned());
             }
         }
+        names.sort_unstable();
         Ok(names)
     }
 

@@ -6,23 +6,22 @@ use anyhow::Result;
 
 use super::answers::Answers;
 use super::files::LibraryFiles;
-use crate::check::facts::{Facts, Witness};
+use crate::check::facts::Facts;
 use crate::check::failure::{Culprit, Failure};
-use crate::check::probe::Probe;
-use crate::check::traffic::trial_of;
+use crate::check::probe::{Answer, Trial};
 
-pub(crate) struct Library<'a> {
+pub(crate) struct Libibverbs<'a> {
     facts: &'a Facts<'a>,
-    tries_traffic: bool,
+    trials: Vec<Trial>,
     answers: OnceCell<Result<Answers, String>>,
     files: OnceCell<Option<Result<LibraryFiles<'a>>>>,
 }
 
-impl<'a> Library<'a> {
-    pub(crate) fn new(facts: &'a Facts<'a>, tries_traffic: bool) -> Self {
+impl<'a> Libibverbs<'a> {
+    pub(crate) fn new(facts: &'a Facts<'a>, trials: Vec<Trial>) -> Self {
         Self {
             facts,
-            tries_traffic,
+            trials,
             answers: OnceCell::new(),
             files: OnceCell::new(),
         }
@@ -31,6 +30,19 @@ impl<'a> Library<'a> {
     /// The error says why the library cannot be asked, and nothing about it.
     pub(crate) fn answers(&self) -> Result<&Answers, &String> {
         self.answers.get_or_init(|| self.ask()).as_ref()
+    }
+
+    /// The answer of a copy that lists every device.
+    pub(crate) fn working(&self) -> Option<&Answer> {
+        self.answers().ok()?.working.as_ref().ok()
+    }
+
+    /// Whether it is certain that no copy does.
+    pub(crate) fn is_broken(&self) -> bool {
+        match self.answers() {
+            Ok(answers) => answers.working.is_err(),
+            Err(_) => self.missing_files().is_some(),
+        }
     }
 
     pub(crate) fn missing_files(&self) -> Option<Failure> {
@@ -50,17 +62,8 @@ impl<'a> Library<'a> {
     }
 
     fn ask(&self) -> Result<Answers, String> {
-        let root = match self.facts.witness {
-            Witness::Probe(root) => root,
-            Witness::Files { why_no_probe, .. } => return Err(why_no_probe.to_owned()),
-            Witness::None => return Err("that takes a real container".to_owned()),
-        };
-        let tried = self.facts.devices.iter().filter(|_| self.tries_traffic);
-        let probe = Probe {
-            trials: &Vec::from_iter(tried.map(|device| trial_of(device))),
-            variables: self.facts.variables,
-        };
-        Answers::about(self.facts.devices, root, &probe)
+        let root = self.facts.witness.root_for_probe()?;
+        Answers::about(self.facts.devices, root, self.facts.variables, &self.trials)
             .map_err(|error| format!("libibverbs cannot be asked: {error:#}"))
     }
 

@@ -8,11 +8,12 @@ use anyhow::{Result, ensure};
 use super::files::{INSTALL_RDMA_CORE, LIBIBVERBS, no_library, other_copies};
 use super::provider::provider_of;
 use crate::check::failure::{Culprit, DEVICES_SHOWN, Failure};
-use crate::check::image_files::ImageFiles;
-use crate::check::probe::{Answer, LOADERS, Probe};
+use crate::check::image::ImageFiles;
+use crate::check::probe::{Answer, LOADERS, Probe, Question, Trial};
 use crate::host::Device;
 use crate::input_limits;
 use crate::phrase::{first_few, joined, quote_up_to};
+use crate::variables::Variables;
 
 const REMARKS_SHOWN: usize = 3;
 const LONGEST_TEXT: usize = 240;
@@ -29,11 +30,16 @@ pub(crate) struct Answers {
 
 impl Answers {
     /// An error says why the libraries cannot be asked, and nothing about them.
-    pub(crate) fn about(given: &[&Device], root: BorrowedFd, probe: &Probe) -> Result<Self> {
+    pub(crate) fn about(
+        given: &[&Device],
+        root: BorrowedFd,
+        variables: &Variables,
+        trials: &[Trial],
+    ) -> Result<Self> {
         let mut faults = Vec::new();
         let mut working = None;
-        for answer in answers(root, probe)? {
-            match fault_of(&answer, given) {
+        for answer in answers(root, variables, trials)? {
+            match fault_of(&answer, given).map(|it| format!("{}; {}", it.cause, it.remedy)) {
                 Some(fault) if !faults.contains(&fault) => faults.push(fault),
                 Some(_) => {}
                 None => working = working.or(Some(answer)),
@@ -62,16 +68,17 @@ impl Answers {
 }
 
 /// One for each copy that there is.
-fn answers(root: BorrowedFd, probe: &Probe) -> Result<Vec<Answer>> {
+fn answers(root: BorrowedFd, variables: &Variables, trials: &[Trial]) -> Result<Vec<Answer>> {
     let files = ImageFiles::below(root);
     let mut libraries = vec![LIBIBVERBS.to_owned()];
-    let for_nccl = probe.variables.value("NCCL_IBVERBS_LIB");
+    let for_nccl = variables.value("NCCL_IBVERBS_LIB");
     if !for_nccl.is_empty() && !for_nccl.starts_with('/') {
         libraries.push(for_nccl.to_owned());
     }
-    let others = other_copies(&files, probe.variables)?;
+    let others = other_copies(&files, variables)?;
     libraries.extend(others.iter().map(|path| path.display().to_string()));
     libraries.truncate(input_limits::LIBRARIES);
+    let questions = Vec::from_iter(libraries.iter().map(|it| Question::verbs(it, trials)));
 
     let mut has_run = false;
     let mut has_loader = false;
@@ -79,7 +86,7 @@ fn answers(root: BorrowedFd, probe: &Probe) -> Result<Vec<Answer>> {
         if !files.has_file(Path::new(loader))? {
             continue;
         }
-        let mut answers = probe.ask(loader, &libraries)?;
+        let mut answers = Probe::new(loader, variables)?.ask_each(&questions)?;
         answers.retain(Answer::is_of_use);
         has_loader = true;
         has_run |= !answers.is_empty();
@@ -99,30 +106,41 @@ fn answers(root: BorrowedFd, probe: &Probe) -> Result<Vec<Answer>> {
     Ok(Vec::new())
 }
 
-fn fault_of(answer: &Answer, given: &[&Device]) -> Option<String> {
+/// Why a copy cannot serve some devices.
+pub(crate) struct Flaw {
+    pub cause: String,
+    pub remedy: String,
+}
+
+pub(crate) fn fault_of(answer: &Answer, given: &[&Device]) -> Option<Flaw> {
     let library = quoted(&answer.library);
     if let Some(error) = &answer.load_error {
-        return Some(format!(
-            "{library} cannot be loaded: {}; {INSTALL_RDMA_CORE}, with all that it depends on",
-            quoted(error)
-        ));
+        return Some(Flaw {
+            cause: format!("{library} cannot be loaded: {}", quoted(error)),
+            remedy: format!("{INSTALL_RDMA_CORE}, with all that it depends on"),
+        });
     }
     if answer.devices.is_none() {
-        return Some(format!(
-            "{library} {} when asked for the devices; run `ibv_devices` in the container, and {INSTALL_RDMA_CORE} anew",
-            answer.ending.text()
-        ));
+        return Some(Flaw {
+            cause: format!(
+                "{library} {} when asked for the devices",
+                answer.ending.text()
+            ),
+            remedy: format!("run `ibv_devices` in the container, and {INSTALL_RDMA_CORE} anew"),
+        });
     }
     let missing: Vec<_> = given
         .iter()
         .filter(|device| !answer.lists(device.name()))
         .collect();
     let remarks = remarks_on(missing.first()?, answer);
-    Some(format!(
-        "{library} does not list {}{remarks}; {INSTALL_RDMA_CORE}, all of one release, or the \
-         card maker's provider for the host's driver",
-        first_few(missing.iter().map(|device| device.label()), DEVICES_SHOWN)
-    ))
+    let labels = first_few(missing.iter().map(|device| device.label()), DEVICES_SHOWN);
+    Some(Flaw {
+        cause: format!("{library} does not list {labels}{remarks}"),
+        remedy: format!(
+            "{INSTALL_RDMA_CORE}, all of one release, or the card maker's provider for the host's driver"
+        ),
+    })
 }
 
 /// libibverbs also warns of every other provider that is named and absent, which does no harm.

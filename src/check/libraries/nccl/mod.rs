@@ -1,0 +1,17 @@
+//! NCCL and RCCL. They cannot be asked without a GPU, so this is a model of their choices.
+//! `tests/guest/cases/nccl` holds it to the real NCCL.
+
+mod bootstrap;
+mod choice;
+mod gid;
+mod inquiry;
+mod name_list;
+mod plugin;
+mod release;
+mod settings;
+
+pub(super) use choice::tell;
+pub(super) use inquiry::{Inquiry, KIND};
+pub(crate) use name_list::NameList;
+pub(super) use plugin::has_plugin_file;
+pub(crate) use settings::NcclSettings;

@@ -1,0 +1,60 @@
+//! Where NCCL's releases differ. RCCL has the number of the release that it was made from.
+
+use std::fmt;
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(super) struct Release(u32, u32);
+
+/// What a copy is taken for if it does not say.
+impl Default for Release {
+    fn default() -> Self {
+        Self(2, 30)
+    }
+}
+
+impl Release {
+    /// From `ncclGetVersion`, which has one digit more from 2.9.
+    pub(super) fn of_code(code: u32) -> Self {
+        match code {
+            ..10_000 => Self(code / 1000, code % 1000 / 100),
+            _ => Self(code / 10_000, code % 10_000 / 100),
+        }
+    }
+
+    pub(super) fn finds_gid_index(self) -> bool {
+        self >= Self(2, 21)
+    }
+
+    pub(super) fn reads_conf_file_variable(self) -> bool {
+        self >= Self(2, 23)
+    }
+
+    /// Before, `~` is the home directory in the user database.
+    pub(super) fn reads_home_variable(self) -> bool {
+        self >= Self(2, 30)
+    }
+
+    pub(super) fn drops_carriage_returns(self) -> bool {
+        self >= Self(2, 30)
+    }
+
+    /// Such a variable must be a decimal number with nothing after it, or else it is passed over.
+    pub(super) fn is_strict_about(self, variable: &str) -> bool {
+        let strict = [
+            "NCCL_IB_GID_INDEX",
+            "NCCL_IB_PKEY",
+            "NCCL_IB_ROCE_VERSION_NUM",
+        ];
+        self >= Self(2, 32) && strict.contains(&variable)
+    }
+
+    pub(super) fn reads_ibverbs_variable(self) -> bool {
+        self >= Self(2, 30)
+    }
+}
+
+impl fmt::Display for Release {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}.{}", self.0, self.1)
+    }
+}
