@@ -20,6 +20,11 @@ pub struct Account {
     pub home: *const c_char,
 }
 
+/// C's `iovec`: a start and a length.
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Piece(*const c_char, usize);
+
 /// C's `FILE *`.
 pub type Stream = *mut c_void;
 
@@ -46,17 +51,20 @@ unsafe extern "C" {
     pub safe fn exit(status: c_int) -> !;
     safe fn __errno_location() -> *const c_int;
     safe fn strerror(number: c_int) -> *const c_char;
-    fn write(descriptor: c_int, bytes: *const u8, count: usize) -> isize;
+    fn writev(descriptor: c_int, pieces: *const Piece, count: c_int) -> isize;
 }
 
-/// One line for the caller, with a tab before each field.
+/// One line for the caller, with a tab before each of up to four fields. Each write wakes the
+/// caller, so a line takes only one.
 pub fn answer(fields: &[&CStr]) {
-    print(c"\n@probe");
-    for field in fields {
-        print(c"\t");
-        print(field);
+    let with_tabs = fields.iter().flat_map(|field| [c"\t", field]);
+    let texts = [c"\n@probe"].into_iter().chain(with_tabs).chain([c"\n"]);
+    let mut pieces = [Piece(c"".as_ptr(), 0); 10];
+    for (piece, text) in pieces.iter_mut().zip(texts) {
+        *piece = Piece(text.as_ptr(), text.count_bytes());
     }
-    print(c"\n");
+    // SAFETY: each piece describes a text that outlives the call.
+    unsafe { writev(1, pieces.as_ptr(), pieces.len() as c_int) };
 }
 
 pub fn answer_number(name: &CStr, mut number: u32) {
@@ -67,11 +75,6 @@ pub fn answer_number(name: &CStr, mut number: u32) {
         number /= 10;
     }
     answer(&[name, CStr::from_bytes_until_nul(&text).unwrap_or_default()]);
-}
-
-fn print(text: &CStr) {
-    // SAFETY: the pointer and the length describe `text`.
-    unsafe { write(1, text.as_ptr().cast(), text.count_bytes()) };
 }
 
 pub fn errno() -> c_int {

@@ -47,6 +47,9 @@ rxe_up() {
     done
 }
 
+# Debian's own scripts make this link when they install the package.
+link_debians_libfabric() { ln -s /usr/lib/libpsm1/libpsm_infinipath.so.1.16 /usr/lib/x86_64-linux-gnu/libpsm_infinipath.so.1; }
+
 packets() { cat "/sys/class/infiniband/$1/ports/1/hw_counters/sent_pkts"; }
 
 # bundle DIRECTORY SELECTION [FILTER]: a container on the host's network that runs /judge, changed by a jq FILTER.
