@@ -173,8 +173,10 @@ impl Variables {
         self.0.get(name).map(String::as_str)
     }
 
-    pub(crate) fn has_any_starting_with(&self, prefix: &str) -> bool {
-        self.0.keys().any(|name| name.starts_with(prefix))
+    pub(crate) fn has_settings_for(&self, prefix: &str) -> bool {
+        self.0
+            .keys()
+            .any(|name| name.starts_with(prefix) && is_setting(name))
     }
 
     /// Those that a job's programs read, with their values.
@@ -249,6 +251,13 @@ fn is_of_use(name: &[u8]) -> bool {
         || is_the_jobs(name)
         || is_among(name, &SLURM_NAMES.map(|(name, _)| name))
         || name.starts_with(DEVICE_PLUGIN_PREFIX.as_bytes())
+}
+
+/// Images and modules set variables such as `NCCL_VERSION` and `UCX_HOME`, which say nothing of a job.
+pub(crate) fn is_setting(name: &str) -> bool {
+    !["_VERSION", "_HOME", "_ROOT", "_DIR", "_PATH"]
+        .iter()
+        .any(|it| name.ends_with(it))
 }
 
 fn is_the_jobs(name: &[u8]) -> bool {

@@ -1,7 +1,11 @@
 //! `active`: each device has a port that is up.
 
 use super::failure::{Culprit, Failure};
+use super::libraries::NameList;
 use crate::host::Device;
+
+const REMEDY: &str = "check the cable, the interface and the subnet manager (`rdma-hook doctor`), or \
+                      leave the device out";
 
 pub(crate) fn inactive_devices(given: &[&Device]) -> Option<Failure> {
     let mut faults = Vec::new();
@@ -15,7 +19,27 @@ pub(crate) fn inactive_devices(given: &[&Device]) -> Option<Failure> {
             });
         }
     }
-    let remedy = "check the cable, the interface and the subnet manager (`rdma-hook doctor`), or \
-                  leave the device out";
-    Culprit::Node.for_faults(&faults, remedy)
+    Culprit::Node.for_faults(&faults, REMEDY)
+}
+
+/// Those that `NCCL_IB_HCA` names by their number, on a card whose other port is up.
+pub(crate) fn inactive_ports(given: &[&Device], for_nccl: &NameList) -> Option<Failure> {
+    let mut faults = Vec::new();
+    for device in given.iter().filter(|it| for_nccl.names_in_full(it)) {
+        for port in device
+            .ports()
+            .or_empty()
+            .iter()
+            .filter(|it| for_nccl.names_port(device, it.number))
+        {
+            if let Some(state) = port.state().known().filter(|it| *it != "active") {
+                faults.push(format!(
+                    "port {} of {} is not active (state: {state})",
+                    port.number,
+                    device.label()
+                ));
+            }
+        }
+    }
+    Culprit::Node.for_faults(&faults, REMEDY)
 }

@@ -6,7 +6,7 @@ use super::here::gpus_here;
 use crate::host::cover::is_in_served_container;
 use crate::host::{Device, Host};
 use crate::selection::{
-    Author, Evaluator, Groups, Match, Scope, Selection, Viewpoint, check_exists,
+    Author, Evaluator, Groups, Match, Part, Scope, Selection, Viewpoint, check_exists,
 };
 use crate::variables::Variables;
 
@@ -14,6 +14,8 @@ pub(crate) struct Naming {
     source: &'static str,
     selection: Selection,
     groups: Groups,
+    /// Whether the hook has chosen this container's devices.
+    is_served: bool,
 }
 
 impl Naming {
@@ -32,11 +34,10 @@ impl Naming {
                 .map(Some);
         }
         let source = Scope::AllVendors.variable();
-        let text = match variables.value(source) {
-            // The hook has left just those, and an index would now mean another device.
-            text if !text.is_empty() && is_in_served_container() => "all",
-            text => text,
-        };
+        let text = variables.value(source);
+        if !text.is_empty() && is_in_served_container() {
+            return Ok(Self::already_served(text));
+        }
         Self::parse(source, text, groups).or_else(|error| {
             warnings.push(format!("{error:#}"));
             Ok(None)
@@ -45,7 +46,35 @@ impl Naming {
 
     /// An error says that the selection cannot be met here.
     pub(crate) fn devices_on<'a>(&self, host: &'a Host) -> Result<Vec<&'a Device>> {
-        selected_devices(host, &self.selection, &self.groups).context(self.source)
+        let selected = |selection: &Selection| selected_devices(host, selection, &self.groups);
+        match selected(&self.selection) {
+            // What the hook has left out, it has told of.
+            Err(_) if self.is_served => selected(&Selection::all()),
+            result => result,
+        }
+        .context(self.source)
+    }
+
+    /// An index, a group or `near=` meant the host's devices, and the hook has left just those.
+    fn already_served(text: &str) -> Option<Self> {
+        let is_about_host = |part: &Part| {
+            matches!(
+                part,
+                Part::Indices(_) | Part::Group(_) | Part::Near(_) | Part::NearGpus
+            )
+        };
+        let selection = Selection::parse(text).ok()?.filter(|it| !it.is_none())?;
+        let has_shifted = selection.parts().any(is_about_host);
+        Some(Self {
+            source: Scope::AllVendors.variable(),
+            selection: if has_shifted {
+                Selection::all()
+            } else {
+                selection
+            },
+            groups: Groups::default(),
+            is_served: true,
+        })
     }
 
     fn parse(
@@ -71,6 +100,7 @@ impl Naming {
             source,
             selection,
             groups,
+            is_served: false,
         }))
     }
 }

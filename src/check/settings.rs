@@ -6,9 +6,10 @@ use anyhow::Result;
 
 use super::facts::Facts;
 use super::failure::{Culprit, DEVICES_SHOWN, Failure};
+use super::gid::missing_gids;
 use super::libibverbs::Libibverbs;
 use super::libraries::{Effort, Outcome, Reason, Usage, survey};
-use super::memlock::low_memlock;
+use crate::host::Device;
 use crate::phrase::first_few;
 use crate::policy::Requirement;
 
@@ -20,13 +21,18 @@ pub(crate) struct Opinion {
     pub warnings: Vec<String>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Heeded {
+    AllFaults,
+    /// A library that lacks something is passed over.
+    OnlySettings,
+}
+
 /// For `nccl`, `ucx`, `libfabric` and `mpi`.
 pub(crate) fn on_library(word: Requirement, usages: &Result<Vec<Usage>>, facts: &Facts) -> Opinion {
     let copies = match usages {
         Ok(usages) => Vec::from_iter(usages.iter().filter(|it| it.word == word)),
-        Err(past_limit) => {
-            return Opinion::failing(Culprit::Job.because(format!("{past_limit:#}")));
-        }
+        Err(error) => return Opinion::past_limit(error),
     };
     if facts.devices.is_empty() {
         return Opinion::failing(
@@ -51,19 +57,15 @@ pub(crate) fn on_settings(
 ) -> Opinion {
     let usages = match usages {
         Ok(usages) => usages,
-        Err(past_limit) => {
-            return Opinion::failing(Culprit::Job.because(format!("{past_limit:#}")));
-        }
+        Err(error) => return Opinion::past_limit(error),
     };
     let (closed, are_all_closed) = closed_devices(facts, libibverbs);
-    // No library has a chance then. Other words say so, and a job that knows better can waive those.
-    let is_hopeless = !facts.devices.iter().any(|device| device.has_active_port())
-        || facts
-            .memlock
-            .is_ok_and(|limit| low_memlock(limit, facts.launcher).is_some())
-        || are_all_closed
-        || libibverbs.is_broken();
-    let mut opinion = on_main_library(usages, words, is_hopeless);
+    let heeded = if are_all_closed || is_hopeless(facts, libibverbs) {
+        Heeded::OnlySettings
+    } else {
+        Heeded::AllFaults
+    };
+    let mut opinion = on_main_library(usages, words, heeded);
     match closed {
         Some(closed) if are_all_closed => opinion.failure = Some(closed),
         closed => opinion.warnings.extend(closed.map(|it| it.message)),
@@ -79,7 +81,7 @@ pub(crate) fn on_settings(
 pub(crate) fn warnings_without_asking(facts: &Facts, words: &BTreeSet<Requirement>) -> Vec<String> {
     let warnings_after = |effort| match survey(facts, &Requirement::LIBRARIES, words, effort) {
         Ok(usages) => {
-            let opinion = on_main_library(&usages, words, true);
+            let opinion = on_main_library(&usages, words, Heeded::OnlySettings);
             let failure = opinion.failure.map(|it| it.message);
             failure.into_iter().chain(opinion.warnings).collect()
         }
@@ -91,15 +93,20 @@ pub(crate) fn warnings_without_asking(facts: &Facts, words: &BTreeSet<Requiremen
     warnings_after(Effort::Files)
 }
 
-/// With `heeds_only_settings`, a library that lacks something is passed over.
-fn on_main_library(
-    usages: &[Usage],
-    words: &BTreeSet<Requirement>,
-    heeds_only_settings: bool,
-) -> Opinion {
-    let is_heeded = |usage: &&Usage| {
-        !heeds_only_settings || usage.fault().is_none_or(|it| it.reason != Reason::Lack)
-    };
+/// No library has a chance then. Other words say so, and a job that knows better can waive those.
+fn is_hopeless(facts: &Facts, libibverbs: &Libibverbs) -> bool {
+    /// With less, UCX may find no port.
+    const MEMLOCK_TO_START: u64 = 8 << 20;
+    let can_send = |device: &&Device| device.has_active_port() && missing_gids(&[device]).is_none();
+    !facts.devices.iter().any(can_send)
+        || facts
+            .memlock
+            .is_ok_and(|limit| limit.soft < MEMLOCK_TO_START)
+        || libibverbs.is_broken()
+}
+
+fn on_main_library(usages: &[Usage], words: &BTreeSet<Requirement>, heeded: Heeded) -> Opinion {
+    let is_heeded = |usage: &&Usage| heeded == Heeded::AllFaults || !usage.lacks_something();
     let jobs = Vec::from_iter(usages.iter().filter(|it| it.is_the_jobs));
     if jobs.is_empty() {
         // NCCL may be linked into the job's program, so what would go wrong with it is worth a warning.
@@ -143,7 +150,9 @@ fn main_libraries(jobs: &[&Usage]) -> BTreeSet<Requirement> {
     let is_nccl = |it: &Usage| it.word == Requirement::Nccl;
     let is_known_mpi =
         |it: &Usage| it.word == Requirement::Mpi && !matches!(it.outcome, Outcome::Unknown(_));
-    let is_set_up = |it: &Usage| it.has_settings;
+    // An MPI that is unknown may have libraries of its own.
+    let has_mpi = jobs.iter().any(|it| it.word == Requirement::Mpi);
+    let is_set_up = |it: &Usage| it.has_settings && !(has_mpi && it.lacks_something());
     let ranks: [&dyn Fn(&Usage) -> bool; 4] = [&is_nccl, &is_known_mpi, &is_set_up, &|_| true];
     ranks
         .iter()
@@ -178,6 +187,10 @@ fn closed_devices(facts: &Facts, libibverbs: &Libibverbs) -> (Option<Failure>, b
 }
 
 impl Opinion {
+    fn past_limit(error: &anyhow::Error) -> Self {
+        Self::failing(Culprit::Job.because(format!("{error:#}")))
+    }
+
     fn failing(failure: Failure) -> Self {
         Self {
             failure: Some(failure),

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::active::inactive_devices;
+use super::active::{inactive_devices, inactive_ports};
 use super::facts::Facts;
 use super::failure::{Culprit, Failure};
 use super::gid::{missing_gids, weak_gids};
@@ -38,9 +38,10 @@ pub(crate) struct Verdict {
 impl Verdict {
     pub(crate) fn on(requirements: &Requirements, all_facts: &Facts) -> Self {
         let words = requirements.words_for(all_facts.devices.len());
-        // A file that is past its limit fails `settings`, which reads it again.
+        // `settings` reads them again, and tells of a file that is past its limit.
         let nccl = NcclSettings::of_job(all_facts).unwrap_or_default();
         let needed = Needed::of(all_facts, &nccl.devices());
+        // A library chooses among all of the job's devices. The words ask only about those that it needs.
         let mut facts = Facts {
             devices: &needed.devices,
             ..all_facts.clone()
@@ -61,6 +62,7 @@ impl Verdict {
                 Requirement::Active => {
                     verdict.warn(word, needed.warning());
                     inactive_devices(facts.devices)
+                        .or_else(|| inactive_ports(facts.devices, &nccl.devices()))
                 }
                 Requirement::Gid => verdict.judge_gids(facts),
                 Requirement::Library => verdict.judge_library(facts, &library),

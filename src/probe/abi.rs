@@ -6,6 +6,12 @@ use core::ffi::{c_int, c_void};
 pub const LOCAL_WRITE: c_int = 1;
 pub const LOCAL_AND_REMOTE_WRITE: c_int = LOCAL_WRITE | 2;
 pub const RELIABLE_CONNECTION: u32 = 2;
+pub const UNRELIABLE_DATAGRAMS: u32 = 4;
+pub const WRITE: u32 = 0;
+pub const SEND: u32 = 2;
+pub const NO_ACKNOWLEDGEMENT: u32 = 12;
+/// What comes before the data of each datagram that is received.
+pub const ROUTE_HEADER: usize = 40;
 pub const LINK_ETHERNET: u8 = 2;
 pub const NEEDS_GLOBAL_ROUTE: u8 = 1;
 
@@ -21,10 +27,16 @@ pub const STATES: [(u32, c_int); 3] = [
         STATE | TIMEOUT | RETRIES | RNR_RETRIES | OUTGOING_READS | SEND_PSN,
     ),
 ];
+pub const DATAGRAM_STATES: [(u32, c_int); 3] = [
+    (1, STATE | PKEY_INDEX | PORT | QUEUE_KEY),
+    (2, STATE),
+    (3, STATE | SEND_PSN),
+];
 const STATE: c_int = 1;
 const ACCESS: c_int = 1 << 3;
 const PKEY_INDEX: c_int = 1 << 4;
 const PORT: c_int = 1 << 5;
+const QUEUE_KEY: c_int = 1 << 6;
 const ADDRESS: c_int = 1 << 7;
 const MTU: c_int = 1 << 8;
 const TIMEOUT: c_int = 1 << 9;
@@ -46,7 +58,8 @@ pub struct Context {
     _before_poll: [usize; 12],
     pub poll_cq: unsafe extern "C" fn(Handle, c_int, *mut Completion) -> c_int,
     _before_post: [usize; 13],
-    pub post_send: unsafe extern "C" fn(*mut QueuePair, *const WriteRequest, *mut usize) -> c_int,
+    pub post_send: unsafe extern "C" fn(*mut QueuePair, *const SendRequest, *mut usize) -> c_int,
+    pub post_recv: unsafe extern "C" fn(*mut QueuePair, *const ReceiveRequest, *mut usize) -> c_int,
 }
 
 #[repr(C)]
@@ -96,9 +109,11 @@ pub struct Address {
     pub _flow_label: u32,
     pub source_gid_index: u8,
     pub hop_limit: u8,
-    pub _traffic_class: [u8; 2],
+    pub traffic_class: u8,
+    pub _padding: u8,
     pub lid: u16,
-    pub _service: [u8; 3],
+    pub service_level: u8,
+    pub _path_bits_and_rate: [u8; 2],
     pub is_global: u8,
     pub port: u8,
 }
@@ -109,7 +124,9 @@ pub struct QueuePairAttributes {
     pub state: u32,
     pub _current_state: u32,
     pub mtu: u32,
-    pub _before_peer: [u32; 4],
+    pub _migration: u32,
+    pub queue_key: u32,
+    pub _sequence_numbers: [u32; 2],
     pub peer: u32,
     pub access: c_int,
     pub _capacities: [u32; 5],
@@ -132,21 +149,34 @@ pub struct Segment {
 
 #[repr(C)]
 #[derive(Default)]
-pub struct WriteRequest {
+pub struct SendRequest {
     pub _id_and_next: [usize; 2],
     pub segments: *const Segment,
     pub segment_count: c_int,
-    /// The first is the operation, and 0 is an RDMA write.
-    pub _operation_and_flags: [u32; 3],
-    pub remote_address: u64,
-    pub remote_key: u32,
+    pub operation: u32,
+    pub _flags_and_immediate: [u32; 2],
+    /// For a write, the remote address. For a datagram, the handle of its route.
+    pub target: u64,
+    /// For a write, the remote key. For a datagram, the remote queue pair.
+    pub target_key: u32,
+    pub queue_key: u32,
     pub _rest: [u64; 9],
+}
+
+#[repr(C)]
+pub struct ReceiveRequest {
+    pub id: u64,
+    pub _next: usize,
+    pub segments: *const Segment,
+    pub segment_count: c_int,
 }
 
 #[repr(C)]
 #[derive(Default)]
 pub struct Completion {
-    pub _id: u64,
+    pub id: u64,
     pub status: u32,
-    pub _rest: [u32; 9],
+    pub _operation_and_vendors_error: [u32; 2],
+    pub length: u32,
+    pub _rest: [u32; 6],
 }

@@ -4,9 +4,10 @@
 use core::ffi::CStr;
 use core::str::FromStr;
 
+use crate::end::Path;
 use crate::libc;
 use crate::library::{Library, LoadersError};
-use crate::loopback::{self, Path, Trial};
+use crate::loopback::{self, Trial};
 use crate::verbs::Verbs;
 
 pub fn ask<'a>(
@@ -30,7 +31,7 @@ pub fn ask<'a>(
     }
 
     while let Some((name, trial)) = next_trial(&mut arguments) {
-        let Some(device) = devices.iter().find(|device| verbs.name_of(device) == name) else {
+        let Some(device) = verbs.device_named(devices, name) else {
             continue;
         };
         match loopback::try_device(&verbs, device, trial) {
@@ -55,6 +56,7 @@ fn next_trial<'a>(arguments: &mut impl Iterator<Item = &'a CStr>) -> Option<(&'a
             port: number(arguments.next()?)?,
             gid_index: number(arguments.next()?)?,
             pkey_index: number(arguments.next()?)?,
+            ..Path::default()
         }),
     };
     Some((name, trial))

@@ -40,9 +40,14 @@ unsafe extern "C" {
     ) -> !;
     pub fn dlopen(name: *const c_char, flags: c_int) -> *mut c_void;
     pub fn dlsym(library: *mut c_void, name: *const c_char) -> *mut c_void;
+    pub fn dlinfo(library: *mut c_void, request: c_int, answer: *mut c_void) -> c_int;
     pub fn dladdr(address: *const c_void, info: *mut DlInfo) -> c_int;
     pub fn fdopen(descriptor: c_int, mode: *const c_char) -> Stream;
     pub fn fflush(stream: Stream) -> c_int;
+    fn scanf(format: *const c_char, ...) -> c_int;
+    fn dprintf(descriptor: c_int, format: *const c_char, ...) -> c_int;
+    safe fn calloc(count: usize, size: usize) -> *mut c_void;
+    fn clock_gettime(clock: c_int, time: *mut [u64; 2]) -> c_int;
     pub safe fn getuid() -> c_uint;
     pub safe fn getpwuid(user: c_uint) -> *const Account;
     pub safe fn dlerror() -> *const c_char;
@@ -67,14 +72,61 @@ pub fn answer(fields: &[&CStr]) {
     unsafe { writev(1, pieces.as_ptr(), pieces.len() as c_int) };
 }
 
-pub fn answer_number(name: &CStr, mut number: u32) {
-    // The last byte stays NUL.
-    let mut text = [0; 11];
-    for digit in text.iter_mut().rev().skip(1) {
-        *digit = b'0' + (number % 10) as u8;
-        number /= 10;
+pub fn answer_number(name: &CStr, number: u32) {
+    // SAFETY: the arguments fit the format.
+    unsafe { dprintf(1, c"\n@probe\t%s\t%u\n".as_ptr(), name.as_ptr(), number) };
+}
+
+/// One line with a few numbers, which belong to the item at `place`.
+pub fn answer_row(place: usize, numbers: &[u64]) {
+    // SAFETY: the arguments fit the formats.
+    unsafe {
+        dprintf(1, c"\n@probe\trow\t%zu\t".as_ptr(), place);
+        for number in numbers {
+            dprintf(1, c"%llu ".as_ptr(), *number);
+        }
+        dprintf(1, c"\n".as_ptr());
     }
-    answer(&[name, CStr::from_bytes_until_nul(&text).unwrap_or_default()]);
+}
+
+pub fn answer_failure(place: usize, call: &CStr, reason: &CStr) {
+    let format = c"\n@probe\tfails\t%zu\t%s\t%s\n";
+    // SAFETY: the arguments fit the format.
+    unsafe { dprintf(1, format.as_ptr(), place, call.as_ptr(), reason.as_ptr()) };
+}
+
+/// The process ends with its input.
+pub fn read_number() -> u64 {
+    let mut number = 0u64;
+    // SAFETY: the argument fits the format.
+    if unsafe { scanf(c"%llu".as_ptr(), &raw mut number) } != 1 {
+        exit(0);
+    }
+    number
+}
+
+pub fn microseconds() -> u64 {
+    const MONOTONIC: c_int = 1;
+    let mut time = [0; 2];
+    // SAFETY: a `timespec` has these two words.
+    unsafe { clock_gettime(MONOTONIC, &raw mut time) };
+    let [seconds, nanoseconds] = time;
+    seconds * 1_000_000 + nanoseconds / 1000
+}
+
+/// It is never freed.
+pub fn list_of<'a, T>(count: usize, mut make: impl FnMut(usize) -> T) -> &'a mut [T] {
+    let start = calloc(count + 1, size_of::<T>()).cast::<T>();
+    if start.is_null() {
+        exit(1);
+    }
+    // SAFETY: there is room for each item, and each is written before the slice is made.
+    unsafe {
+        for place in 0..count {
+            start.add(place).write(make(place));
+        }
+        core::slice::from_raw_parts_mut(start, count)
+    }
 }
 
 pub fn errno() -> c_int {

@@ -4,7 +4,7 @@
 use core::ffi::{CStr, c_char, c_int};
 use core::ptr::{from_ref, null, null_mut};
 
-use crate::endpoint;
+use crate::fabric_endpoint;
 use crate::libc;
 use crate::library::{Library, LoadersError};
 
@@ -95,7 +95,7 @@ pub fn ask(library: &Library, tried: Option<&CStr>) -> Result<(), LoadersError> 
     let open_fabric = unsafe { library.function(c"fi_fabric")? };
     // SAFETY: the offer is this library's.
     let enable = |offer: &Info| unsafe {
-        endpoint::enable(open_fabric, from_ref(offer).cast(), offer.fabric.cast())
+        fabric_endpoint::enable(open_fabric, from_ref(offer).cast(), offer.fabric.cast())
     };
     let works = offers()
         .filter(|offer| provider_of(offer) == tried)

@@ -1,6 +1,6 @@
 //! A library that has been loaded.
 
-use core::ffi::{CStr, c_void};
+use core::ffi::{CStr, c_char, c_int, c_void};
 
 use crate::libc::{self, DlInfo};
 
@@ -47,6 +47,29 @@ impl Library {
         };
         libc::answer(&[c"loaded", path]);
         Ok(())
+    }
+
+    /// musl does not know these requests, and so tells nothing.
+    pub fn tell_search_path(&self) {
+        const LIST: c_int = 4;
+        const SIZE: c_int = 5;
+        let mut head = [0usize; 4];
+        // SAFETY: both requests fill a `Dl_serinfo`: its size, a count, and then a name and flags for each
+        // directory. The first request gives the size that the second needs.
+        unsafe {
+            if libc::dlinfo(self.0, SIZE, head.as_mut_ptr().cast()) != 0 {
+                return;
+            }
+            let [bytes, count, ..] = head;
+            let list = libc::list_of(bytes.div_ceil(8), |place| {
+                head.get(place).copied().unwrap_or(0)
+            });
+            if libc::dlinfo(self.0, LIST, list.as_mut_ptr().cast()) == 0 {
+                for name in list.iter().skip(2).step_by(2).take(count) {
+                    libc::answer(&[c"searches", libc::text(*name as *const c_char)]);
+                }
+            }
+        }
     }
 }
 

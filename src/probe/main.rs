@@ -7,13 +7,19 @@
 #![no_main]
 
 mod abi;
+mod card;
 mod devices;
-mod endpoint;
+mod end;
+mod fabric_endpoint;
 mod libc;
 mod libfabric;
 mod library;
 mod loopback;
 mod nccl;
+mod peers;
+mod resolver;
+mod threads;
+mod transfer;
 mod ucx;
 mod verbs;
 
@@ -43,12 +49,14 @@ extern "C" fn main(count: c_int, arguments: *const *const c_char) -> c_int {
 fn ask<'a>(
     question: &CStr,
     name: &CStr,
-    mut arguments: impl Iterator<Item = &'a CStr>,
+    mut arguments: impl ExactSizeIterator<Item = &'a CStr>,
 ) -> Result<(), LoadersError> {
     let library = Library::load(name)?;
     libc::answer(&[c"opened"]);
     match question.to_bytes() {
         b"verbs" => devices::ask(&library, arguments),
+        b"peers" => peers::ask(&library, arguments),
+        b"resolve" => resolver::ask(&library, arguments.next().unwrap_or_default()),
         b"ucx" => ucx::ask(&library),
         b"libfabric" => libfabric::ask(&library, arguments.next()),
         b"nccl" => nccl::ask(&library),

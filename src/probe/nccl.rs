@@ -9,6 +9,7 @@ type GetVersion = unsafe extern "C" fn(*mut u32) -> c_int;
 
 pub fn ask(library: &Library) -> Result<(), LoadersError> {
     library.tell_path(c"ncclGetVersion")?;
+    library.tell_search_path();
     let mut version = 0;
     // SAFETY: this is the type that nccl.h declares, and the function writes the one number.
     unsafe { library.function::<GetVersion>(c"ncclGetVersion")?(&raw mut version) };

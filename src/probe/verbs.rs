@@ -3,7 +3,8 @@
 use core::ffi::{CStr, c_char, c_int};
 
 use crate::abi::{
-    Context, Handle, MemoryRegion, PortAttributes, QueuePair, QueuePairAttributes, QueuePairRequest,
+    Address, Context, Handle, MemoryRegion, PortAttributes, QueuePair, QueuePairAttributes,
+    QueuePairRequest,
 };
 use crate::libc;
 use crate::library::{Library, LoadersError};
@@ -15,12 +16,14 @@ pub struct Verbs {
     pub open_device: unsafe extern "C" fn(Handle) -> *mut Context,
     pub close_device: unsafe extern "C" fn(*mut Context) -> c_int,
     pub alloc_pd: unsafe extern "C" fn(*mut Context) -> Handle,
-    pub reg_mr: unsafe extern "C" fn(Handle, *mut u64, usize, c_int) -> *mut MemoryRegion,
+    pub reg_mr: unsafe extern "C" fn(Handle, *mut u8, usize, c_int) -> *mut MemoryRegion,
     pub query_port: unsafe extern "C" fn(*mut Context, u8, *mut PortAttributes) -> c_int,
     pub query_gid: unsafe extern "C" fn(*mut Context, u8, c_int, *mut [u64; 2]) -> c_int,
     pub create_cq: unsafe extern "C" fn(*mut Context, c_int, usize, usize, c_int) -> Handle,
     pub create_qp: unsafe extern "C" fn(Handle, *mut QueuePairRequest) -> *mut QueuePair,
     pub modify_qp: unsafe extern "C" fn(*mut QueuePair, *mut QueuePairAttributes, c_int) -> c_int,
+    /// Only datagrams need it.
+    pub create_ah: Option<unsafe extern "C" fn(Handle, *mut Address) -> Handle>,
     pub wc_status_str: unsafe extern "C" fn(u32) -> *const c_char,
 }
 
@@ -50,12 +53,13 @@ impl Verbs {
                 create_cq: library.function(c"ibv_create_cq")?,
                 create_qp: library.function(c"ibv_create_qp")?,
                 modify_qp: library.function(c"ibv_modify_qp")?,
+                create_ah: library.function(c"ibv_create_ah").ok(),
                 wc_status_str: library.function(c"ibv_wc_status_str")?,
             })
         }
     }
 
-    pub fn devices(&self) -> &[Device] {
+    pub fn devices(&self) -> &'static [Device] {
         let mut count = 0;
         // SAFETY: the library writes the length of the list that it returns.
         let list = unsafe { (self.get_device_list)(&raw mut count) };
@@ -64,6 +68,10 @@ impl Verbs {
         }
         // SAFETY: the list has that length, and is never freed.
         unsafe { core::slice::from_raw_parts(list, count as usize) }
+    }
+
+    pub fn device_named(&self, devices: &'static [Device], name: &CStr) -> Option<&'static Device> {
+        devices.iter().find(|device| self.name_of(device) == name)
     }
 
     pub fn name_of(&self, device: &Device) -> &CStr {

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use nix::dir::Dir;
+use nix::fcntl::readlinkat;
 use nix::libc::{S_IFDIR, S_IFREG, mode_t};
 
 use crate::container_path::{Found, Rule, Walker};
@@ -34,6 +35,17 @@ impl<'a> ImageFiles<'a> {
     pub(crate) fn identity(&self, path: &Path) -> Result<Option<(u64, u64)>> {
         let found = self.find(path, S_IFREG)?;
         Ok(found.map(|it| (it.status.st_dev, it.status.st_ino)))
+    }
+
+    /// Where `path` leads, if its last component is a link.
+    pub(crate) fn link_target(&self, path: &Path) -> Result<Option<PathBuf>> {
+        let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else {
+            return Ok(None);
+        };
+        let target = self
+            .find(parent, S_IFDIR)?
+            .and_then(|it| readlinkat(&it.place, name).ok());
+        Ok(target.map(|it| parent.join(it)))
     }
 
     /// The first of `paths` that is a regular file.
@@ -95,7 +107,7 @@ impl<'a> ImageFiles<'a> {
         ensure!(
             self.walker.steps() + self.names_listed.get() <= input_limits::LIBRARY_SEARCH_STEPS,
             "the search for the container's libraries passed the limit of {} names; shorten \
-             LD_LIBRARY_PATH",
+             LD_LIBRARY_PATH and PYTHONPATH",
             input_limits::LIBRARY_SEARCH_STEPS
         );
         Ok(())

@@ -2,7 +2,7 @@
 
 use super::asker::{Asker, Reply};
 use super::copies::{Kind, LibraryCopy};
-use super::ports::{has_efa, no_active_port};
+use super::ports::{is_on_efa, no_active_port};
 use super::ucx;
 use super::usage::{Fault, Outcome, Reason, Usage};
 use crate::check::facts::Facts;
@@ -44,13 +44,13 @@ pub(super) fn ask_with(question: fn(&str) -> Question, copy: &LibraryCopy, asker
 }
 
 pub(super) fn tell(copy: &LibraryCopy, asked: &Asked, facts: &Facts) -> Usage {
-    let has_settings = facts.variables.has_any_starting_with("FI_");
+    let has_settings = facts.variables.has_settings_for("FI_");
     let outcome = asked.outcome(facts, &|_| true);
     let is_missing = copy.path.is_none() && facts.witness.final_root().is_some();
     let warning = "the job has no libfabric, without which NCCL and MPI cannot use EFA; \
                    install AWS's EFA software, and aws-ofi-nccl for NCCL";
     Usage {
-        warnings: Vec::from_iter((is_missing && has_efa(facts)).then(|| warning.to_owned())),
+        warnings: Vec::from_iter((is_missing && is_on_efa(facts)).then(|| warning.to_owned())),
         version: asked.reply.as_ref().ok().and_then(Answer::version),
         ..Usage::new(
             Requirement::Libfabric,
@@ -119,9 +119,8 @@ pub(super) fn kept_from_rdma(facts: &Facts) -> Option<Fault> {
     let excludes = list.starts_with('^');
     let has_only_sockets =
         !excludes && names().all(|it| is_over_sockets(it) || WITHIN_A_NODE.contains(&it));
-    let has_only_efa = has_efa(facts) && facts.devices.iter().all(|it| it.is_efa());
     let leaves_efa_out =
-        has_only_efa && names().any(|it| it.eq_ignore_ascii_case("efa")) == excludes;
+        is_on_efa(facts) && names().any(|it| it.eq_ignore_ascii_case("efa")) == excludes;
     let reason = if has_only_sockets || excludes {
         Reason::Choice
     } else {
@@ -132,7 +131,7 @@ pub(super) fn kept_from_rdma(facts: &Facts) -> Option<Fault> {
 
 fn why_no_rdma(facts: &Facts) -> Fault {
     let list = facts.variables.literal(PROVIDERS).unwrap_or_default();
-    let own_provider = if has_efa(facts) { "efa" } else { "verbs" };
+    let own_provider = if is_on_efa(facts) { "efa" } else { "verbs" };
     let names_it = list
         .trim_start_matches('^')
         .split(',')
@@ -142,7 +141,7 @@ fn why_no_rdma(facts: &Facts) -> Fault {
         .unwrap_or_else(|| match (list.starts_with('^'), names_it) {
             (true, true) => leaves_no_provider(Reason::Choice, list),
             (false, false) if !list.is_empty() => leaves_no_provider(Reason::Mistake, list),
-            _ if has_efa(facts) => Reason::Lack.for_tcp(
+            _ if is_on_efa(facts) => Reason::Lack.for_tcp(
                 "libfabric has no efa provider that works",
                 "install AWS's EFA software",
             ),

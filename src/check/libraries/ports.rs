@@ -28,8 +28,9 @@ pub(super) fn verbs_ports_of<'a>(facts: &Facts<'a>) -> Vec<JobPort<'a>> {
     ports
 }
 
-pub(super) fn has_efa(facts: &Facts) -> bool {
-    facts.devices.iter().any(|device| device.is_efa())
+/// A node with EFA may also have a few other functions, which manage its NVSwitches.
+pub(super) fn is_on_efa(facts: &Facts) -> bool {
+    2 * facts.devices.iter().filter(|it| it.is_efa()).count() > facts.devices.len()
 }
 
 /// `mlx5_0:1, mlx5_1:1`
@@ -51,7 +52,10 @@ pub(super) fn empty_gid_entries(setting: &str, index: u32, ports: &[JobPort]) ->
     let empty = names_of(ports.iter().filter(is_empty));
     (!empty.is_empty()).then(|| {
         let cause = format!("{setting} names an empty GID entry of {empty}");
-        Reason::Mistake.for_error(cause, "unset it, and the library finds the index")
+        Reason::Mistake.for_error(
+            cause,
+            "unset it, or take the index that `rdma-hook check` shows",
+        )
     })
 }
 

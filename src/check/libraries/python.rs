@@ -34,9 +34,8 @@ impl Python {
             prefixes.splice(..0, unlisted);
         }
         for prefix in prefixes {
-            let marks = ["bin/python3", "bin/python", "pyvenv.cfg"].map(|it| prefix.join(it));
-            if files.first_of(marks)?.is_some() {
-                python.add_installation(&prefix, files, variables)?;
+            if let Some(installation) = installation_behind(&prefix, files)? {
+                python.add_installation(&installation, files, variables)?;
                 break;
             }
         }
@@ -94,6 +93,26 @@ impl Python {
             }
         }
     }
+}
+
+/// The prefix of the Python that `prefix` has in its `bin`. Outside a virtual environment, a link leads there.
+fn installation_behind(prefix: &Path, files: &ImageFiles) -> Result<Option<PathBuf>> {
+    const MOST_LINKS: usize = 8;
+    if files.has_file(&prefix.join("pyvenv.cfg"))? {
+        return Ok(Some(prefix.to_owned()));
+    }
+    let Some(mut program) =
+        files.first_of(["bin/python3", "bin/python"].map(|it| prefix.join(it)))?
+    else {
+        return Ok(None);
+    };
+    for _ in 0..MOST_LINKS {
+        match files.link_target(&program)? {
+            Some(target) => program = target,
+            None => break,
+        }
+    }
+    Ok(program.ancestors().nth(2).map(Path::to_owned))
 }
 
 /// Such as `python3.12`. conda also has `python3.1`, as a link to the real one, which must come first.

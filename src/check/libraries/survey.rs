@@ -9,6 +9,7 @@ use super::asker::{Asker, probe_here};
 use super::copies::{Kind, LibraryCopy, Search};
 use super::mpi::Mpi;
 use super::nccl::NcclSettings;
+use super::ports::is_on_efa;
 use super::usage::Usage;
 use super::{libfabric, mpi, nccl, ucx};
 use crate::check::facts::Facts;
@@ -54,11 +55,12 @@ pub(crate) fn survey(
     let settings = NcclSettings::of_job(facts)?;
     let has_torch = search.as_ref().is_some_and(Search::has_torch_for_gpus);
     let nccl = nccl::Inquiry {
-        is_expected: has_torch || !settings.is_empty() || words.contains(&Requirement::Nccl),
+        is_expected: has_torch || settings.has_any() || words.contains(&Requirement::Nccl),
         has_plugin_file: search
             .as_ref()
             .map(|it| nccl::has_plugin_file(it, &nccls, &settings))
             .transpose()?,
+        is_on_efa: is_on_efa(facts),
         trials: if effort == Effort::Asking {
             Trial::opening(facts.devices)
         } else {

@@ -28,7 +28,7 @@ pub(super) fn ask(copy: &LibraryCopy, asker: &Asker) -> Reply {
 }
 
 pub(super) fn tell(copy: &LibraryCopy, reply: &Reply, facts: &Facts) -> Usage {
-    let has_settings = facts.variables.has_any_starting_with("UCX_");
+    let has_settings = facts.variables.has_settings_for("UCX_");
     let answer = reply.as_ref().ok();
     let ports = answer.map(|it| used_ports(it, facts)).unwrap_or_default();
     Usage {

@@ -128,6 +128,10 @@ impl Usage {
         }
     }
 
+    pub(crate) fn lacks_something(&self) -> bool {
+        self.fault().is_some_and(|it| it.reason == Reason::Lack)
+    }
+
     pub(crate) fn failure(&self, fault: &Fault) -> Failure {
         let Fault { cause, remedy, .. } = fault;
         let effect = if fault.is_fatal { "fails" } else { "uses TCP" };

@@ -34,6 +34,8 @@ pub(crate) struct Answer {
     pub has_failed_for_memory: bool,
     /// libfabric's providers, each with a domain, the best first.
     pub offers: Vec<(String, String)>,
+    /// The directories in which the loader looks on the library's behalf.
+    pub searched: Vec<String>,
     /// Single values, such as a version.
     values: BTreeMap<String, String>,
     /// The lines that the library and the loader have printed.
@@ -68,6 +70,7 @@ impl Answer {
             };
             match Vec::from_iter(fields.splitn(4, '\t'))[..] {
                 ["started"] => answer.has_started = true,
+                ["searches", directory] => answer.searched.push(directory.to_owned()),
                 ["opened"] => answer.has_opened = true,
                 ["done"] => answer.is_whole = true,
                 ["unloadable", reason, ..] => answer.load_error = Some(reason.to_owned()),

@@ -41,7 +41,8 @@ fn a_line_has_the_transport_the_reason_and_the_ports() {
     assert_eq!(
         report["libraries"][0],
         json!({
-            "name": "nccl", "version": null, "path": null, "transport": "rdma", "reason": "1 of 1 port",
+            "name": "nccl", "version": null, "path": null, "transport": "rdma",
+            "reason": "1 of 1 port, by its settings: no file of it was found",
             "ports": [{ "device": "mlx5_0", "port": 1, "gid_index": null }]
         })
     );
@@ -76,6 +77,10 @@ fn only_the_packages_of_the_python_that_the_job_runs_count() {
         found("$PWD/two/bin", "--devices 9 settings -- one/bin/python"),
         of_one
     );
+
+    host.sh("mkdir -p link/bin; ln -s /run/scratch/one/bin/python link/bin/python3")
+        .succeeds();
+    assert_eq!(found("$PWD/link/bin", "settings"), of_one);
 
     let of_venv = "venv/~/libucx/lib/libucp.so.0";
     for (sees_base, expected) in [
@@ -143,6 +148,8 @@ fn hpc_xs_plugin_keeps_to_nccls_list_and_ignores_its_switch() {
         ("NCCL_IB_DISABLE=1 NCCL_IBEXT_DISABLE=1", "tcp"),
         ("NCCL_IB_DISABLE=1 NCCL_NET_PLUGIN=none", "tcp"),
         ("NCCL_IB_HCA=rdma0", "tcp"),
+        ("NCCL_NET=gIB", "none"),
+        ("NCCL_NET=ROCM-IB", "rdma"),
     ] {
         assert_eq!(
             words(&check(&host, variables, "nccl")["libraries"], "transport"),
@@ -212,4 +219,57 @@ fn from_outside_only_a_setting_fails_a_librarys_word() {
         .succeeds();
     start("FI_PROVIDER=tcp").refuses(&["asks for \"libfabric\""]);
     start("RDMA_VISIBLE_DEVICES=none").refuses(&["no RDMA device"]);
+}
+
+#[test]
+fn a_variable_of_an_images_is_no_sign_of_nccl() {
+    let report = check(
+        &host(),
+        "NCCL_VERSION=2.27.3 NCCL_HOME=/usr UCX_TLS=tcp",
+        "settings",
+    );
+    assert_eq!(words(&report["failures"], "word"), "settings");
+}
+
+/// A libnccl that only tells its release.
+fn build_nccl(host: &Host, code: u32, flags: &str) {
+    host.write(
+        "/run/scratch/nccl.c",
+        format!("int ncclGetVersion(int *it) {{ *it = {code}; return 0; }}"),
+    );
+    host.sh(&format!("gcc -shared -fPIC -o libnccl.so.2 nccl.c {flags}"))
+        .succeeds();
+}
+
+#[test]
+fn nccl_finds_libibverbs_along_its_own_rpath() {
+    let host = host();
+    host.sh("mkdir spack; mv libibverbs.so.1 spack/libibverbs.so")
+        .succeeds();
+    build_nccl(&host, 22707, "-Wl,-rpath,/run/scratch/spack");
+    assert_eq!(
+        check(&host, "", "nccl")["libraries"][0]["reason"],
+        "1 of 1 port"
+    );
+}
+
+#[test]
+fn a_plugin_counts_only_for_the_releases_that_take_its_table() {
+    let host = host();
+    host.build_library("nccl_plugin.c", "libnccl-net.so", "'-DNAME=\"gIB\"'");
+    for (release, transport) in [(21903, "none"), (22105, "unknown")] {
+        build_nccl(&host, release, "");
+        assert_eq!(
+            check(&host, "NCCL_NET=gIB", "nccl")["libraries"][0]["transport"],
+            transport
+        );
+    }
+}
+
+#[test]
+fn ports_without_a_gid_are_no_rdma_for_nccl() {
+    let stdout = Host::named("gb300-roce")
+        .sh("NCCL_IB_HCA=rdma_rail rdma-hook check nccl")
+        .stdout;
+    assert_has(&stdout, &["FAILED nccl: ", "can send from no GID"]);
 }

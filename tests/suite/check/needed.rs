@@ -119,3 +119,21 @@ fn before_a_command_warnings_go_to_stderr() {
         .warns(&[&crate::support::host_name(), "no port of"])
         .prints("ran");
 }
+
+#[test]
+fn in_a_served_container_a_name_still_counts() {
+    let script = "RDMA_VISIBLE_DEVICES=all enroot-start env RDMA_VISIBLE_DEVICES=mlx5_0 rdma-hook check active";
+    host().sh(script).succeeds();
+}
+
+#[test]
+fn a_cards_second_port_counts_if_nccl_names_it() {
+    let host = Host::named("dgx-h100");
+    host.sh("cd /sys/class/infiniband/mlx5_0/ports; cp -r 1 2; echo '1: DOWN' >2/state")
+        .succeeds();
+    check(&host, "NCCL_IB_HCA=mlx5_0", "").succeeds();
+    assert_has(
+        &check(&host, "NCCL_IB_HCA=mlx5_0:1,mlx5_0:2", "").stdout,
+        &["FAILED active: port 2 of"],
+    );
+}

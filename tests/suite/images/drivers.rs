@@ -35,7 +35,7 @@ fn traffic_takes_the_pkey_that_the_job_would() {
     }
     assert_has(
         &traffic("NCCL_IB_PKEY=0").stdout,
-        &["FAILED traffic", "retry counter exceeded"],
+        &["FAILED traffic", "no answer"],
     );
 }
 
@@ -68,4 +68,22 @@ fn on_efa_nccl_uses_what_its_plugins_own_libfabric_offers() {
         build(&host, "nccl_plugin.c", "libnccl-net.so", flags);
         assert_has(&nccl(), &words);
     }
+
+    // As in NVIDIA's images.
+    host.sh("mv libnccl-net.so libnccl-net-ofi.so").succeeds();
+    build(
+        &host,
+        "nccl_plugin.c",
+        "libnccl-net.so",
+        "'-DNAME=\"IBext\"'",
+    );
+    assert_has(
+        &nccl(),
+        &["only if a script sets NCCL_NET_PLUGIN", "ok: nccl"],
+    );
+    let both = host.sh(&format!("NCCL_NET_PLUGIN=libnccl-net.so,ofi {CHECK} nccl"));
+    assert_has(&both.stdout, &["no efa provider"]);
+
+    let beside_nvswitches = Host::named("aws-b200").sh("rdma-hook check nccl");
+    assert_has(&beside_nvswitches.stdout, &["EFA takes a plugin"]);
 }

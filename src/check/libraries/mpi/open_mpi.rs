@@ -7,7 +7,7 @@ use super::parameters::Parameters;
 use crate::check::facts::Facts;
 use crate::check::libraries::asker::{Asker, Reply};
 use crate::check::libraries::copies::LibraryCopy;
-use crate::check::libraries::ports::{has_efa, no_active_port};
+use crate::check::libraries::ports::{is_on_efa, no_active_port};
 use crate::check::libraries::usage::{Fault, Outcome, Reason};
 use crate::check::libraries::{libfabric, ucx};
 use crate::check::probe::Question;
@@ -20,6 +20,9 @@ pub(crate) struct Asked {
     ucx: Option<Reply>,
     libfabric: Option<libfabric::Asked>,
 }
+
+/// What comes of a component that is taken, even if that is TCP. The error says why the next has its turn.
+type IfTaken = Result<Outcome, Fault>;
 
 /// The error says why it cannot be asked.
 pub(super) fn ask(ompi_info: &Path, asker: &Asker) -> Result<Asked, String> {
@@ -84,7 +87,7 @@ impl Asked {
         if let Some(component) = self.other_way_to_rdma(facts) {
             return Outcome::Unknown(format!("its component {component} may use RDMA"));
         }
-        let fault = if has_efa(facts) {
+        let fault = if is_on_efa(facts) {
             through_libfabric
         } else {
             through_ucx
@@ -100,8 +103,7 @@ impl Asked {
         })
     }
 
-    /// The error says why the component is not taken.
-    fn through_ucx(&self, facts: &Facts) -> Result<Outcome, Fault> {
+    fn through_ucx(&self, facts: &Facts) -> IfTaken {
         let reply = self
             .ucx
             .as_ref()
@@ -156,8 +158,7 @@ impl Asked {
         driver.is_some_and(|driver| patterns.any(|it| it.matches(driver)))
     }
 
-    /// The error says why the component is not taken.
-    fn through_libfabric(&self, facts: &Facts) -> Result<Outcome, Fault> {
+    fn through_libfabric(&self, facts: &Facts) -> IfTaken {
         let asked =
             self.libfabric
                 .as_ref()
@@ -218,7 +219,7 @@ impl Asked {
         let ways = [
             ("cm", "mtl", "psm2", has_driver("hfi1")),
             ("cm", "mtl", "psm", has_driver("ib_qib")),
-            ("ob1", "btl", "openib", !has_efa(facts)),
+            ("ob1", "btl", "openib", !is_on_efa(facts)),
             ("ob1", "btl", "uct", facts.devices.iter().any(has_domain)),
             ("ob1", "btl", "ofi", sends_by_libfabric),
         ];

@@ -19,7 +19,12 @@ pub(super) fn no_interface(settings: &NcclSettings) -> Option<Fault> {
     // NCCL passes over a value of one character.
     let list = NameList::parse(settings.text(INTERFACES).filter(|it| it.len() > 1)?);
     let family = settings.text(FAMILY);
-    let usable = getifaddrs().ok()?.filter(|it| is_usable(it, family));
+    let usable = getifaddrs()
+        .ok()?
+        .filter(|it| has_address(it, family))
+        .filter(|it| {
+            it.flags.contains(InterfaceFlags::IFF_RUNNING) || !settings.release.needs_carrier()
+        });
     let names = BTreeSet::from_iter(usable.map(|it| it.interface_name));
     if names.iter().any(|name| list.takes(name, None)) {
         return None;
@@ -38,7 +43,7 @@ pub(super) fn no_interface(settings: &NcclSettings) -> Option<Fault> {
     Some(Reason::Mistake.for_error(cause, remedy))
 }
 
-fn is_usable(interface: &InterfaceAddress, family: Option<&str>) -> bool {
+fn has_address(interface: &InterfaceAddress, family: Option<&str>) -> bool {
     let Some(address) = interface.address else {
         return false;
     };
@@ -46,10 +51,9 @@ fn is_usable(interface: &InterfaceAddress, family: Option<&str>) -> bool {
     let is_ipv6 = address
         .as_sockaddr_in6()
         .is_some_and(|it| !it.ip().is_loopback());
-    let has_family = match family {
+    match family {
         Some("AF_INET") => is_ipv4,
         Some("AF_INET6") => is_ipv6,
         _ => is_ipv4 || is_ipv6,
-    };
-    has_family && interface.flags.contains(InterfaceFlags::IFF_RUNNING)
+    }
 }

@@ -1,8 +1,10 @@
 //! What can be asked for a copy of NCCL: its release, its plugin, and the libibverbs that it loads.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 
-use super::plugin::Plugin;
+use super::plugin::{NONE_FOUND, Plugin};
 use super::release::Release;
 use super::settings::NcclSettings;
 use crate::check::libibverbs::LIBIBVERBS;
@@ -21,6 +23,7 @@ pub(crate) struct Inquiry {
     pub is_expected: bool,
     /// `None` if nobody has looked.
     pub has_plugin_file: Option<bool>,
+    pub is_on_efa: bool,
     pub trials: Vec<Trial>,
 }
 
@@ -52,14 +55,15 @@ impl Inquiry {
                 release.unwrap_or_default(),
                 home,
             )?,
-            plugin: Plugin::None(None),
+            plugin: Plugin::None(NONE_FOUND.to_owned()),
             libibverbs: None,
             unloadable: None,
             uses_own_libibverbs: false,
         };
+        let copy = &with_own_search_path(copy, answer.as_ref());
         match &asker.probe {
             Ok(_) if copy.path.is_some() || self.is_expected => {
-                asked.plugin = Plugin::ask(copy, &asked.settings, asker);
+                asked.plugin = Plugin::ask(copy, &asked.settings, self.is_on_efa, asker);
                 self.ask_libibverbs(&mut asked, copy, asker);
             }
             Err(why) if self.may_have_plugin(&asked.settings) => {
@@ -105,5 +109,24 @@ impl Inquiry {
                 .filter(is_kept)
                 .or_else(|| ask(LIBIBVERBS));
         }
+    }
+}
+
+/// What NCCL opens is also looked for along its own RPATH, as Spack sets one. The system's directories
+/// must not come before the loader's cache.
+fn with_own_search_path(copy: &LibraryCopy, answer: Option<&Answer>) -> LibraryCopy {
+    let is_systems = |it: &&String| it.starts_with("/lib") || it.starts_with("/usr/lib");
+    let own = answer
+        .iter()
+        .flat_map(|it| &it.searched)
+        .filter(|it| !is_systems(it));
+    LibraryCopy {
+        path: copy.path.clone(),
+        directories: copy
+            .directories
+            .iter()
+            .cloned()
+            .chain(own.map(PathBuf::from))
+            .collect(),
     }
 }

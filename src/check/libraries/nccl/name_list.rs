@@ -65,6 +65,11 @@ impl<'a> NameList<'a> {
                 .any(|(name, _)| device.name() == Some(name))
     }
 
+    pub(crate) fn names_port(&self, device: &Device, port: u32) -> bool {
+        let entry = (device.name().unwrap_or_default(), Some(port.into()));
+        !self.excludes && self.entries.contains(&entry)
+    }
+
     /// The names that ask for something, and match none of `ports`.
     pub(super) fn names_in_vain(&self, ports: &[(&str, u32)]) -> Vec<&'a str> {
         let is_met = |entry| {

@@ -1,6 +1,7 @@
 //! Where NCCL's releases differ. RCCL has the number of the release that it was made from.
 
 use std::fmt;
+use std::ops::RangeInclusive;
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub(super) struct Release(u32, u32);
@@ -27,6 +28,27 @@ impl Release {
 
     pub(super) fn reads_conf_file_variable(self) -> bool {
         self >= Self(2, 23)
+    }
+
+    /// Before, an empty `NCCL_NET_PLUGIN` counts as unset.
+    pub(super) fn reads_plugin_list(self) -> bool {
+        self >= Self(2, 27)
+    }
+
+    /// The versions of a plugin's table that it takes. The newest are still to come.
+    pub(super) fn plugin_tables(self) -> RangeInclusive<u32> {
+        match self {
+            Self(2, ..=19) => 4..=7,
+            Self(2, 20..=23) => 5..=8,
+            Self(2, 24..=25) => 5..=9,
+            Self(2, 26..=27) => 6..=10,
+            Self(2, 28..=29) => 6..=11,
+            _ => 6..=20,
+        }
+    }
+
+    pub(super) fn needs_carrier(self) -> bool {
+        self >= Self(2, 28)
     }
 
     /// Before, `~` is the home directory in the user database.

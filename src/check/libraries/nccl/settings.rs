@@ -13,9 +13,10 @@ use crate::check::facts::Facts;
 use crate::check::image::ImageFiles;
 use crate::input_limits;
 use crate::phrase::{quote, quote_up_to};
-use crate::variables::Variables;
+use crate::variables::{Variables, is_setting};
 
 pub(super) const DEVICES: &str = "NCCL_IB_HCA";
+pub(super) const NETWORK: &str = "NCCL_NET";
 pub(super) const PKEY_INDEX: &str = "NCCL_IB_PKEY";
 const PREFIX: &str = "NCCL_";
 
@@ -93,8 +94,8 @@ impl NcclSettings {
         Ok(Self { values, release })
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
-        self.values.is_empty()
+    pub(crate) fn has_any(&self) -> bool {
+        self.values.keys().any(|name| is_setting(name))
     }
 
     pub(super) fn text(&self, name: &str) -> Option<&str> {
