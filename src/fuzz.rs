@@ -9,6 +9,7 @@ use anyhow::Result;
 
 use crate::admin::snapshot;
 use crate::admin::snapshot::{Files, GuidReplacements};
+pub use crate::check::peers::fuzz::peers;
 use crate::host::Host;
 use crate::input_limits;
 use crate::nri::frames::{Kind, Packet, Reader, Service};

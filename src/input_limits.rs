@@ -49,6 +49,20 @@ pub(crate) const FINDINGS: usize = 64 * KIB;
 pub(crate) const FINDING_TEXT: usize = 4 * KIB;
 /// How long after the hook the step may come.
 pub(crate) const FINDINGS_TIME: Duration = Duration::from_secs(600);
+/// The tasks of one `check --peers`, and the ports that each may bring.
+pub(crate) const RANKS: usize = 131_072;
+pub(crate) const RANK_PORTS: usize = 64;
+/// The trials that one rank may be given at a time.
+pub(crate) const RANK_TRIALS: usize = 8192;
+/// A line from a peer that is not yet known to be of the job, and one from a peer that is.
+pub(crate) const STRANGERS_LINE: usize = 2 * KIB;
+pub(crate) const PEERS_LINE: usize = 2 * MIB;
+/// What a rank says of itself as it arrives, and the characters of one text in that.
+pub(crate) const ARRIVAL: usize = 128 * KIB;
+pub(crate) const PEERS_TEXT: usize = KIB;
+/// How long a caller may take to say who it is, and how many may be at that at a time.
+pub(crate) const STRANGERS_TIME: Duration = Duration::from_secs(5);
+pub(crate) const STRANGERS: usize = 1024;
 pub(crate) const GROUP_DEPTH: usize = 16;
 pub(crate) const SELECTION: usize = 64 * KIB;
 pub(crate) const SELECTION_TERMS: usize = 4096;

@@ -15,6 +15,7 @@ use super::failure::Culprit;
 use super::gpudirect::GpuDirect;
 use super::here::{devices_here, gpus_here, launcher_here, why_no_device_here};
 use super::omni_path::missing_omni_path_node;
+use super::peers::{self, Offer, PeerOptions};
 use super::report::{FailureLine, Report};
 use super::selected::Naming;
 use super::verdict::Verdict;
@@ -32,6 +33,7 @@ const USUAL_WORDS: &str = "ready,settings";
 Examples:
   rdma-hook check
   srun rdma-hook check ready,traffic,nccl --devices link=ib
+  srun rdma-hook check --peers -- python train.py
   apptainer exec image.sif rdma-hook check -- python train.py")]
 pub(crate) struct CheckArgs {
     /// What must hold: device, active, gid, library, memlock (or ready for these), settings, traffic,
@@ -47,6 +49,8 @@ pub(crate) struct CheckArgs {
     /// If all holds, print only warnings and become this command
     #[arg(last = true, value_name = "COMMAND")]
     command: Vec<OsString>,
+    #[command(flatten)]
+    peers: PeerOptions,
 }
 
 impl CheckArgs {
@@ -59,7 +63,16 @@ impl CheckArgs {
     }
 
     fn judge_and_tell(&self, groups: &dyn Fn() -> Groups) -> Result<ExitCode> {
-        let report = self.judge(groups)?;
+        let variables = self.variables();
+        let judged = self.judge(&variables, groups);
+        if self.peers.peers {
+            let offer = judged.map_or_else(
+                |error| Offer::of_error(&error),
+                |(report, offer)| offer.with_findings(&report),
+            );
+            return peers::run(&self.peers, offer, &variables, self.json, &self.command);
+        }
+        let (report, _) = judged?;
         if self.json && (self.command.is_empty() || !report.ok) {
             output::print(output::json(&report)?)?;
         } else if self.command.is_empty() {
@@ -69,7 +82,7 @@ impl CheckArgs {
             for warning in &report.warnings {
                 log::warn!("{}: {warning}", report.host);
             }
-            for FailureLine { word, message } in &report.failures {
+            for FailureLine { word, message, .. } in &report.failures {
                 log::error!("{}: {word}: {message}", report.host);
             }
         }
@@ -79,16 +92,16 @@ impl CheckArgs {
         })
     }
 
-    fn judge(&self, groups: &dyn Fn() -> Groups) -> Result<Report> {
+    /// The offer is empty without `--peers`.
+    fn judge(&self, variables: &Variables, groups: &dyn Fn() -> Groups) -> Result<(Report, Offer)> {
         let words = self.words()?;
-        let variables = self.variables();
         let (host, root) = (devices_here()?, File::open("/")?);
         let mut devices = Vec::from_iter(host.devices());
         devices.retain(|device| device.is_usable() && !host.manages_nvswitches(device));
-        let launcher = launcher_here(&variables);
+        let launcher = launcher_here(variables);
 
         let mut warnings = Vec::new();
-        let naming = Naming::of(self.devices.as_deref(), &variables, groups, &mut warnings)?;
+        let naming = Naming::of(self.devices.as_deref(), variables, groups, &mut warnings)?;
         let selected = naming
             .filter(|_| !devices.is_empty())
             .map(|it| it.devices_on(&host));
@@ -106,7 +119,7 @@ impl CheckArgs {
         let facts = Facts {
             named,
             gpu_direct: gpu_direct.as_ref(),
-            ..Facts::here(&devices, &variables, launcher, Witness::Probe(root.as_fd()))
+            ..Facts::here(&devices, variables, launcher, Witness::Probe(root.as_fd()))
         };
         let requirements = Requirements {
             own: words.clone(),
@@ -135,7 +148,14 @@ impl CheckArgs {
                 None => warnings.push(failure.message),
             }
         }
-        Ok(Report::of(words, &devices, verdict, warnings))
+        let offer = self
+            .peers
+            .peers
+            .then(|| Offer::of(&facts, &verdict.libraries, &gpus_here(&host)));
+        Ok((
+            Report::of(words, &devices, verdict, warnings),
+            offer.unwrap_or_default(),
+        ))
     }
 
     fn words(&self) -> Result<BTreeSet<Requirement>> {

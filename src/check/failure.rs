@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use serde::Serialize;
+
 use crate::phrase::first_few;
 
 pub(crate) const DEVICES_SHOWN: usize = 4;
@@ -13,7 +15,8 @@ pub(crate) struct Failure {
     pub message: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
 pub(crate) enum Culprit {
     /// The same job could work on another node, and only an administrator can repair this one.
     Node,

@@ -16,6 +16,7 @@ mod memlock;
 mod needed;
 mod nodes;
 mod omni_path;
+pub(crate) mod peers;
 mod probe;
 mod report;
 mod selected;

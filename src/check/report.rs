@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
+use super::failure::Culprit;
 use super::gid::best_port;
 use super::libraries::{Outcome, Usage, UsedPort};
 use super::verdict::Verdict;
@@ -44,6 +45,7 @@ struct LibraryLine {
 #[derive(Serialize)]
 pub(crate) struct FailureLine {
     pub word: Requirement,
+    pub blame: Culprit,
     pub message: String,
 }
 
@@ -72,6 +74,7 @@ impl Report {
             .into_iter()
             .map(|(word, failure)| FailureLine {
                 word,
+                blame: failure.culprit,
                 message: failure.message,
             });
         let failures = Vec::from_iter(failures);
@@ -98,7 +101,7 @@ impl Report {
         }
         lines.extend(self.libraries.iter().map(LibraryLine::text));
         lines.extend(self.warnings.iter().map(|it| format!("warning: {it}")));
-        for FailureLine { word, message } in &self.failures {
+        for FailureLine { word, message, .. } in &self.failures {
             lines.push(format!("FAILED {word}: {message}"));
         }
         if self.ok {

@@ -33,15 +33,19 @@ fn write_through(device: &Device, nccl: &NcclSettings) -> Result<Depth, &'static
     if port.is_roce() && is_in_vrf(device, port, gid_index) {
         return Err("in a VRF, the kernel finds no way from an address to itself");
     }
-    // Without a choice of the job's, UCX and MPI take the first key that makes the port a full member.
-    let chosen = nccl
-        .pkey_index()
-        .filter(|index| port.pkey_at(*index).is_some());
     Ok(Depth::Write {
         port: port.number,
         gid_index,
-        pkey_index: chosen.or_else(|| port.full_pkey_index()).unwrap_or(0),
+        pkey_index: pkey_index_of(port, nccl),
     })
+}
+
+/// Without a choice of the job's, UCX and MPI take the first key that makes the port a full member.
+pub(crate) fn pkey_index_of(port: &Port, nccl: &NcclSettings) -> u16 {
+    let chosen = nccl
+        .pkey_index()
+        .filter(|index| port.pkey_at(*index).is_some());
+    chosen.or_else(|| port.full_pkey_index()).unwrap_or(0)
 }
 
 fn is_in_vrf(device: &Device, port: &Port, gid_index: u32) -> bool {

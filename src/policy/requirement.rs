@@ -58,6 +58,10 @@ impl Requirement {
         if word.eq_ignore_ascii_case(READY) {
             return Ok(Self::READY.into());
         }
+        ensure!(
+            !word.eq_ignore_ascii_case("peers"),
+            "\"peers\" is no word, since only a task knows its rank; start the job's tasks with `rdma-hook check --peers -- COMMAND`"
+        );
         match one_of(&word.to_ascii_lowercase()) {
             Ok(requirement) => Ok(vec![requirement]),
             Err(unknown) => bail!(

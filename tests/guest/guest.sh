@@ -48,7 +48,7 @@ rxe_up() {
 }
 
 # Debian's own scripts make this link when they install the package.
-link_debians_libfabric() { ln -s /usr/lib/libpsm1/libpsm_infinipath.so.1.16 /usr/lib/x86_64-linux-gnu/libpsm_infinipath.so.1; }
+link_debians_libfabric() { ln -sf /usr/lib/libpsm1/libpsm_infinipath.so.1.16 /usr/lib/x86_64-linux-gnu/libpsm_infinipath.so.1; }
 
 packets() { cat "/sys/class/infiniband/$1/ports/1/hw_counters/sent_pkts"; }
 

@@ -5,17 +5,26 @@
 
 # start_slurm v1|v2 GRES: /etc/slurm/gres.conf must be there. GRES is the node's, such as nic:2.
 start_slurm() {
-    # The packages' scripts, which would make these links, have not run.
-    for name in slurmctld slurmd slurmstepd; do ln -sf $name-wlm /usr/sbin/$name; done
-    ln -sf /usr/lib/libpsm1/libpsm_infinipath.so.1.* /usr/lib/x86_64-linux-gnu/libpsm_infinipath.so.1
     hostname node1
     echo '127.0.0.1 localhost node1' >/etc/hosts
+    configure_slurm "$1" "NodeName=node1 NodeAddr=127.0.0.1 CPUs=4 Gres=$2" HealthCheckProgram=/usr/bin/slurm-health-check
+    slurmctld
+    start_slurmd "$1"
+    await_slurm
+}
+
+# configure_slurm v1|v2 LINE...: node1 is the controller.
+configure_slurm() {
+    # The packages' scripts, which would make these links, have not run.
+    for name in slurmctld slurmd slurmstepd; do ln -sf $name-wlm /usr/sbin/$name; done
+    link_debians_libfabric
     mkdir -p /etc/munge /run/munge /var/lib/munge /var/log/munge /run/work/{slurmd,slurmctld}
-    head -c 128 /dev/urandom >/etc/munge/munge.key
+    # The guests have no other network, and each must have the same key.
+    head -c 128 /dev/zero >/etc/munge/munge.key
     munged --force 2>/dev/null
     cat >/etc/slurm/slurm.conf <<CONF
 ClusterName=test
-SlurmctldHost=node1(127.0.0.1)
+SlurmctldHost=node1
 SlurmUser=root
 SlurmdSpoolDir=/run/work/slurmd
 StateSaveLocation=/run/work/slurmctld
@@ -29,21 +38,23 @@ SlurmdParameters=config_overrides
 MessageTimeout=60
 ReturnToService=2
 PropagateResourceLimitsExcept=MEMLOCK
-HealthCheckProgram=/usr/bin/slurm-health-check
 HealthCheckInterval=15
 GresTypes=gpu,nic
-NodeName=node1 NodeAddr=127.0.0.1 CPUs=4 Gres=$2
-PartitionName=all Nodes=node1 Default=YES State=UP
+$(printf '%s\n' "${@:2}")
+PartitionName=all Nodes=ALL Default=YES State=UP
 CONF
     printf 'CgroupPlugin=cgroup/%s\nConstrainDevices=yes\n' "$1" >/etc/slurm/cgroup.conf
     install -m755 "${checkout:?}/packaging/slurm-health-check" /usr/bin/
     set_up_containers
-    slurmctld
-    (
-        "enter_cgroup_$1"
-        ulimit -l unlimited
-        PATH=$PATH:${ENROOT%/*} exec slurmd
-    )
+}
+
+start_slurmd() (
+    "enter_cgroup_$1"
+    ulimit -l unlimited
+    PATH=$PATH:${ENROOT%/*} exec slurmd
+)
+
+await_slurm() {
     eventually node_is idle || {
         sinfo --format '%T %E'
         tail -n 30 /run/work/slurm{ctld,d}.log

@@ -20,7 +20,7 @@ pub(crate) struct Asker<'a> {
 
 pub(super) const NOT_FOUND: &str = "it was not found";
 
-pub(super) fn probe_here(variables: &Variables) -> Result<Probe<'_>, String> {
+pub(crate) fn probe_here(variables: &Variables) -> Result<Probe<'_>, String> {
     let loader = LOADERS.into_iter().find(|it| Path::new(it).is_file());
     let loader = loader.ok_or("there is no dynamic loader in the usual place")?;
     Probe::new(loader, variables).map_err(|error| format!("{error:#}"))

@@ -12,6 +12,7 @@ mod survey;
 mod ucx;
 mod usage;
 
-pub(crate) use nccl::{NameList, NcclSettings};
+pub(crate) use asker::probe_here;
+pub(crate) use nccl::{GidRule, NameList, NcclSettings};
 pub(crate) use survey::{Effort, survey};
 pub(crate) use usage::{Outcome, Reason, Usage, UsedPort};

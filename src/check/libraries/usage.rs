@@ -25,6 +25,8 @@ pub(crate) struct Usage {
     pub is_the_jobs: bool,
     pub outcome: Outcome,
     pub ports: Vec<UsedPort>,
+    /// For NCCL, the copy that it loads, and where it looks for what that needs.
+    pub libibverbs: Option<(String, Vec<PathBuf>)>,
     pub warnings: Vec<String>,
 }
 
@@ -117,6 +119,7 @@ impl Usage {
             is_the_jobs: has_settings || copy.path.is_some(),
             outcome,
             ports: Vec::new(),
+            libibverbs: None,
             warnings: Vec::new(),
         }
     }

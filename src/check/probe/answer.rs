@@ -15,6 +15,8 @@ pub(super) const LAST_LINE: &[u8] = b"\n@probe\tdone\n";
 pub(crate) struct Answer {
     /// The name that the loader was given, and then the path at which it found the library.
     pub library: String,
+    /// That name alone. It may be of a library that passes its calls on to the other.
+    pub asked_as: String,
     /// Whether the probe got as far as its own first line.
     pub has_started: bool,
     /// Whether the loader has opened it. It may still lack a function, which is a `load_error` too.
@@ -36,6 +38,8 @@ pub(crate) struct Answer {
     pub offers: Vec<(String, String)>,
     /// The directories in which the loader looks on the library's behalf.
     pub searched: Vec<String>,
+    /// For each end of a trial with a peer that has not failed, by its place.
+    pub rows: BTreeMap<String, Vec<u64>>,
     /// Single values, such as a version.
     values: BTreeMap<String, String>,
     /// The lines that the library and the loader have printed.
@@ -56,6 +60,7 @@ impl Answer {
     pub(super) fn parse(library: &str, output: &[u8], ending: Ending) -> Self {
         let mut answer = Self {
             library: library.to_owned(),
+            asked_as: library.to_owned(),
             ending,
             ..Self::default()
         };
@@ -71,6 +76,10 @@ impl Answer {
             match Vec::from_iter(fields.splitn(4, '\t'))[..] {
                 ["started"] => answer.has_started = true,
                 ["searches", directory] => answer.searched.push(directory.to_owned()),
+                ["row", place, numbers] => {
+                    let numbers = numbers.split_whitespace().filter_map(|it| it.parse().ok());
+                    answer.rows.insert(place.to_owned(), numbers.collect());
+                }
                 ["opened"] => answer.has_opened = true,
                 ["done"] => answer.is_whole = true,
                 ["unloadable", reason, ..] => answer.load_error = Some(reason.to_owned()),

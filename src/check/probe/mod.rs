@@ -6,4 +6,4 @@ mod run;
 
 pub(crate) use answer::Answer;
 pub(crate) use question::{Depth, Question, Trial};
-pub(crate) use run::{LOADERS, Probe};
+pub(crate) use run::{Conversation, LOADERS, Probe};

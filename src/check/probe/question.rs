@@ -100,6 +100,22 @@ impl Question {
         }
     }
 
+    /// The start of a conversation about these devices.
+    pub(crate) fn peers(library: &str, devices: Vec<String>) -> Self {
+        Self {
+            arguments: devices,
+            ..Self::about("peers", library)
+        }
+    }
+
+    /// The answer lists the host's addresses. musl takes this library's name for its own.
+    pub(crate) fn addresses_of(host: &str) -> Self {
+        Self {
+            arguments: vec![host.to_owned()],
+            ..Self::about("resolve", "libc.so.6")
+        }
+    }
+
     pub(crate) fn looking_first_in(self, directories: &[PathBuf]) -> Self {
         Self {
             directories: directories.to_vec(),

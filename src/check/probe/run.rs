@@ -4,7 +4,8 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{PipeReader, Read, Write};
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -48,10 +49,17 @@ pub(crate) struct Probe<'a> {
     variables: &'a Variables,
 }
 
+/// A probe that answers each time it is given more numbers.
+pub(crate) struct Conversation {
+    running: Running,
+    input: UnixStream,
+}
+
 struct Running {
     child: Child,
     output: PipeReader,
     deadline: Instant,
+    has_ended: bool,
 }
 
 impl<'a> Probe<'a> {
@@ -86,6 +94,17 @@ impl<'a> Probe<'a> {
             .collect())
     }
 
+    pub(crate) fn converse(&self, question: &Question) -> Result<Conversation> {
+        let (input, stdin) = UnixStream::pair()?;
+        input.set_write_timeout(Some(question.time))?;
+        let mut command = self.command_for(question);
+        command.stdin(OwnedFd::from(stdin));
+        Ok(Conversation {
+            running: self.start(command, question.time)?,
+            input,
+        })
+    }
+
     /// Runs a program of the image's in the probe's place. All that it prints are remarks.
     pub(crate) fn run(&self, program: &Path, arguments: &[&str]) -> Result<Answer> {
         let mut command = self.command(program);
@@ -95,6 +114,10 @@ impl<'a> Probe<'a> {
     }
 
     fn put(&self, question: &Question) -> Result<Running> {
+        self.start(self.command_for(question), question.time)
+    }
+
+    fn command_for(&self, question: &Question) -> Command {
         let mut command = self.command(Path::new(self.loader));
         command
             .arg(format!("/proc/self/fd/{}", self.program.as_raw_fd()))
@@ -109,7 +132,7 @@ impl<'a> Probe<'a> {
                 joined(directories.map(|it| it.display()), ":"),
             );
         }
-        self.start(command, question.time)
+        command
     }
 
     fn command(&self, program: &Path) -> Command {
@@ -117,13 +140,13 @@ impl<'a> Probe<'a> {
         // Under pyxis a job's own values are not in this process's environment.
         command.envs(self.variables.of_the_job());
         command.envs(process::environment()).envs(OWN_SETTINGS);
+        command.stdin(Stdio::piped());
         command
     }
 
     fn start(&self, mut command: Command, time: Duration) -> Result<Running> {
         let (output, writer) = std::io::pipe()?;
         command
-            .stdin(Stdio::piped())
             .stdout(writer.try_clone()?)
             .stderr(writer)
             .process_group(0);
@@ -141,7 +164,30 @@ impl<'a> Probe<'a> {
             child,
             output,
             deadline,
+            has_ended: false,
         })
+    }
+}
+
+impl Conversation {
+    pub(crate) fn say(&mut self, numbers: &[u64]) -> Answer {
+        // A probe that takes no more shows that in its answer.
+        let _ = self
+            .input
+            .write_all((joined(numbers, " ") + "\n").as_bytes());
+        self.running.deadline = Instant::now() + input_limits::LIBRARY_TIME;
+        let mut output = Vec::new();
+        let mut ending = self.running.read(&mut output);
+        if !output.ends_with(LAST_LINE) {
+            ending = ending.or(self.running.end());
+        }
+        Answer::parse("", &output, ending.unwrap_or_default())
+    }
+}
+
+impl Drop for Conversation {
+    fn drop(&mut self) {
+        self.running.end();
     }
 }
 
@@ -149,11 +195,23 @@ impl Running {
     fn finish(mut self, library: &str) -> Answer {
         let mut output = Vec::new();
         let cut_short = self.read(&mut output);
-        // The library may have started processes of its own.
-        let _ = killpg(Pid::from_raw(self.child.id() as i32), Signal::SIGKILL);
-        let signal = self.reap().filter(|signal| *signal != Signal::SIGKILL);
-        let ending = cut_short.or(signal.map(Ending::Crashed));
-        Answer::parse(library, &output, ending.unwrap_or_default())
+        Answer::parse(
+            library,
+            &output,
+            cut_short.or(self.end()).unwrap_or_default(),
+        )
+    }
+
+    /// Says so if it had crashed.
+    fn end(&mut self) -> Option<Ending> {
+        // A process id that has been waited for may be another's by now.
+        if !std::mem::replace(&mut self.has_ended, true) {
+            // The library may have started processes of its own.
+            let _ = killpg(Pid::from_raw(self.child.id() as i32), Signal::SIGKILL);
+        }
+        self.reap()
+            .filter(|signal| *signal != Signal::SIGKILL)
+            .map(Ending::Crashed)
     }
 
     /// Reads to the probe's last line or the end of its output, or else says what came first.

@@ -7,6 +7,7 @@ mod last_step;
 mod libraries;
 mod library;
 mod needed;
+mod peers;
 mod refusals;
 mod requirements;
 mod settings;

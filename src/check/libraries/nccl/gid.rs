@@ -7,12 +7,12 @@ use super::name_list::leading_number;
 use super::settings::{NcclSettings, PKEY_INDEX};
 use crate::check::libraries::ports::{JobPort, empty_gid_entries, names_of};
 use crate::check::libraries::usage::{Fault, Reason};
-use crate::host::{FULL_MEMBER, GidEntry, GidTable, Holder, Reach};
+use crate::host::{FULL_MEMBER, GidEntry, GidTable, Holder, Port, Reach};
 
 const INDEX: &str = "NCCL_IB_GID_INDEX";
 
 /// What NCCL looks for in a RoCE port's table.
-pub(super) struct GidRule {
+pub(crate) struct GidRule {
     /// A negative index asks NCCL to find one.
     index: Option<u32>,
     searches: bool,
@@ -23,7 +23,7 @@ pub(super) struct GidRule {
 }
 
 impl GidRule {
-    pub(super) fn of(settings: &NcclSettings) -> Self {
+    pub(crate) fn of(settings: &NcclSettings) -> Self {
         let wants_ipv4 = settings.text("NCCL_IB_ADDR_FAMILY") != Some("AF_INET6");
         Self {
             index: settings.number(INDEX).and_then(|it| it.try_into().ok()),
@@ -37,12 +37,12 @@ impl GidRule {
     }
 
     /// `None` unless it is a RoCE port whose table can be read.
-    pub(super) fn index_on(&self, port: &JobPort) -> Option<u32> {
-        if !port.port.is_roce() {
+    pub(crate) fn index_on(&self, port: &Port) -> Option<u32> {
+        if !port.is_roce() {
             return None;
         }
         match self.index {
-            None if self.searches => port.port.look_at_gids(|table| self.search(table)),
+            None if self.searches => port.look_at_gids(|table| self.search(table)),
             index => Some(index.unwrap_or(0)),
         }
     }
@@ -70,7 +70,7 @@ impl GidRule {
     }
 
     fn advice_for(&self, port: &JobPort) -> Option<String> {
-        let index = self.index_on(port)?;
+        let index = self.index_on(port.port)?;
         let best = port
             .port
             .gid()

@@ -12,6 +12,7 @@ mod settings;
 mod tell;
 mod verbs;
 
+pub(crate) use gid::GidRule;
 pub(super) use inquiry::{Inquiry, KIND};
 pub(crate) use name_list::NameList;
 pub(super) use plugin::has_plugin_file;

@@ -1,7 +1,7 @@
 //! A list such as `NCCL_IB_HCA`: `[^][=]name[:port[:rail[:plane]]],…`. Without `=`, a name is a prefix.
 //! NCCL takes it literally, with any blanks and quotes.
 
-use crate::host::Device;
+use crate::host::{Device, Port};
 
 /// NCCL reads no more.
 const MOST_ENTRIES: usize = 32;
@@ -53,7 +53,11 @@ impl<'a> NameList<'a> {
             return !self.excludes;
         }
         let mut ports = device.ports().or_empty().iter();
-        ports.any(|port| self.takes(device.name().unwrap_or_default(), Some(port.number)))
+        ports.any(|port| self.takes_port(device, port))
+    }
+
+    pub(crate) fn takes_port(&self, device: &Device, port: &Port) -> bool {
+        self.takes(device.name().unwrap_or_default(), Some(port.number))
     }
 
     /// A prefix such as `mlx5` means whichever of those work.

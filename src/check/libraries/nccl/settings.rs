@@ -124,6 +124,22 @@ impl NcclSettings {
         self.number(PKEY_INDEX).map(|index| index as u16)
     }
 
+    pub(crate) fn traffic_class(&self) -> u8 {
+        self.number("NCCL_IB_TC")
+            .and_then(|it| it.try_into().ok())
+            .unwrap_or(0)
+    }
+
+    pub(crate) fn service_level(&self) -> u8 {
+        self.number("NCCL_IB_SL")
+            .and_then(|it| it.try_into().ok())
+            .unwrap_or(0)
+    }
+
+    pub(crate) fn keeps_to_rails(&self) -> bool {
+        self.number("NCCL_CROSS_NIC") == Some(0)
+    }
+
     pub(crate) fn uses_data_direct(&self) -> bool {
         self.number("NCCL_IB_DATA_DIRECT").is_none_or(|it| it > 0)
     }

@@ -57,8 +57,12 @@ pub(crate) fn tell(copy: &LibraryCopy, asked: &Asked, facts: &Facts) -> Usage {
     Usage {
         ports: ports
             .iter()
-            .map(|it| it.used_with(model.gids.index_on(it)))
+            .map(|it| it.used_with(model.gids.index_on(it.port)))
             .collect(),
+        libibverbs: asked
+            .libibverbs
+            .as_ref()
+            .map(|it| (it.asked_as.clone(), copy.directories.clone())),
         ..usage_with(Outcome::Rdma(description), model.warnings(&ports))
     }
 }
