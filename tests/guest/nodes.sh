@@ -13,7 +13,7 @@ join_switch() {
     sysctl -q net.ipv4.conf.all.arp_ignore=1
     ip addr add "10.0.0.$NODE/24" dev eth0
     ip link set eth0 up
-    reset_rails
+    reset_rails rxe0 rxe1
     ulimit -l unlimited
 }
 
@@ -70,6 +70,7 @@ faults() {
 join_switch
 if [ "$NODE" != 1 ]; then
     # Each command needs this shell's functions and variables, and is a new process.
+    # shellcheck disable=SC2154 # guest.sh sets checkout.
     { declare -p HOOK ENROOT PYXIS NODE checkout; declare -f; echo serve_one; } >/run/work/serve
     # nc ignores SIGCHLD, and Slurm would inherit that.
     exec busybox nc -ll -p 7000 -e /usr/bin/env --default-signal bash /run/work/serve
