@@ -19,7 +19,7 @@ SLOW_BYTES_A_SECOND = 50_000
 # A slow port lets this much through at once, so that it passes small trials.
 SLOW_BURST_SECONDS = 4
 
-sockets = {}
+sockets: dict[tuple[int, int], socket.socket] = {}
 faults: set[str] = set()
 late: collections.deque = collections.deque()
 busy_until = 0.0
