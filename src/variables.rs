@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result};
 
 use crate::phrase::quote;
-use crate::policy::{Policy, Requirements};
+use crate::policy::{Enforce, Policy, Requirements};
 use crate::selection::{Scope, Selection, is_quote};
 use crate::vocabulary::is_among;
 use crate::{input_limits, process};
@@ -47,6 +47,8 @@ const SLURM_NAMES: [(&str, &str); 3] = [
     ("SLURM_STEP_ID", "step"),
     ("SLURM_JOB_USER", "user"),
 ];
+/// A batch script is no step of srun's, and has only the second.
+const SLURM_NODE_COUNTS: [&str; 2] = ["SLURM_STEP_NUM_NODES", "SLURM_JOB_NUM_NODES"];
 /// Slurm sets these for a job that has NICs as a GRES. The names in them are made up.
 const SLURM_NICS: [&str; 2] = ["SLURM_STEP_NICS", "SLURM_JOB_NICS"];
 const NVIDIA_MOFED: &str = "NVIDIA_MOFED";
@@ -155,7 +157,10 @@ impl Variables {
         let own = self.own_words()?;
         Ok(Requirements {
             of_policy: &policy.require - &own.waived,
-            enforce: policy.enforce,
+            enforce: match policy.enforce {
+                Enforce::MultiNode if !self.is_slurm_step_on_one_node() => Enforce::Verbs,
+                as_it_is => as_it_is,
+            },
             min_devices: self.min_devices()?,
             ..own
         })
@@ -193,6 +198,11 @@ impl Variables {
 
     pub(crate) fn is_in_slurm_job(&self) -> bool {
         !self.value(SLURM_JOB).is_empty()
+    }
+
+    fn is_slurm_step_on_one_node(&self) -> bool {
+        let counts = SLURM_NODE_COUNTS.map(|name| self.value(name));
+        counts.into_iter().find(|count| !count.is_empty()) == Some("1")
     }
 
     pub(crate) fn slurm_gave_a_nic(&self) -> bool {
@@ -248,6 +258,7 @@ fn is_of_use(name: &[u8]) -> bool {
         || is_among(name, &[VISIBLE_GPUS, CUDA_GPUS, SLURM_GPUS, SLURM_MEMLOCK])
         || name == NVIDIA_MOFED.as_bytes()
         || is_among(name, &SLURM_NICS)
+        || is_among(name, &SLURM_NODE_COUNTS)
         || is_the_jobs(name)
         || is_among(name, &SLURM_NAMES.map(|(name, _)| name))
         || name.starts_with(DEVICE_PLUGIN_PREFIX.as_bytes())

@@ -30,9 +30,21 @@ pub(crate) struct Facts<'a> {
 #[derive(Clone, Copy)]
 pub(crate) enum Named<'a> {
     Nothing,
+    /// Nothing, and it has other pods' devices beside its own.
+    NothingAmongOthers,
     /// It has asked for these, and its libraries may yet leave some out.
     ByRequest(&'a [&'a Device]),
     Outright(&'a [&'a Device]),
+}
+
+impl<'a> Named<'a> {
+    /// `own` are those of a container's devices that are known to be its own.
+    pub(crate) fn of_start(own: &'a [&'a Device]) -> Self {
+        match own {
+            [] => Self::NothingAmongOthers,
+            _ => Self::ByRequest(own),
+        }
+    }
 }
 
 /// What can tell of the job's libraries.

@@ -33,7 +33,7 @@ impl Findings {
         let is_enforced = match requirements.enforce {
             Enforce::Always => true,
             Enforce::Verbs => verdict.has_libibverbs,
-            Enforce::Never => false,
+            Enforce::MultiNode | Enforce::Never => false,
         };
         let (enforced, spared): (BTreeSet<_>, BTreeSet<_>) = verdict
             .failures
@@ -53,16 +53,11 @@ impl Findings {
 
         let mut findings = Self::default();
         let mut warnings = Vec::new();
-        if requirements.enforce == Enforce::Never && !spared.is_empty() {
-            // Administrators search their logs for these words.
-            let values = match verdict.has_libibverbs {
-                true => "\"verbs\" or \"always\"",
-                false => "\"always\", though not \"verbs\",",
-            };
+        if let Some(lead) = what_has_spared(requirements.enforce, verdict.has_libibverbs)
+            && !spared.is_empty()
+        {
             let faults = faults_of(&spared, verdict, requirements);
-            warnings.push(format!(
-                "enforce = {values} would have refused this start: {faults}"
-            ));
+            warnings.push(format!("{lead} would have refused this start: {faults}"));
             findings.mark(spared, WordOutcome::Warned);
         }
         // A plain job has no use for advice on RDMA that it never asked for.
@@ -82,6 +77,16 @@ impl Findings {
     fn mark(&mut self, words: impl IntoIterator<Item = Requirement>, outcome: WordOutcome) {
         self.words
             .extend(words.into_iter().map(|word| (word, outcome)));
+    }
+}
+
+/// `None` where a failure that stops nothing is no news. Administrators search their logs for these words.
+fn what_has_spared(enforce: Enforce, has_libibverbs: bool) -> Option<&'static str> {
+    match (enforce, has_libibverbs) {
+        (Enforce::Never, true) => Some("enforce = \"verbs\" or \"always\""),
+        (Enforce::Never, false) => Some("enforce = \"always\", though not \"verbs\","),
+        (Enforce::MultiNode, true) => Some("on more than one node, the policy"),
+        (Enforce::MultiNode, false) | (Enforce::Verbs | Enforce::Always, _) => None,
     }
 }
 

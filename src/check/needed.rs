@@ -2,6 +2,7 @@
 
 use super::facts::{Facts, Named};
 use super::failure::DEVICES_SHOWN;
+use super::gid::missing_gids;
 use super::libraries::NameList;
 use crate::host::Device;
 use crate::phrase::first_few;
@@ -17,16 +18,17 @@ impl<'a> Needed<'a> {
     pub(crate) fn of(facts: &Facts<'a>, for_nccl: &NameList) -> Self {
         let (offered, is_requested) = match facts.named {
             Named::Outright(devices) => return Self::all_of(devices.to_vec()),
-            Named::ByRequest(devices) => (devices, true),
-            Named::Nothing => (facts.devices, false),
+            Named::ByRequest(devices) => (devices.to_vec(), true),
+            Named::Nothing => (facts.devices.to_vec(), false),
+            Named::NothingAmongOthers => (with_a_gid(facts.devices), false),
         };
-        let mut taken = offered.to_vec();
+        let mut taken = offered.clone();
         taken.retain(|device| device.is_efa() || for_nccl.takes_a_port_of(device));
         match (taken.is_empty(), is_requested) {
             (false, true) => Self::all_of(taken),
             (false, false) => Self::live_or_named(taken, for_nccl),
             // Such a list is a fault of its own, and says nothing of what the job will use.
-            (true, _) => Self::live_or_named(offered.to_vec(), for_nccl),
+            (true, _) => Self::live_or_named(offered, for_nccl),
         }
     }
 
@@ -52,5 +54,16 @@ impl<'a> Needed<'a> {
             .into_iter()
             .partition(|device| device.has_active_port() || for_nccl.names_in_full(device));
         Self { devices, down }
+    }
+}
+
+/// A VF whose interface is in another pod may show this one no GID. If none has one, all are kept.
+fn with_a_gid<'a>(devices: &[&'a Device]) -> Vec<&'a Device> {
+    let mut usable = devices.to_vec();
+    usable.retain(|device| missing_gids(&[device]).is_none());
+    if usable.is_empty() {
+        devices.to_vec()
+    } else {
+        usable
     }
 }

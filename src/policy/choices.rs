@@ -62,6 +62,8 @@ impl TryFrom<Value> for WrappedProgram {
 pub(crate) enum Enforce {
     /// Nobody. Each start that it would have stopped gets a warning.
     Never,
+    /// As `Verbs`, but a Slurm step on one node is only warned.
+    MultiNode,
     /// The containers that have a libibverbs.
     Verbs,
     #[default]
@@ -69,7 +71,7 @@ pub(crate) enum Enforce {
 }
 
 /// Who gets umad and issm.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Management {
     Never,

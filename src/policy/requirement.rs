@@ -89,6 +89,7 @@ pub(crate) struct Requirements {
     pub waived: BTreeSet<Requirement>,
     /// Without those that the job has waived.
     pub of_policy: BTreeSet<Requirement>,
+    /// `MultiNode` is left only for a step on one node. For any other container it has become `Verbs`.
     pub enforce: Enforce,
     pub min_devices: usize,
 }

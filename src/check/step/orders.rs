@@ -28,6 +28,8 @@ pub(crate) struct Orders {
     pub requirements: Requirements,
     /// The verbs nodes of the devices that the container was given.
     pub nodes: Vec<String>,
+    /// Those of them that must work, if that is known.
+    pub own_nodes: Vec<String>,
     pub gpu_direct: Option<GpuDirect>,
     /// What the job's tasks will have, unless the container sets another value.
     pub job_variables: BTreeMap<String, String>,

@@ -18,12 +18,12 @@ use nix::sys::signal::Signal;
 
 use super::guard::leave_runtimes_reach;
 use super::orders::{CHANNEL, ORDERS_FILE, Orders, STEP_DIRECTORY};
-use crate::check::facts::{Facts, Witness};
+use crate::check::facts::{Facts, Named, Witness};
 use crate::check::failure::{Culprit, Failure};
 use crate::check::findings::Findings;
 use crate::check::here::devices_here;
 use crate::check::verdict::Verdict;
-use crate::host::Device;
+use crate::host::{Device, Host};
 use crate::logging::Log;
 use crate::policy::Requirement;
 use crate::variables::Variables;
@@ -98,12 +98,13 @@ fn judge(
     words: &BTreeSet<Requirement>,
     why_no_probe: Option<&str>,
 ) -> Result<Verdict> {
-    let nodes: HashSet<_> = orders.nodes.iter().map(String::as_str).collect();
     let host = devices_here()?;
-    let mut given = Vec::from_iter(host.devices());
-    given.retain(|device| nodes.contains(device.verbs_name()));
+    let (given, own) = (
+        devices_of(&orders.nodes, &host),
+        devices_of(&orders.own_nodes, &host),
+    );
     ensure!(
-        given.len() == nodes.len(),
+        given.len() == orders.nodes.len(),
         "the container's /sys does not show the RDMA devices that it was given; mount a sysfs there"
     );
 
@@ -119,12 +120,21 @@ fn judge(
         },
     };
     let mut facts = Facts::here(&given, &variables, orders.launcher, witness);
+    facts.named = Named::of_start(&own);
     facts.gpu_direct = orders.gpu_direct.as_ref();
     facts.memlock = orders.memlock.map_or(facts.memlock, Ok);
     Ok(match lost_device(&given) {
         Some(lost) => Verdict::failing_all(words, &lost, &facts),
         None => Verdict::on(&orders.requirements, &facts),
     })
+}
+
+fn devices_of<'a>(nodes: &[String], host: &'a Host) -> Vec<&'a Device> {
+    let nodes: HashSet<_> = nodes.iter().map(String::as_str).collect();
+    let devices = host.devices().iter();
+    devices
+        .filter(|it| nodes.contains(it.verbs_name()))
+        .collect()
 }
 
 fn lost_device(given: &[&Device]) -> Option<Failure> {

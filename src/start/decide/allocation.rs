@@ -1,10 +1,9 @@
 //! What `allocated` means: the devices that the scheduler gave this container.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use super::access::Access;
 use crate::host::{Device, Host, PciAddress, Status};
-use crate::start::request::Request;
 use crate::variables::Variables;
 
 pub(crate) enum Allocation<'a> {
@@ -15,18 +14,22 @@ pub(crate) enum Allocation<'a> {
     },
     /// A device plugin that sets no variable, or `--device`, has put them into the OCI config.
     Passed(&'a Access<'a>),
+    /// The config of a privileged pod passes all, and singles out these verbs nodes.
+    SingledOut(&'a BTreeSet<String>),
     /// Slurm has denied the job all others.
     OpenToCgroup,
 }
 
 impl<'a> Allocation<'a> {
-    pub(crate) fn of(host: &Host, request: &'a Request, access: &'a Access) -> Self {
-        let unlisted = if access.is_oci && (!access.is_in_job || access.passed.has_verbs_node()) {
+    pub(crate) fn of(host: &Host, variables: &Variables, access: &'a Access) -> Self {
+        let unlisted = if access.passed.has_some_singled_out(variables) {
+            Self::SingledOut(&access.passed.singled_out)
+        } else if access.is_oci && (!access.is_in_job || access.passed.has_verbs_node()) {
             Self::Passed(access)
         } else {
             Self::OpenToCgroup
         };
-        let allocated = request.variables.allocated();
+        let allocated = variables.allocated();
         if allocated.is_empty() {
             return unlisted;
         }
@@ -56,7 +59,7 @@ impl<'a> Allocation<'a> {
         variables: &Variables,
     ) -> Vec<&'host Device> {
         let has_picked = match self {
-            Self::Listed { .. } => true,
+            Self::Listed { .. } | Self::SingledOut(_) => true,
             Self::Passed(access) => {
                 !access.passed.allows_every_device() && !access.passed.whole_directory
             }
@@ -73,7 +76,7 @@ impl<'a> Allocation<'a> {
     /// Whether the container has surely been given no NIC, as against one that is gone.
     pub(crate) fn is_empty(&self, host: &Host, variables: &Variables) -> bool {
         match self {
-            Self::Listed { .. } => false,
+            Self::Listed { .. } | Self::SingledOut(_) => false,
             Self::Passed(access) => !access.passed.has_verbs_node(),
             Self::OpenToCgroup => denies_some(host) && !variables.slurm_gave_a_nic(),
         }
@@ -90,6 +93,7 @@ impl<'a> Allocation<'a> {
                 None => !function.is_parentless() && auxiliary_names.contains(function.address()),
             },
             Self::Passed(access) => access.is_passed(device),
+            Self::SingledOut(nodes) => nodes.contains(device.verbs_name()),
             Self::OpenToCgroup => device.status() != Status::Denied,
         }
     }

@@ -40,7 +40,7 @@ pub(crate) fn choose<'a>(
     let is_within_reach = |device: &Device| {
         is_candidate(device, &allowed) && request.scope.includes(device) && access.can_get(device)
     };
-    let allocation = Allocation::of(host, request, access);
+    let allocation = Allocation::of(host, &request.variables, access);
     let is_allocated = |device: &Device| allocation.has(device);
     let (gpus, gpu_warning) = if policy.groups.depends_on_gpus(&request.selection) {
         let gpus = ContainersGpus::find(host, &request.gpu_signs, &request.variables)?;

@@ -12,7 +12,8 @@ pub(crate) mod shortfall;
 pub(crate) mod verify;
 
 pub(crate) use access::{Access, FoundNodes};
-pub(crate) use causes::skipped_among;
+pub(crate) use allocation::Allocation;
+pub(crate) use causes::{missing_hardware, skipped_among};
 pub(crate) use choose::{choose, is_candidate, uses_indices};
 pub(crate) use problem::{Problem, ProblemKind};
 pub(crate) use row::{Outcome, Row};

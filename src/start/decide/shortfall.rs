@@ -145,7 +145,7 @@ impl Shortfall<'_> {
         if !is_jobs_choice || !self.has_no_device() || self.has_unavailable() {
             return None;
         }
-        let allocation = Allocation::of(self.host, request, self.access);
+        let allocation = Allocation::of(self.host, &request.variables, self.access);
         let picked = allocation.picked(self.host, &request.variables);
         let is_allowed = |device: &&Device| {
             self.rows
@@ -178,7 +178,7 @@ impl Shortfall<'_> {
             return false;
         };
         // A job that asked neither the scheduler nor the hook for a NIC misses none.
-        let allocation = Allocation::of(self.host, request, self.access);
+        let allocation = Allocation::of(self.host, &request.variables, self.access);
         let follows_scheduler =
             request.selection.uses_allocated() || matches!(allocation, Allocation::OpenToCgroup);
         let got_no_nic = follows_scheduler && allocation.is_empty(self.host, &request.variables);
@@ -276,7 +276,7 @@ impl Shortfall<'_> {
     }
 
     fn why_none_is_allocated(&self, request: &Request) -> Option<String> {
-        let allocation = Allocation::of(self.host, request, self.access);
+        let allocation = Allocation::of(self.host, &request.variables, self.access);
         if !request.selection.uses_allocated()
             || !allocation.is_empty(self.host, &request.variables)
         {

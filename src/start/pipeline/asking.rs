@@ -9,7 +9,7 @@ use super::start::Start;
 use crate::check::Culprit;
 use crate::logging::Log;
 use crate::phrase::quote;
-use crate::policy::{HasDefault, LoadedPolicy};
+use crate::policy::{HasDefault, LoadedPolicy, OnUnavailable};
 use crate::start::request::{Container, Request};
 use crate::variables::{MIN_DEVICES, Variables};
 
@@ -42,8 +42,15 @@ pub(crate) fn start_of(
         log.warn(&format!("the policy's {} stands below [groups], where it is a group and sets nothing; move it up", quote(key)));
     }
     if let Some(request) = Request::of(variables, &loaded.policy, &container).transpose() {
-        let policy = loaded.whole().map_err(Culprit::Node.for_error())?;
+        let mut policy = loaded.whole().map_err(Culprit::Node.for_error())?;
         let request = request.map_err(Culprit::Job.for_error())?;
+        // Such a pod has named no device, and one that is held or broken may well be another's.
+        if container.is_privileged_pod
+            && !container.shows_allocation(variables)
+            && !variables.has_selection()
+        {
+            policy.on_unavailable = OnUnavailable::Skip;
+        }
         return Ok(Some(Start::for_request(container, policy, request)));
     }
     if let Some(fault) = loaded.fault_in_default()

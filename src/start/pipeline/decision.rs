@@ -22,7 +22,12 @@ pub(crate) struct Decision<'a> {
     /// One for each device, in index order.
     pub rows: Vec<Row<'a>>,
     pub view: View<'a>,
+    /// Those of the given devices that must work. It is empty for a privileged pod of which nothing
+    /// tells its own.
+    pub own_devices: Vec<&'a Device>,
     problems: Vec<Problem>,
+    /// Each word that the hook itself has found to fail, whether or not that stops the start.
+    pub failures: BTreeMap<Requirement, Failure>,
     /// What the hook itself has judged. It is empty where the step or `finish` will judge.
     pub findings: Findings,
     /// The best GID index, if `gid` is required and the RoCE devices given agree on it.
@@ -97,8 +102,10 @@ impl<'a> Decision<'a> {
         };
         let mut decision = Self {
             view: View::of(host, &selected.rows, &access),
+            own_devices: Vec::new(),
             rows: selected.rows,
             problems: selected.problems,
+            failures: BTreeMap::new(),
             findings: Findings::default(),
             gid_index: None,
             has_step: false,
@@ -107,6 +114,7 @@ impl<'a> Decision<'a> {
             near: selected.near,
             no_device: selected.no_device,
         };
+        decision.own_devices = start.own_among(decision.given_devices(), host);
         decision.warn(decision.view.warning());
         Ok(decision)
     }
@@ -138,11 +146,16 @@ impl<'a> Decision<'a> {
     }
 
     pub(crate) fn refusal(&self) -> Option<&String> {
-        let mut problems = self.problems.iter();
-        let about_devices = problems.find(|it| it.kind != ProblemKind::Warning);
-        about_devices
+        self.refusing_problem()
             .map(|it| &it.message)
             .or(self.findings.refusal.as_ref())
+    }
+
+    /// The refusal about which devices the container gets, as against whether they work.
+    pub(crate) fn refusing_problem(&self) -> Option<&Problem> {
+        self.problems
+            .iter()
+            .find(|it| it.kind != ProblemKind::Warning)
     }
 
     /// Turns a refusal into the error with which a hook stops the start.

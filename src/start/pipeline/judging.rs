@@ -56,6 +56,7 @@ impl<'a> Decision<'a> {
         if findings.refusal.is_some() || !matches!(so_far, ContainerSoFar::Config(_)) {
             decision.findings = findings;
         }
+        decision.failures = verdict.failures;
         Ok(decision)
     }
 }
@@ -109,7 +110,7 @@ fn facts_without_container<'a>(
     let variables = start.task.variables();
     Facts {
         devices,
-        named: Named::ByRequest(devices),
+        named: Named::of_start(&decision.own_devices),
         closed_devices: Vec::new(),
         variables,
         launcher: start.container.launcher(variables),

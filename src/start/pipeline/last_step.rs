@@ -9,6 +9,7 @@ use super::recipients::Recipients;
 use super::relay::Relay;
 use super::start::Start;
 use crate::check::step::Orders;
+use crate::host::Device;
 use crate::logging::Log;
 use crate::policy::Requirements;
 use crate::start::apply::{
@@ -39,7 +40,8 @@ impl Start {
             .map(|(name, value)| (name.clone(), value.clone()));
         Some(StepFiles::Ready(Box::new(Orders {
             requirements,
-            nodes: given.iter().map(|it| it.verbs_name().to_owned()).collect(),
+            nodes: nodes_of(&given),
+            own_nodes: nodes_of(&decision.own_devices),
             gpu_direct: decision.gpu_direct.clone(),
             job_variables: of_the_job.collect(),
             memlock: self
@@ -102,4 +104,11 @@ impl Start {
         }
         Ok(())
     }
+}
+
+fn nodes_of(devices: &[&Device]) -> Vec<String> {
+    devices
+        .iter()
+        .map(|it| it.verbs_name().to_owned())
+        .collect()
 }

@@ -1,8 +1,9 @@
 //! What the hook has to do for one container.
 
+use crate::host::{Device, Host};
 use crate::policy::{Policy, Requirements};
-use crate::selection::Scope;
-use crate::start::decide::EarlierChoice;
+use crate::selection::{Scope, Term};
+use crate::start::decide::{Access, Allocation, EarlierChoice, FoundNodes};
 use crate::start::request::{Container, Origin, Request};
 use crate::start::view::StoredPin;
 use crate::variables::Variables;
@@ -30,6 +31,25 @@ impl Start {
             task: Task::Choose(request),
             stored_pins: Vec::new(),
         }
+    }
+
+    /// A privileged pod can be given other pods' devices too. Its own are those that it names, or was allocated.
+    pub(super) fn own_among<'a>(&self, mut given: Vec<&'a Device>, host: &Host) -> Vec<&'a Device> {
+        let (container, variables) = (&self.container, self.task.variables());
+        let names_each = || {
+            let selection = variables.selection().ok().flatten();
+            selection.is_some_and(|(it, _)| it.include.iter().all(Term::is_name))
+        };
+        if !container.is_privileged_pod || names_each() {
+            return given;
+        }
+        if !container.shows_allocation(variables) {
+            return Vec::new();
+        }
+        let access = Access::for_request(container, &self.policy, &FoundNodes::default());
+        let allocation = Allocation::of(host, variables, &access);
+        given.retain(|device| allocation.has(device));
+        given
     }
 
     /// Takes over the work of another call of the hook in the same config.

@@ -26,6 +26,13 @@ impl Request {
         policy: &Policy,
         container: &Container,
     ) -> Result<Option<Self>> {
+        // A privileged pod is passed every node, and means only those that it was allocated.
+        let narrowed = |mut selection: Selection| {
+            if !container.may_be_granted(policy) && container.passed.allows_every_device() {
+                selection.narrow_to_allocated();
+            }
+            selection
+        };
         let (selection, scope, origin) = if let Some((selection, scope)) = variables.selection()? {
             (selection, scope, Origin::Variable(scope.variable()))
         } else if container.uses_cdi {
@@ -37,15 +44,14 @@ impl Request {
         } else if let Some(default) = &policy.default
             && container.is_covered_by_default(policy, variables)
         {
-            let mut default = default.clone();
-            // A privileged pod is passed every node, so only the device plugin's list tells its own.
-            if !container.may_be_granted(policy) && container.passed.allows_every_device() {
-                default.narrow_to_allocated();
-            }
-            (default, Scope::AllVendors, Origin::SiteDefault)
+            (
+                narrowed(default.clone()),
+                Scope::AllVendors,
+                Origin::SiteDefault,
+            )
         } else if !variables.own_words()?.own.is_empty() {
             (
-                Selection::all(),
+                narrowed(Selection::all()),
                 Scope::AllVendors,
                 Origin::Variable(REQUIRE),
             )

@@ -19,6 +19,8 @@ pub(crate) struct Container {
     /// Under enroot, the host's root. Under OCI, a holder of `CAP_SYS_ADMIN` outside a user
     /// namespace.
     pub is_privileged: bool,
+    /// Its runtime passes it every device, whichever a device plugin has allocated to it.
+    pub is_privileged_pod: bool,
     /// The container that only holds a pod's namespaces.
     pub is_sandbox: bool,
     /// Whether it asks for devices through our CDI spec.
@@ -78,6 +80,7 @@ impl Container {
         Self {
             platform,
             is_privileged,
+            is_privileged_pod: false,
             is_sandbox: false,
             uses_cdi: false,
             is_in_job: false,
@@ -139,10 +142,15 @@ impl Container {
     pub(crate) fn is_covered_by_default(&self, policy: &Policy, variables: &Variables) -> bool {
         let was_given_a_device = || {
             self.passed.has_verbs_node()
-                && (!self.passed.allows_every_device()
-                    || variables.allocated().iter().any(|id| is_rdma_function(id)))
+                && (!self.passed.allows_every_device() || self.shows_allocation(variables))
         };
         !self.is_sandbox && !self.uses_cdi && (self.may_be_granted(policy) || was_given_a_device())
+    }
+
+    /// For a container that is passed every node: whether something tells which are its own.
+    pub(crate) fn shows_allocation(&self, variables: &Variables) -> bool {
+        variables.allocated().iter().any(|id| is_rdma_function(id))
+            || self.passed.has_some_singled_out(variables)
     }
 
     /// Whether it has one without the hook.

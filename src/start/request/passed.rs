@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::host::{Device, DeviceNumber, Node};
+use crate::variables::Variables;
 
 /// A device cgroup rule that covers character devices. `None` matches any number.
 #[derive(Clone, Debug, PartialEq)]
@@ -23,6 +24,10 @@ impl DeviceRule {
         })
     }
 
+    pub(crate) fn allows_every_device(&self) -> bool {
+        self.allow && self.major.is_none() && self.access.contains('w')
+    }
+
     fn covers(&self, number: DeviceNumber, access: char) -> bool {
         self.major
             .is_none_or(|major| major == i64::from(number.major))
@@ -41,6 +46,8 @@ pub(crate) struct Passed {
     /// Those of them that someone other than the hook has listed as devices. The runtime has given
     /// them the owner, mode and label that the container is meant to find.
     pub made_to_order: BTreeSet<String>,
+    /// The verbs nodes that a privileged pod would have even without its privilege.
+    pub singled_out: BTreeSet<String>,
     /// The host's `/dev` or `/dev/infiniband` is mounted in.
     pub whole_directory: bool,
     /// NVIDIA's runtime will add every verbs node, after the NRI plugin has seen the config.
@@ -56,6 +63,10 @@ impl Passed {
 
     /// Whether the container gets some verbs node that it may open.
     pub(crate) fn has_verbs_node(&self) -> bool {
+        self.are_still_to_come || self.has_verbs_node_already()
+    }
+
+    pub(crate) fn has_verbs_node_already(&self) -> bool {
         // A mount states no number, so its rules are tried on those of the first 32 verbs nodes.
         let mut usual_numbers = (192..224).map(|minor| DeviceNumber { major: 231, minor });
         let mount_opens =
@@ -64,15 +75,18 @@ impl Passed {
             .named
             .iter()
             .filter(|(name, _)| Node::is_verbs_name(name));
-        self.are_still_to_come
-            || (self.whole_directory && mount_opens)
+        (self.whole_directory && mount_opens)
             || verbs_nodes.any(|(_, number)| number.is_some() || mount_opens)
     }
 
     /// That is what `privileged` gives a pod, and what no capability does.
     pub(crate) fn allows_every_device(&self) -> bool {
-        let mut rules = self.rules.iter();
-        rules.any(|rule| rule.allow && rule.major.is_none() && rule.access.contains('w'))
+        self.rules.iter().any(DeviceRule::allows_every_device)
+    }
+
+    /// NVIDIA's runtime singles out every node, which tells nothing.
+    pub(crate) fn has_some_singled_out(&self, variables: &Variables) -> bool {
+        !self.singled_out.is_empty() && !variables.asks_nvidia_for_nodes()
     }
 
     /// Whether a node of this name could be passed. Unlike `passes`, it needs nothing read.
@@ -115,6 +129,7 @@ impl Passed {
     pub(crate) fn only<'a>(&self, names: impl IntoIterator<Item = &'a str>) -> Self {
         let mut narrowed = Self {
             made_to_order: self.made_to_order.clone(),
+            singled_out: self.singled_out.clone(),
             ..Self::default()
         };
         for name in names {

@@ -54,6 +54,38 @@ fn never_stops_none_and_logs_what_the_others_would() {
 }
 
 #[test]
+fn multi_node_is_verbs_but_only_warns_a_slurm_step_on_one_node() {
+    let host = host_with("enforce = 'multi-node'");
+    for on_one in [
+        &["SLURM_STEP_NUM_NODES=1", "SLURM_JOB_NUM_NODES=4"][..],
+        &["SLURM_JOB_NUM_NODES=1"],
+    ] {
+        start(&host, on_one, WITH_VERBS)
+            .warns(&[
+                "on more than one node",
+                "would have refused",
+                "no active port",
+            ])
+            .succeeds();
+        start(&host, on_one, PLAIN).quietly().succeeds();
+    }
+    for other in [
+        &["SLURM_STEP_NUM_NODES=2"][..],
+        &["SLURM_JOB_NUM_NODES=10"],
+        &[],
+    ] {
+        start(&host, other, WITH_VERBS).refuses(&["no active port"]);
+        start(&host, other, PLAIN).quietly().succeeds();
+    }
+    start(
+        &host,
+        &["SLURM_STEP_NUM_NODES=1", "RDMA_REQUIRE=active"],
+        PLAIN,
+    )
+    .refuses(&["RDMA_REQUIRE"]);
+}
+
+#[test]
 fn a_jobs_own_words_are_always_enforced() {
     for keys in ["enforce = 'never'", "enforce = 'verbs'"] {
         start(&host_with(keys), &["RDMA_REQUIRE=active"], PLAIN)

@@ -4,4 +4,5 @@ mod broken_file;
 mod enforce;
 mod file;
 mod memlock;
+mod privileged_pods;
 mod site_default;

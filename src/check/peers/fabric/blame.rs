@@ -259,9 +259,8 @@ pub(super) fn isolated_rails(
             .filter(|(other, _)| mains.contains(other))
         {
             let rails = [port, other].map(|it| fabric.port(it).seat.rail);
-            if let [lower, higher] = rails
-                && lower < higher
-            {
+            let [lower, higher] = rails;
+            if lower < higher {
                 *have_met.entry(rails).or_default() |= symptom.is_none();
             }
         }

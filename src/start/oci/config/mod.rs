@@ -176,6 +176,7 @@ impl Config {
         };
         Container {
             is_sandbox: self.annotations.is_sandbox(),
+            is_privileged_pod: platform == Platform::Kubernetes && passed.allows_every_device(),
             uses_cdi,
             memlock: self.process.memlock_limit(),
             // Only a capability in the host's user namespace lifts a limit.

@@ -1,11 +1,12 @@
 //! The device nodes that an OCI config gives its container: those of RDMA devices, and of GPUs.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
 use super::{Config, Mount};
-use crate::host::{DeviceNumber, NODE_DIR, is_file_name, number_after};
+use crate::host::{DeviceNumber, NODE_DIR, Node, is_file_name, number_after};
 use crate::start::request::{DeviceRule, GpuNodes, Passed};
 use crate::start::view::NewNode;
 
@@ -54,7 +55,32 @@ impl Config {
                 passed.named.insert(name, None);
             }
         }
+        if self.is_kubernetes() && passed.allows_every_device() {
+            passed.singled_out = self.verbs_nodes_singled_out(&passed.rules);
+        }
         passed
+    }
+
+    /// containerd lists a device plugin's nodes, and then all of the host's. CDI and CRI-O give theirs
+    /// a rule of their own, after the one that allows all.
+    fn verbs_nodes_singled_out(&self, rules: &[DeviceRule]) -> BTreeSet<String> {
+        let after_all = rules
+            .iter()
+            .rev()
+            .take_while(|rule| !rule.allows_every_device());
+        let allowing = after_all.filter(|rule| rule.allow);
+        let with_rule: BTreeSet<_> = allowing.filter_map(|it| it.major.zip(it.minor)).collect();
+        let (mut listed, mut singled_out) = (BTreeSet::new(), BTreeSet::new());
+        for device in &self.linux.devices {
+            let Some(name) = node_name(&device.path).filter(|it| Node::is_verbs_name(it)) else {
+                continue;
+            };
+            let number = device.major.zip(device.minor);
+            if !listed.insert(name.clone()) || number.is_some_and(|it| with_rule.contains(&it)) {
+                singled_out.insert(name);
+            }
+        }
+        singled_out
     }
 
     /// Whether it gives the container a node directly in `/dev` whose name starts with `prefix`.
