@@ -12,7 +12,7 @@ use anyhow::{Context, Result, ensure};
 use prost::Message;
 use rdma_hook::nri::frames::{Kind, Packet, Reader, Service};
 use rdma_hook::nri::messages::{
-    AboutContainer, Container, ContainerAdjusted, Device, DeviceRule, Mount, Request, Response,
+    AboutContainer, Container, ContainerAdjusted, Device, DeviceRule, Mount, Pod, Request, Response,
 };
 
 const RUNNING: usize = 1000;
@@ -63,6 +63,7 @@ fn measure(socket: &UnixStream, pid: u32) -> Result<String> {
     let (synchronizing, _) = call("Synchronize", running)?;
 
     let request = AboutContainer {
+        pod: Pod::default(),
         container: container(),
     }
     .encode_to_vec();

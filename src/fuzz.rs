@@ -27,7 +27,7 @@ use crate::variables::Variables;
 const POLICY_TEXT: &str = "allow = '^mlx5_0'\n[groups]\na = 'link=ib'\nb = '^@a'";
 
 thread_local! {
-    static HOST: Host = snapshot::parse(include_str!("../testdata/sriov-node.txt")).unwrap();
+    static HOST: Host = snapshot::parse(include_str!("../testdata/sriov-node.txt")).unwrap().host;
     static POLICY: Policy = Policy::parse(POLICY_TEXT, Path::new("")).unwrap();
 }
 
@@ -100,7 +100,8 @@ pub fn policy(data: &[u8]) {
 /// A snapshot that is accepted stays inside its replay, can be served, and is read again once
 /// written.
 pub fn snapshot(data: &[u8]) {
-    let Ok(host) = snapshot::parse(&String::from_utf8_lossy(data)) else {
+    let Ok(snapshot::Snapshot { host, setup }) = snapshot::parse(&String::from_utf8_lossy(data))
+    else {
         return;
     };
     let files = Files::of(&host);
@@ -118,9 +119,10 @@ pub fn snapshot(data: &[u8]) {
         assert!(!path.split('/').any(|name| name == ".."), "{path}");
     }
     POLICY.with(|policy| serve(&host, policy, &asking(b"all")));
-    let written = snapshot::write(&host, &GuidReplacements::default());
+    let _ = setup.policy();
+    let written = snapshot::write(&host, &setup, &GuidReplacements::default());
     assert_eq!(
-        snapshot::parse(&written).unwrap().devices().len(),
+        snapshot::parse(&written).unwrap().host.devices().len(),
         host.devices().len()
     );
 }

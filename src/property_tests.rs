@@ -81,7 +81,7 @@ fn host(cards: &[Card], held: u16) -> Host {
             text += &format!("port {port} link={link}\nnode umad{number} 2:{number}\n");
         }
     }
-    snapshot::parse(&text).unwrap()
+    snapshot::parse(&text).unwrap().host
 }
 
 fn terms() -> impl Strategy<Value = String> {
@@ -219,10 +219,10 @@ proptest! {
     #[test]
     fn a_snapshot_reads_back_as_it_was_written(cards in cards(), held: u16) {
         let host = host(&cards, held);
-        let text = snapshot::write(&host, &GuidReplacements::default());
-        let read_back = snapshot::parse(&text).unwrap();
+        let text = snapshot::write(&host, &snapshot::Setup::default(), &GuidReplacements::default());
+        let read_back = snapshot::parse(&text).unwrap().host;
         // Writing reads what is still unread, so both are written before they are compared.
-        prop_assert_eq!(snapshot::write(&read_back, &GuidReplacements::default()), text);
+        prop_assert_eq!(snapshot::write(&read_back, &snapshot::Setup::default(), &GuidReplacements::default()), text);
         prop_assert_eq!(format!("{read_back:?}"), format!("{host:?}"));
     }
 }

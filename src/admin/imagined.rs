@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::snapshot;
+use super::{machine, snapshot};
 use crate::cli::admin::Asking;
 use crate::host::Host;
 use crate::selection::Scope;
@@ -14,8 +14,8 @@ use crate::variables::Variables;
 /// The host that `--snapshot` names, or else this one, as the job that runs the command finds it.
 pub(crate) fn host_in(snapshot: Option<&Path>) -> Result<Host> {
     match snapshot {
-        Some(path) => snapshot::load(path),
-        None => Host::within_this_job(),
+        Some(path) => Ok(snapshot::load(path)?.host),
+        None => machine::as_the_job_finds_it(),
     }
 }
 

@@ -48,7 +48,7 @@ pub(crate) fn run(args: &PlanArgs, policy_path: Option<&Path>) -> Result<()> {
         );
     }
     let loaded = LoadedPolicy::of(policy_path);
-    let spares_plain_images = loaded.policy.enforce == Enforce::Verbs;
+    let spares_plain_images = matches!(loaded.policy.enforce, Enforce::Verbs | Enforce::MultiNode);
     let plan = match asking::start_of(container, &variables, loaded, &Log::default())? {
         Some(start) => Plan::of(&host, &start)?,
         None => Plan::default(),
@@ -88,7 +88,7 @@ pub fn plan_for_oci_config(
     let Some(start) = asking::start_of(container, &variables, loaded, &Log::default())? else {
         return Ok(None);
     };
-    let plan = Plan::of(&snapshot::parse(snapshot)?, &start)?;
+    let plan = Plan::of(&snapshot::parse(snapshot)?.host, &start)?;
     Ok(Some(serde_json::to_value(plan)?))
 }
 

@@ -28,9 +28,9 @@ const BUILT_IN_HOST: &str = include_str!("../../testdata/sriov-node.txt");
 
 pub(crate) fn run(args: &TryArgs, policy_path: Option<&Path>) -> Result<()> {
     let (recorded, host_name) = match &args.snapshot {
-        Some(path) => (snapshot::load(path)?, path.display().to_string()),
+        Some(path) => (snapshot::load(path)?.host, path.display().to_string()),
         None => (
-            snapshot::parse(BUILT_IN_HOST)?,
+            snapshot::parse(BUILT_IN_HOST)?.host,
             "a built-in SR-IOV host".to_owned(),
         ),
     };

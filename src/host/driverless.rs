@@ -36,6 +36,14 @@ impl Host {
         cards.retain(|card| !card.is(Kind::Vf));
         cards
     }
+
+    /// Those, and the physical functions that have a driver but no verbs device.
+    pub(crate) fn cards_without_device(&self) -> impl Iterator<Item = &Function> {
+        let without_verbs = self.without_verbs().iter().map(|it| &it.function);
+        self.dead_cards()
+            .into_iter()
+            .chain(without_verbs.filter(|it| it.is(Kind::Pf)))
+    }
 }
 
 /// The vendor, and the model or else 0.

@@ -1,6 +1,9 @@
 //! What the plugin adds to one container.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
+use serde::Serialize;
 
 use super::messages::{self, Adjustment, Hook, Hooks, Rlimit};
 use super::news::News;
@@ -25,15 +28,20 @@ pub(crate) fn adjustment(
     }
     let (container, variables) = as_the_hook_will_see(described)?;
     // A request with an error gets the hook too, which then refuses the start and says why.
-    let has_requirements = match Request::of(&variables, policy, &container) {
+    let request = match Request::of(&variables, policy, &container) {
         Ok(None) => return Ok(None),
-        Ok(Some(request)) => request.requirements.has_words(),
-        Err(_) => false,
+        other => other.ok().flatten(),
     };
+    let has_requirements = request
+        .as_ref()
+        .is_some_and(|it| it.requirements.has_words());
     let has_device = container.passed.has_verbs_node();
     let needs_step = has_requirements && has_device && container.step_caller.is_none();
+    // Any pod can announce nodes that never come, so only the hook raises the limit for those.
+    let keeps_a_device = container.passed.has_verbs_node_already()
+        && request.is_some_and(|it| !it.selection.is_none());
     // The container may have a higher limit that NRI does not show, so a size is left to the hook.
-    let lifts_limit = has_device && policy.memlock == Some(UNLIMITED);
+    let lifts_limit = keeps_a_device && policy.memlock == Some(UNLIMITED);
     Ok(Some(Adjustment {
         hooks: Hooks {
             create_runtime: vec![hook.clone()],
@@ -47,15 +55,26 @@ pub(crate) fn adjustment(
     }))
 }
 
-pub(crate) fn should_get_hook(
-    described: &messages::Container,
-    policy: &Policy,
-    hook: &Hook,
-) -> bool {
-    !has_hook(described, hook)
-        && as_the_hook_will_see(described).is_ok_and(|(container, variables)| {
-            !matches!(Request::of(&variables, policy, &container), Ok(None))
-        })
+/// Why a container goes without the hook.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Gap {
+    /// It would get the hook if it were created now.
+    Missed,
+    /// It is privileged, and nothing tells which of the node's devices are its own.
+    Privileged,
+}
+
+/// `None` for a container that has the hook, or has nothing to do with RDMA.
+pub(crate) fn gap_of(described: &messages::Container, policy: &Policy, hook: &Hook) -> Option<Gap> {
+    if has_hook(described, hook) {
+        return None;
+    }
+    let (container, variables) = as_the_hook_will_see(described).ok()?;
+    if !matches!(Request::of(&variables, policy, &container), Ok(None)) {
+        return Some(Gap::Missed);
+    }
+    let has_every_device = container.is_privileged_pod && container.passed.has_verbs_node_already();
+    (has_every_device && policy.default.is_some() && !container.uses_cdi).then_some(Gap::Privileged)
 }
 
 fn has_hook(described: &messages::Container, hook: &Hook) -> bool {
@@ -75,12 +94,24 @@ fn last_step() -> Hook {
     }
 }
 
+/// NRI leaves out the annotations by which the hook knows a pod.
+#[derive(Serialize)]
+struct PodsConfig<'a> {
+    #[serde(flatten)]
+    described: &'a messages::Container,
+    annotations: BTreeMap<&'static str, &'static str>,
+}
+
 fn as_the_hook_will_see(described: &messages::Container) -> Result<(Container, Variables)> {
     let mut variables = Variables::default();
     for assignment in &described.env {
         variables.assign(assignment);
     }
-    let mut container = Config::parse(&serde_json::to_vec(described)?)?.container(true);
+    let config = PodsConfig {
+        described,
+        annotations: BTreeMap::from([("io.kubernetes.cri.container-type", "container")]),
+    };
+    let mut container = Config::parse(&serde_json::to_vec(&config)?)?.container(true);
     container.passed.are_still_to_come = variables.asks_nvidia_for_nodes();
     Ok((container, variables))
 }

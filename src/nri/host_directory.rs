@@ -12,9 +12,9 @@ use nix::unistd::{AccessFlags, access};
 use super::findings::{Listener, SocketOwner};
 use super::messages::Hook;
 use super::news::News;
-use super::settings::{POLICY_FILE_NAME, Settings, Texts, put_file};
+use super::settings::{Settings, Texts, put_file};
 use super::state::Shared;
-use crate::cli::admin::NriArgs;
+use crate::cli::admin::{NRI_POLICY_FILE_NAME, NriArgs};
 use crate::{input_limits, output};
 
 const HOOK: &str = "rdma-hook";
@@ -66,7 +66,7 @@ impl<'a> HostDirectory<'a> {
 
     pub(crate) fn hook_call(&self) -> Result<Hook> {
         let directory = self.path.to_str().context("--host-dir is not UTF-8")?;
-        let policy = format!("--config={directory}/{POLICY_FILE_NAME}");
+        let policy = format!("--config={directory}/{NRI_POLICY_FILE_NAME}");
         Ok(Hook {
             path: format!("{directory}/{HOOK}"),
             args: [HOOK, &policy, "prestart", "--no-grant"]
@@ -97,7 +97,7 @@ impl<'a> HostDirectory<'a> {
         if hook.is_none_or(|hook| hook.ino() != self.hook_inode && self.is_only_plugin()) {
             self.put_hook()?;
         }
-        let texts = Texts::read(&self.path.join(POLICY_FILE_NAME)).ok();
+        let texts = Texts::read(&self.path.join(NRI_POLICY_FILE_NAME)).ok();
         if texts.is_none_or(|texts| texts != self.in_force.texts && self.is_only_plugin()) {
             self.in_force.texts.put_into(&self.path)?;
         }
@@ -175,5 +175,5 @@ impl<'a> HostDirectory<'a> {
 }
 
 fn last_good_settings(args: &NriArgs) -> Option<Settings> {
-    Settings::read(&args.pod_dir.as_ref()?.join(POLICY_FILE_NAME)).ok()
+    Settings::read(&args.pod_dir.as_ref()?.join(NRI_POLICY_FILE_NAME)).ok()
 }

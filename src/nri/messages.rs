@@ -61,6 +61,8 @@ pub struct Configured {
 
 #[derive(Message)]
 pub struct Synchronize {
+    #[prost(bytes = "bytes", repeated, tag = 1)]
+    pub pods: Vec<Bytes>,
     /// Each is decoded by itself, so that an odd one cannot keep the plugin from connecting.
     #[prost(bytes = "bytes", repeated, tag = 2)]
     pub containers: Vec<Bytes>,
@@ -77,6 +79,8 @@ pub struct Synchronized {
 /// The argument of `CreateContainer`, and of each other call about one container.
 #[derive(Message)]
 pub struct AboutContainer {
+    #[prost(message, required, tag = 1)]
+    pub pod: Pod,
     #[prost(message, required, tag = 2)]
     pub container: Container,
 }
@@ -86,6 +90,8 @@ pub struct AboutContainer {
 pub struct StateChange {
     #[prost(int32, tag = 1)]
     pub event: i32,
+    #[prost(message, required, tag = 2)]
+    pub pod: Pod,
     #[prost(message, required, tag = 3)]
     pub container: Container,
 }
@@ -104,11 +110,24 @@ pub struct Adjustment {
     pub rlimits: Vec<Rlimit>,
 }
 
+#[derive(Message)]
+pub struct Pod {
+    #[prost(string, tag = 1)]
+    pub id: String,
+    #[prost(btree_map = "string, bytes", tag = 5)]
+    pub labels: BTreeMap<String, Vec<u8>>,
+    #[prost(btree_map = "string, bytes", tag = 6)]
+    pub annotations: BTreeMap<String, Vec<u8>>,
+}
+
 #[derive(Message, Serialize)]
 pub struct Container {
     #[prost(string, tag = 1)]
     #[serde(skip)]
     pub id: String,
+    #[prost(string, tag = 2)]
+    #[serde(skip)]
+    pub pod_id: String,
     #[prost(int32, tag = 4)]
     #[serde(skip)]
     pub state: i32,

@@ -1,8 +1,10 @@
 //! The plugin's state in Prometheus's text format. The names are a promise: see
-//! `docs/kubernetes.md`. Every label's value is a word of ours, so none needs escaping.
+//! `docs/kubernetes.md`.
+
+use std::fmt::Display;
 
 use super::state::State;
-use super::survey::Survey;
+use super::survey::{PortSample, Survey};
 use crate::check::WordOutcome;
 
 pub(crate) fn text(state: &State) -> String {
@@ -31,6 +33,11 @@ pub(crate) fn text(state: &State) -> String {
             "containers_unguarded",
             "Running containers that should have the hook and lack it",
             state.containers_unguarded,
+        ),
+        (
+            "containers_privileged",
+            "Running containers that have every RDMA device and no check, but for node agents",
+            state.containers_privileged,
         ),
         (
             "policy_current",
@@ -86,10 +93,51 @@ fn of_survey(survey: &Survey) -> String {
             "What doctor finds on the node",
             findings,
         )
+        + &metric(
+            "rdma_hook_node_healthy",
+            "Whether doctor --health passes",
+            [(String::new(), u64::from(survey.is_healthy))],
+        )
+        + &of_ports(&survey.ports)
+}
+
+fn of_ports(ports: &[PortSample]) -> String {
+    let (mut states, mut rates) = (Vec::new(), Vec::new());
+    for port in ports {
+        let (address, device) = (escaped(&port.address), escaped(&port.device));
+        let labels = format!(
+            "address=\"{address}\",device=\"{device}\",port=\"{}\"",
+            port.number
+        );
+        let state = escaped(port.state.as_deref().unwrap_or("unknown"));
+        states.push((format!("{{{labels},state=\"{state}\"}}"), 1));
+        rates.extend(port.gigabits.map(|rate| (format!("{{{labels}}}"), rate)));
+    }
+    metric(
+        "rdma_hook_port_state",
+        "Each port, with its state as a label",
+        states,
+    ) + &metric(
+        "rdma_hook_port_rate_gigabits",
+        "Each port's link rate in Gb/s, and 0 while it is down",
+        rates,
+    )
+}
+
+/// An administrator can give a device any name.
+fn escaped(value: &str) -> String {
+    value
+        .replace('\\', r"\\")
+        .replace('"', "\\\"")
+        .replace('\n', r"\n")
 }
 
 /// Each sample is its labels, with their braces, and its value.
-fn metric(name: &str, help: &str, samples: impl IntoIterator<Item = (String, u64)>) -> String {
+fn metric(
+    name: &str,
+    help: &str,
+    samples: impl IntoIterator<Item = (String, impl Display)>,
+) -> String {
     let kind = if name.ends_with("_total") {
         "counter"
     } else {

@@ -10,11 +10,12 @@ use anyhow::{Context, Result, bail};
 use prost::Message;
 use prost::bytes::Bytes;
 
+use super::adjust::Gap;
 use super::frames::{Kind, Packet, Reader, Service};
 use super::messages::{
     AboutContainer, CREATE_CONTAINER, Configured, Container, ContainerAdjusted,
-    POST_CREATE_CONTAINER, REMOVE_CONTAINER, RUNTIME_SERVICE, RegisterPlugin, Request, Response,
-    STOP_CONTAINER, StateChange, Synchronize, Synchronized,
+    POST_CREATE_CONTAINER, Pod, REMOVE_CONTAINER, RUNTIME_SERVICE, RegisterPlugin, Request,
+    Response, STOP_CONTAINER, StateChange, Synchronize, Synchronized,
 };
 use super::news::News;
 use super::state::Shared;
@@ -147,11 +148,19 @@ impl<'a, R: BufRead, W: Write> Session<'a, R, W> {
                 answer = Configured { events }.encode_to_vec();
             }
             "Synchronize" => {
-                let Synchronize { containers, more } = Synchronize::decode(request.payload)?;
+                let Synchronize {
+                    pods,
+                    containers,
+                    more,
+                } = Synchronize::decode(request.payload)?;
+                for pod in pods.into_iter().flat_map(Pod::decode) {
+                    self.unguarded.note_pod(pod);
+                }
                 for container in containers.into_iter().flat_map(Container::decode) {
-                    self.unguarded.look_at(&container, &policy, hook);
+                    self.unguarded.note_container(container, &policy, hook);
                 }
                 if !more {
+                    self.unguarded.settle();
                     self.shared.count_connection();
                 }
                 answer = Synchronized { more }.encode_to_vec();
@@ -161,24 +170,38 @@ impl<'a, R: BufRead, W: Write> Session<'a, R, W> {
                 self.shared.count_container(adjustment.is_some());
                 answer = ContainerAdjusted { adjustment }.encode_to_vec();
             }
-            "PostCreateContainer" => self.unguarded.look_at(&container()?, &policy, hook),
+            "PostCreateContainer" => {
+                let AboutContainer { pod, container } = AboutContainer::decode(request.payload)?;
+                self.look_at_created(pod, container);
+            }
             "StopContainer" | "RemoveContainer" => self.unguarded.forget(&container()?),
             "StateChange" => match StateChange::decode(request.payload)? {
                 StateChange {
                     event: POST_CREATE_CONTAINER,
+                    pod,
                     container,
-                } => self.unguarded.look_at(&container, &policy, hook),
+                } => self.look_at_created(pod, container),
                 StateChange {
                     event: REMOVE_CONTAINER,
                     container,
+                    ..
                 } => self.unguarded.forget(&container),
                 _ => {}
             },
             // To every other call, an empty answer means "nothing to change".
             _ => {}
         }
-        self.shared.lock().containers_unguarded = self.unguarded.count();
+        let mut state = self.shared.lock();
+        state.containers_unguarded = self.unguarded.count(Gap::Missed);
+        state.containers_privileged = self.unguarded.count(Gap::Privileged);
         Ok(answer)
+    }
+
+    fn look_at_created(&mut self, pod: Pod, container: Container) {
+        self.unguarded.note_pod(pod);
+        self.unguarded
+            .note_container(container, &self.shared.policy(), &self.shared.hook);
+        self.unguarded.settle();
     }
 }
 

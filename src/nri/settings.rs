@@ -6,11 +6,10 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
+use crate::cli::admin::NRI_POLICY_FILE_NAME;
 use crate::host::{TOPOLOGY_FILE_NAME, Topology};
 use crate::policy::Policy;
 use crate::{input_limits, output};
-
-pub(crate) const POLICY_FILE_NAME: &str = "config.toml";
 
 /// The files, before anything is known of their content.
 #[derive(PartialEq)]
@@ -50,7 +49,7 @@ impl Texts {
                 .with_context(|| format!("cannot remove {}", topology_path.display()))?,
             None => {}
         }
-        put_file(&directory.join(POLICY_FILE_NAME), &self.policy, 0o644)
+        put_file(&directory.join(NRI_POLICY_FILE_NAME), &self.policy, 0o644)
     }
 }
 

@@ -24,6 +24,7 @@ pub(super) struct State {
     pub containers_seen: u64,
     pub containers_adjusted: u64,
     pub containers_unguarded: u64,
+    pub containers_privileged: u64,
     /// How many starts each word has had each outcome in.
     pub findings: BTreeMap<(Requirement, WordOutcome), u64>,
     /// `None` if the last look at the devices has failed.

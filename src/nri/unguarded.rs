@@ -1,10 +1,11 @@
-//! The containers that should have the hook and lack it. They were created while the plugin was
+//! The containers that have RDMA devices and lack the hook. Some were created while the plugin was
 //! away, or got their nodes from another plugin's CDI name, which NRI resolves after all have spoken.
+//! Others are privileged.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
-use super::adjust::should_get_hook;
-use super::messages::{Container, Hook, STOPPED};
+use super::adjust::{Gap, gap_of};
+use super::messages::{Container, Hook, Pod, STOPPED};
 use crate::phrase::quote;
 use crate::policy::Policy;
 
@@ -15,34 +16,86 @@ const KUBELETS_LABELS: [&str; 3] = [
     "io.kubernetes.pod.name",
     "io.kubernetes.container.name",
 ];
+/// Only a DaemonSet gives its pods this label.
+const OF_DAEMON_SET: &str = "pod-template-generation";
+/// Its value is `api` for every pod but a static one.
+const POD_SOURCE: &str = "kubernetes.io/config.source";
 
 #[derive(Default)]
-pub(crate) struct Unguarded(HashSet<String>);
+pub(crate) struct Unguarded {
+    missed: HashSet<String>,
+    privileged: HashSet<String>,
+    /// A pod and its containers may come in different messages, so these wait for `settle`.
+    agent_pods: HashSet<String>,
+    unsettled: HashMap<String, Unsettled>,
+}
+
+struct Unsettled {
+    gap: Gap,
+    pod_id: String,
+    name: String,
+}
 
 impl Unguarded {
+    pub(crate) fn note_pod(&mut self, pod: Pod) {
+        let is_static = pod
+            .annotations
+            .get(POD_SOURCE)
+            .is_some_and(|it| it != b"api");
+        let is_agent = is_static || pod.labels.contains_key(OF_DAEMON_SET);
+        if is_agent && self.agent_pods.len() < MOST_CONTAINERS {
+            self.agent_pods.insert(pod.id);
+        }
+    }
+
     /// For a container whose config is final.
-    pub(crate) fn look_at(&mut self, container: &Container, policy: &Policy, hook: &Hook) {
-        if container.state == STOPPED
-            || self.0.len() >= MOST_CONTAINERS
-            || !should_get_hook(container, policy, hook)
-            || !self.0.insert(container.id.clone())
-        {
+    pub(crate) fn note_container(&mut self, container: Container, policy: &Policy, hook: &Hook) {
+        let known = self.missed.len() + self.privileged.len() + self.unsettled.len();
+        if container.state == STOPPED || known >= MOST_CONTAINERS {
             return;
         }
-        let names =
-            KUBELETS_LABELS.map(|label| container.labels.get(label).map_or("", String::as_str));
-        let [namespace, pod, name] = names.map(quote);
-        log::warn!(
-            "the container {name} of the pod {pod} in {namespace} is unguarded: it has not got the hook; \
-             delete the pod, so that it starts anew"
-        );
+        if let Some(gap) = gap_of(&container, policy, hook) {
+            let (name, pod_id) = (name_of(&container), container.pod_id);
+            self.unsettled
+                .insert(container.id, Unsettled { gap, pod_id, name });
+        }
+    }
+
+    /// Logs and counts the containers that have been noted. A node's agents are meant to be privileged.
+    pub(crate) fn settle(&mut self) {
+        for (id, Unsettled { gap, pod_id, name }) in self.unsettled.drain() {
+            match gap {
+                Gap::Missed if self.missed.insert(id.clone()) => log::warn!(
+                    "{name} is unguarded: it has not got the hook; delete the pod, so that it starts anew"
+                ),
+                Gap::Privileged
+                    if !self.agent_pods.contains(&pod_id) && self.privileged.insert(id) =>
+                {
+                    log::warn!(
+                        "{name} is privileged, and nothing shows which RDMA devices are its own, so it has all and is not checked; if it uses RDMA, give it a device plugin's resource, or set RDMA_REQUIRE"
+                    )
+                }
+                Gap::Missed | Gap::Privileged => {}
+            }
+        }
+        self.agent_pods.clear();
     }
 
     pub(crate) fn forget(&mut self, container: &Container) {
-        self.0.remove(&container.id);
+        self.missed.remove(&container.id);
+        self.privileged.remove(&container.id);
     }
 
-    pub(crate) fn count(&self) -> u64 {
-        self.0.len() as u64
+    pub(crate) fn count(&self, gap: Gap) -> u64 {
+        match gap {
+            Gap::Missed => self.missed.len() as u64,
+            Gap::Privileged => self.privileged.len() as u64,
+        }
     }
+}
+
+fn name_of(container: &Container) -> String {
+    let names = KUBELETS_LABELS.map(|label| container.labels.get(label).map_or("", String::as_str));
+    let [namespace, pod, name] = names.map(quote);
+    format!("the container {name} of the pod {pod} in {namespace}")
 }

@@ -84,8 +84,17 @@ impl Policy {
         selections
     }
 
+    /// Whether a container has only what a device plugin gives it, so that `default` just narrows that.
+    pub(crate) fn leaves_devices_to_plugin(&self) -> bool {
+        self.grant == Grant::Never
+    }
+
+    pub(crate) fn keys() -> &'static [&'static str] {
+        keys_of::<Self>()
+    }
+
     pub(crate) fn is_like_a_key(name: &str) -> bool {
-        keys_of::<Self>().contains(&name.to_ascii_lowercase().replace('-', "_").as_str())
+        Self::keys().contains(&name.to_ascii_lowercase().replace('-', "_").as_str())
     }
 
     /// Whether a group has the name of a key, which is what a key typed below `[groups]` becomes.

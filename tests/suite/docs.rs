@@ -121,14 +121,6 @@ fn each_recipe_gives_as_many_devices_as_it_says() {
 }
 
 #[test]
-fn the_policy_for_slurm_fits_a_dgx() {
-    let (host, policy) = (fixture("dgx-h100"), first_block("docs/slurm.md", "toml"));
-    let plan = on_snapshot(&host, &policy, &["plan", "--enroot", "--json", "void"], &[]).json();
-    assert!(plan["given"].as_array().unwrap().len() >= 8);
-    on_snapshot(&host, &policy, &["doctor", "--strict"], &[]).succeeds();
-}
-
-#[test]
 fn the_example_policy_and_snapshot_are_valid() {
     let (snapshot, policy) = (
         first_block("docs/snapshot.md", "text"),

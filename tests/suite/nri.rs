@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use serde_json::json;
 
 use crate::support::nri::{POLICY, Plugin, START, eventually, field, frame, number};
-use crate::support::{Bundle, Host, STEP, assert_has, words};
+use crate::support::{Bundle, CHECKOUT, Host, STEP, assert_has, changed, command, run, words};
 
 const HOOK_PATH: &str = "/run/scratch/host/rdma-hook";
 const HOOK_ARGS: [&str; 4] = [
@@ -465,6 +465,143 @@ fn it_names_and_counts_the_containers_that_lack_the_hook() {
         &[number(1, 11), field(3, late("b"))].concat(),
     );
     count_is(0);
+}
+
+#[test]
+fn it_names_and_counts_the_privileged_containers_but_for_node_agents() {
+    let (host, address) = (Host::named("sriov-node"), free_address());
+    let mut plugin = Plugin::start(&host, USUAL, &listening_on(address));
+    let count_is = |count| {
+        let line = format!("\nrdma_hook_nri_containers_privileged {count}\n");
+        assert_has(&get(address, "/metrics"), &[&line, "_unguarded 0\n"]);
+    };
+    let entry = |tag, key: &str, value: &str| field(tag, [field(1, key), field(2, value)].concat());
+    let pod = |id: &str, more: Vec<u8>| field(1, [field(1, id), more].concat());
+    let container = |id: &str| {
+        let name = entry(5, "io.kubernetes.pod.name", id);
+        field(2, [field(1, id), field(2, id), name, privileged()].concat())
+    };
+    let source = |value| entry(6, "kubernetes.io/config.source", value);
+    let daemon = || pod("daemon", entry(5, "pod-template-generation", "1"));
+
+    // The pods come in a later part than their containers.
+    let mut runtime = plugin.accept();
+    let containers = ["daemon", "static", "train"].map(container).concat();
+    runtime.call("Synchronize", &[containers, number(3, 1)].concat());
+    runtime.call(
+        "Synchronize",
+        &[
+            daemon(),
+            pod("static", source("file")),
+            pod("train", source("api")),
+        ]
+        .concat(),
+    );
+    assert_has(&plugin.logs("is privileged"), &["the pod \"train\""]);
+    count_is(1);
+    runtime.call(
+        "PostCreateContainer",
+        &[daemon(), container("daemon")].concat(),
+    );
+    runtime.call(
+        "PostCreateContainer",
+        &[pod("late", source("api")), container("late")].concat(),
+    );
+    count_is(2);
+    runtime.call("StopContainer", &container("train"));
+    count_is(1);
+}
+
+#[test]
+fn a_dead_vf_shows_in_the_label_the_metrics_and_to_node_problem_detector() {
+    let (host, address) = (Host::named("roce-kubernetes"), free_address());
+    let config =
+        std::fs::read_to_string(format!("{CHECKOUT}/packaging/node-problem-detector.json"))
+            .unwrap();
+    let rule = &serde_json::from_str::<serde_json::Value>(&config).unwrap()["rules"][0];
+    let detect = || {
+        let mut command = command(rule["path"].as_str().unwrap());
+        command.args([0, 1].map(|n| rule["args"][n].as_str().unwrap()));
+        run(command.arg(host.path("/run/scratch/host/health")), "")
+    };
+    let shows =
+        |line: &str| eventually(|| Some(get(address, "/metrics")).filter(|it| it.contains(line)));
+    assert_eq!(detect().code, Some(2));
+
+    let flags = format!(
+        "{} --feature-file labels --interval 1",
+        listening_on(address)
+    );
+    let plugin = Plugin::start(&host, USUAL, &flags);
+    let set_state = |state| host.write("/sys/class/infiniband/mlx5_9/ports/1/state", state);
+    let port = "{address=\"0000:19:00.2\",device=\"mlx5_9\",port=\"1\"";
+    set_state("1: DOWN\n");
+    assert_has(
+        &shows("\nrdma_hook_node_healthy 0"),
+        &[
+            &format!("_state{port},state=\"down\"}} 1\n"),
+            &format!("_gigabits{port}}} 0\n"),
+        ],
+    );
+    assert_has(
+        &host.read("/run/scratch/labels"),
+        &["rdma-hook.healthy=false"],
+    );
+    let ran = detect();
+    assert_eq!(ran.code, Some(1));
+    assert_has(&ran.stdout, &["(mlx5_9): port 1 is down"]);
+
+    set_state("4: ACTIVE\n");
+    assert_has(
+        &shows("\nrdma_hook_node_healthy 1"),
+        &[&format!("_gigabits{port}}} 400\n")],
+    );
+    assert_has(
+        &host.read("/run/scratch/labels"),
+        &["rdma-hook.healthy=true"],
+    );
+    detect().succeeds();
+    drop(plugin);
+    host.sh("touch -d '-11 min' host/health").succeeds();
+    assert_eq!(detect().code, Some(2));
+}
+
+#[test]
+fn a_devices_name_stays_text_in_a_metric() {
+    let host = Host::replay(&changed(
+        "sriov-node",
+        "device mlx5_0 ",
+        r#"device 'a"}\b' "#,
+    ));
+    let address = free_address();
+    let _plugin = Plugin::start(&host, USUAL, &listening_on(address));
+    eventually(|| {
+        get(address, "/metrics")
+            .contains(r#"device="a\"}\\b",port="1""#)
+            .then_some(())
+    });
+}
+
+#[test]
+fn in_its_pod_the_commands_look_at_the_node() {
+    let host = Host::named("roce-kubernetes");
+    host.write(POLICY, "default = 'all'\n[expect]\n'kind=pf' = 9");
+    let commands = "rdma-hook list; rdma-hook snapshot | grep -v '^check\\|^policy'";
+    let on_node = host.sh(commands).quietly().stdout;
+    // The plugin is the first process there, and the node's /dev is at another path.
+    let in_pod = host.sh(&format!(
+        "mkdir pod dev; mount --rbind /dev dev; mount -t tmpfs tmpfs /dev/infiniband; touch /run/.containerenv
+        unshare --pid --kill-child --mount-proc {START} --dev-dir /run/scratch/dev 2>/dev/null &
+        trap \"kill -KILL $!\" EXIT
+        until [ -e host/health ]; do sleep 0.05; done
+        enter() {{ nsenter --target $(cat /proc/$!/task/$!/children) --pid --mount sh -c \"$1\"; }}
+        enter \"{commands}\"; enter 'rdma-hook doctor --health' >&2"
+    ));
+    assert_eq!(in_pod.stdout, on_node);
+    assert_has(
+        &in_pod.stderr,
+        &["error: the policy expects 9", "has 8", "1 problem found"],
+    );
 }
 
 #[test]

@@ -1,8 +1,9 @@
 //! What is compared of one node. What rightly differs is left out, and so is what a snapshot lacks.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use crate::host::{Device, Function, Host, Kind, Port, Reach, Status};
+use super::cards::Card;
+use crate::host::{Device, Gid, Host, Link, Port, Reach, Status};
 use crate::phrase::joined;
 
 /// A card that has the fact `DEVICE` on some nodes of a group is missing on the others.
@@ -10,41 +11,47 @@ pub(super) const DEVICE: &str = "device";
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct NodeFact {
-    /// A card's PCI address, a soft device's name, or nothing for the node itself.
-    pub subject: String,
-    pub what: &'static str,
+    pub subject: Subject,
+    pub what: String,
     pub value: String,
 }
 
-/// Where each RDMA card and GPU is, with its vendor and model.
-pub(super) fn hardware(host: &Host) -> BTreeSet<String> {
-    let gpus = host.gpus().into_iter().map(|gpu| &gpu.function);
-    let nics = host
-        .devices()
-        .iter()
-        .map(|device| &device.function)
-        .filter(|it| it.is(Kind::Pf));
-    let place = |it: &Function| {
-        format!(
-            "{} {:?} {:?}",
-            it.address(),
-            it.vendor().known(),
-            it.model().known()
-        )
-    };
-    nics.chain(gpus)
-        .chain(cards_without_device(host).map(|(card, _)| card))
-        .map(place)
-        .collect()
+/// A number is a position among the node's cards.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) enum Subject {
+    Node,
+    Card(usize),
+    OnlyVfOf(usize),
+}
+
+impl Subject {
+    /// `cards` are in the order of their addresses.
+    pub(super) fn card_at(address: &str, cards: &[Card]) -> Self {
+        Self::Card(cards.partition_point(|card| card.address.as_str() < address))
+    }
+
+    /// Nothing where the snapshot does not tell.
+    pub(super) fn has(self, what: &str, value: Option<impl ToString>) -> Option<NodeFact> {
+        Some(NodeFact {
+            subject: self,
+            what: what.to_owned(),
+            value: value?.to_string(),
+        })
+    }
 }
 
 /// Each is `None` where the snapshot does not tell.
 type Facts = Vec<(&'static str, Option<String>)>;
 
-pub(super) fn facts(host: &Host) -> Vec<NodeFact> {
-    let mut subjects = vec![("", facts_of_node(host))];
-    for (card, why) in cards_without_device(host) {
-        subjects.push((card.address(), vec![(DEVICE, Some(why.to_owned()))]));
+pub(super) fn facts(host: &Host, cards: &[Card]) -> Vec<NodeFact> {
+    let mut subjects = vec![(Subject::Node, facts_of_node(host))];
+    for card in host.cards_without_device() {
+        let why = match card.driver().known() {
+            Some(_) => "without a verbs device",
+            None => "without a driver",
+        };
+        let subject = Subject::card_at(card.address(), cards);
+        subjects.push((subject, vec![(DEVICE, Some(why.to_owned()))]));
     }
     let mut vfs = BTreeMap::<usize, Vec<&Device>>::new();
     for (device, pf) in host.devices_with_their_pfs() {
@@ -57,40 +64,39 @@ pub(super) fn facts(host: &Host) -> Vec<NodeFact> {
         .iter()
         .filter(|device| device.function.carved_from().is_none())
     {
-        let subject = if device.function.is_parentless() {
-            device.name().unwrap_or_default()
-        } else {
-            device.function.address()
-        };
+        let subject = Subject::card_at(device.steady_name(), cards);
         let vfs = vfs.remove(&device.index).unwrap_or_default();
-        subjects.push((subject, vec![("VFs", Some(vfs.len().to_string()))]));
+        subjects.push((subject, facts_of_vfs(&vfs)));
         subjects.push((subject, facts_of_card(device, host)));
+        subjects.push((subject, facts_of_topology(device, host)));
         subjects.push((subject, facts_of_traffic(device)));
         // The VFs of a pool change as pods take them. A card's only VF is a rail, which is down while idle.
-        if let [rail] = vfs[..]
+        if let ([rail], Subject::Card(card)) = (&vfs[..], subject)
             && rail.has_active_port()
         {
-            subjects.push((rail.function.address(), facts_of_traffic(rail)));
+            subjects.push((Subject::OnlyVfOf(card), facts_of_traffic(rail)));
         }
     }
 
     let mut known = Vec::new();
     for (subject, facts) in subjects {
-        for (what, value) in facts {
-            known.extend(value.map(|value| NodeFact {
-                subject: subject.to_owned(),
-                what,
-                value,
-            }));
-        }
+        known.extend(
+            facts
+                .into_iter()
+                .filter_map(|(what, value)| subject.has(what, value)),
+        );
     }
     known
 }
 
+/// A snapshot that says what kind of machine it is has its drivers, its GPUs and its wiring too.
+pub(super) fn is_complete(host: &Host) -> bool {
+    host.software().is_vm.is_some()
+}
+
 fn facts_of_node(host: &Host) -> Facts {
     let software = host.software();
-    // A snapshot that says what kind of machine it is has its drivers and its GPUs too.
-    let is_complete = software.is_vm.is_some();
+    let is_complete = is_complete(host);
     let gpus = host.gpus().len();
     let nvidia = match &software.nvidia {
         Some(it) => format!("{} {}", it.version, it.flavour()),
@@ -122,17 +128,36 @@ fn facts_of_node(host: &Host) -> Facts {
     ]
 }
 
-fn cards_without_device(host: &Host) -> impl Iterator<Item = (&Function, &'static str)> {
-    let without_verbs = host
-        .without_verbs()
+fn facts_of_vfs(vfs: &[&Device]) -> Facts {
+    let broken = vfs
         .iter()
-        .map(|it| &it.function)
-        .filter(|it| it.is(Kind::Pf));
-    let dead = host
-        .dead_cards()
-        .into_iter()
-        .map(|card| (card, "without a driver"));
-    dead.chain(without_verbs.map(|card| (card, "without a verbs device")))
+        .filter(|it| matches!(it.status(), Status::Broken(_)));
+    vec![
+        ("VFs", Some(vfs.len().to_string())),
+        ("broken VFs", Some(broken.count().to_string())),
+    ]
+}
+
+/// A GPU is told by its line's position in the file, since its address may differ.
+fn facts_of_topology(device: &Device, host: &Host) -> Facts {
+    let topology = host.own_topology().unwrap_or_default();
+    let lines = topology.pairs.0.values().enumerate();
+    let gpus = lines.filter(|(_, partners)| partners.iter().any(|it| device.is_named_by(it)));
+    let role = match joined(gpus.map(|(position, _)| position), " and ") {
+        _ if host.manages_nvswitches(device) => "for NVSwitch management".to_owned(),
+        gpus if gpus.is_empty() => "none".to_owned(),
+        gpus => format!("for GPU {gpus}"),
+    };
+    vec![
+        (
+            "NUMA node",
+            device.function.numa().known().map(|it| it.to_string()),
+        ),
+        (
+            "entry in the topology file",
+            is_complete(host).then_some(role),
+        ),
+    ]
 }
 
 fn facts_of_card(device: &Device, host: &Host) -> Facts {
@@ -169,6 +194,10 @@ fn facts_of_card(device: &Device, host: &Host) -> Facts {
             (status != Status::Denied).then(|| status.name().to_owned()),
         ),
         ("state", Some(states).filter(|it| !it.is_empty())),
+        (
+            "driver's ABI",
+            device.details().abi.map(|it| it.to_string()),
+        ),
         ("firmware", device.details().firmware.clone()),
         (
             "PCIe link",
@@ -201,10 +230,37 @@ fn facts_of_traffic(device: &Device) -> Facts {
                 port.gigabits().known().map(|it| format!("{it} Gb/s")),
             ),
             ("partition", details.pkey.map(|_| pkeys)),
+            ("subnet manager", subnet_manager(port)),
             ("GID index", gid_index(port).filter(|_| port.is_roce())),
+            (
+                "GID",
+                port.gid()
+                    .known()
+                    .filter(|_| port.is_roce())
+                    .and_then(kind_of_gid),
+            ),
         ]);
     }
     facts
+}
+
+fn subnet_manager(port: &Port) -> Option<String> {
+    let lid = port.sm_lid().known()?;
+    (port.link().known()? == Link::InfiniBand).then(|| format!("at LID {lid}"))
+}
+
+fn kind_of_gid(gid: Gid) -> Option<String> {
+    let family = if gid.is_ipv4 { "IPv4" } else { "IPv6" };
+    let unused = if gid.is_usable() {
+        ""
+    } else {
+        " that no interface has"
+    };
+    Some(format!(
+        "RoCE v{} with a {} {family} address{unused}",
+        gid.roce_version?,
+        gid.reach.name()
+    ))
 }
 
 /// A snapshot of version 1 has a GID without its index.
@@ -215,15 +271,17 @@ fn gid_index(port: &Port) -> Option<String> {
     }
 }
 
-/// udev can name a device after its GUID.
+/// udev can name a device after its GUID, or after its PCI domain, which Hyper-V makes up for each VM.
 fn name_of(device: &Device) -> String {
-    let name = device.name().unwrap_or("unreadable");
-    match device
-        .guid()
-        .known()
-        .map(|guid| guid.to_string().replace(':', ""))
-    {
-        Some(guid) => name.replace(&guid, "GUID"),
-        None => name.to_owned(),
+    let mut name = device.name().unwrap_or("unreadable").to_owned();
+    if let Some(guid) = device.guid().known() {
+        name = name.replace(&guid.to_string().replace(':', ""), "GUID");
     }
+    if device.function.is_on_vmbus()
+        && let Some((domain, _)) = device.function.address().split_once(':')
+        && let Ok(domain) = u32::from_str_radix(domain, 16)
+    {
+        name = name.replace(&format!("P{domain}"), "PDOMAIN");
+    }
+    name
 }

@@ -1,14 +1,20 @@
-//! The nodes of a fleet, in groups of like hardware, and how those of each group differ.
+//! The nodes of a fleet, in groups of like hardware.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::facts::{DEVICE, NodeFact, facts, hardware};
-use super::report::{Difference, Group};
+use anyhow::Result;
+
+use super::cards::{Card, Hardware, cards_of, counterparts, hardware_of};
+use super::differences::{Table, differences};
+use super::facts::{self, NodeFact};
+use super::report::Group;
+use super::treatment;
+use crate::admin::doctor::Check;
+use crate::admin::snapshot::Snapshot;
 use crate::host::{Host, natural_order};
 use crate::phrase::counted;
 
-const MISSING: &str = "missing";
 /// A node is held against the hardware of only this many groups, the largest.
 const MOST_KINDS: usize = 64;
 
@@ -16,14 +22,16 @@ const MOST_KINDS: usize = 64;
 #[derive(Default)]
 pub(super) struct Fleet {
     numbers: HashMap<NodeFact, usize>,
-    kinds: BTreeMap<BTreeSet<String>, Kind>,
+    kinds: BTreeMap<Hardware, Kind>,
 }
 
 #[derive(Default)]
 struct Kind {
     description: String,
     has_gpus: bool,
-    nodes: Vec<Node>,
+    /// By their cards, with the addresses that they have there.
+    nodes: BTreeMap<Vec<Card>, Vec<Node>>,
+    not_compared: BTreeSet<Check>,
 }
 
 struct Node {
@@ -32,36 +40,74 @@ struct Node {
 }
 
 impl Fleet {
-    pub(super) fn add(&mut self, name: String, host: &Host) {
+    pub(super) fn add(&mut self, name: &str, mut snapshot: Snapshot) -> Result<()> {
+        let (cards, mut not_run) = (cards_of(&snapshot.host), Vec::new());
+        let mut facts = treatment::facts(&mut snapshot, &cards, &mut not_run)?;
+        let host = &snapshot.host;
+        facts.extend(facts::facts(host, &cards));
         let number_of = |fact| {
             let next = self.numbers.len();
             *self.numbers.entry(fact).or_insert(next)
         };
-        let facts = facts(host).into_iter().map(number_of).collect();
-        let kind = self.kinds.entry(hardware(host)).or_insert_with(|| Kind {
-            description: description(host),
-            has_gpus: !host.gpus().is_empty(),
-            nodes: Vec::new(),
-        });
-        kind.nodes.push(Node { name, facts });
+        let node = Node {
+            name: name.to_owned(),
+            facts: facts.into_iter().map(number_of).collect(),
+        };
+        let kind = self
+            .kinds
+            .entry(hardware_of(&cards))
+            .or_insert_with(|| Kind {
+                description: description(host),
+                has_gpus: !host.gpus().is_empty(),
+                ..Kind::default()
+            });
+        kind.not_compared.extend(not_run);
+        kind.nodes.entry(cards).or_default().push(node);
+        Ok(())
     }
 
     /// The largest first.
     pub(super) fn groups(self) -> Vec<Group> {
         let facts = BTreeMap::from_iter(self.numbers.iter().map(|(fact, &number)| (number, fact)));
-        let group = |mut kind: Kind| {
-            kind.nodes
-                .sort_by(|a, b| natural_order(&a.name).cmp(&natural_order(&b.name)));
-            Group {
-                differences: differences(&kind.nodes, &facts),
-                hardware: kind.description,
-                nodes: kind.nodes.into_iter().map(|node| node.name).collect(),
-            }
-        };
-        with_strays_taken_in(self.kinds)
-            .into_iter()
-            .map(group)
-            .collect()
+        let kinds = with_strays_taken_in(self.kinds).into_iter();
+        kinds.map(|kind| kind.group(&facts)).collect()
+    }
+}
+
+impl Kind {
+    fn size(&self) -> usize {
+        self.nodes.values().map(Vec::len).sum()
+    }
+
+    fn group(self, facts: &BTreeMap<usize, &NodeFact>) -> Group {
+        let mut layouts = Vec::from_iter(&self.nodes);
+        layouts.sort_by_key(|(cards, nodes)| Reverse((nodes.len(), cards.len())));
+        let mut usual = Vec::new();
+        let positions = Vec::from_iter(
+            layouts
+                .iter()
+                .map(|(cards, _)| counterparts(cards, &mut usual)),
+        );
+        let mut nodes = Vec::new();
+        for ((cards, alike), positions) in layouts.into_iter().zip(&positions) {
+            nodes.extend(alike.iter().map(|node| (node, cards, positions)));
+        }
+        nodes.sort_by_key(|(node, ..)| natural_order(&node.name));
+
+        let mut table = Table::with_cards(&usual);
+        for (node, cards, positions) in &nodes {
+            let own_facts = node
+                .facts
+                .iter()
+                .filter_map(|number| facts.get(number).copied());
+            table.add(&node.name, cards, positions, own_facts);
+        }
+        Group {
+            differences: differences(table),
+            nodes: nodes.iter().map(|(node, ..)| node.name.clone()).collect(),
+            hardware: self.description,
+            not_compared: self.not_compared,
+        }
     }
 }
 
@@ -80,103 +126,32 @@ fn description(host: &Host) -> String {
 
 /// A node that has lost a card has hardware of its own, and is the very one to find. So nodes join a
 /// larger group from which they differ only by some cards more or less. A few nodes may differ further.
-fn with_strays_taken_in(kinds: BTreeMap<BTreeSet<String>, Kind>) -> Vec<Kind> {
-    let mut kinds = Vec::from_iter(kinds);
-    kinds.sort_by_key(|(cards, kind)| Reverse((kind.nodes.len(), cards.len())));
-    let mut groups: Vec<(BTreeSet<String>, Kind)> = Vec::new();
-    for (cards, kind) in kinds {
-        let is_home = |(usual, group): &&mut (BTreeSet<String>, Kind)| {
+fn with_strays_taken_in(kinds: BTreeMap<Hardware, Kind>) -> Vec<Kind> {
+    let mut kinds = Vec::from_iter(
+        kinds
+            .into_iter()
+            .map(|(cards, kind)| (cards, kind.size(), kind)),
+    );
+    kinds.sort_by_key(|(cards, size, _)| Reverse((*size, cards.len())));
+    let mut groups: Vec<(Hardware, usize, Kind)> = Vec::new();
+    for (cards, size, kind) in kinds {
+        let is_home = |(usual, group_size, group): &&mut (Hardware, usize, Kind)| {
             let shared = usual.intersection(&cards).count();
             let share_most = shared * 2 > usual.union(&cards).count();
-            let are_few = kind.nodes.len() <= (group.nodes.len() / 4).max(1);
+            let are_few = size <= (group_size / 4).max(1);
             // A node that has neither a NIC nor a GPU is a login node, not a GPU node that has lost all.
             let has_lost_cards = shared == cards.len() && (shared > 0 || !group.has_gpus);
             (share_most && (shared == cards.len() || shared == usual.len()))
                 || (are_few && (share_most || has_lost_cards))
         };
         match groups.iter_mut().take(MOST_KINDS).find(is_home) {
-            Some((_, group)) => group.nodes.extend(kind.nodes),
-            None => groups.push((cards, kind)),
+            Some((_, group_size, group)) => {
+                *group_size += size;
+                group.nodes.extend(kind.nodes);
+                group.not_compared.extend(kind.not_compared);
+            }
+            None => groups.push((cards, size, kind)),
         }
     }
-    groups.into_iter().map(|(_, kind)| kind).collect()
-}
-
-/// What the same nodes have in the same way on several devices is one difference.
-fn differences(nodes: &[Node], facts: &BTreeMap<usize, &NodeFact>) -> Vec<Difference> {
-    let mut holders = BTreeMap::<usize, Vec<usize>>::new();
-    for (position, node) in nodes.iter().enumerate() {
-        for &number in &node.facts {
-            holders.entry(number).or_default().push(position);
-        }
-    }
-    let mut values = BTreeMap::<(&str, &str), Vec<(&str, Vec<usize>)>>::new();
-    for (fact, holders) in holders
-        .into_iter()
-        .filter_map(|(number, holders)| Some((facts.get(&number)?, holders)))
-    {
-        values
-            .entry((&fact.subject, fact.what))
-            .or_default()
-            .push((&fact.value, holders));
-    }
-
-    let mut names = HashMap::new();
-    let mut found = BTreeMap::<_, Vec<&str>>::new();
-    for ((subject, what), mut values) in values {
-        values.sort_by_key(|(_, holders)| (Reverse(holders.len()), holders.first().copied()));
-        if what == DEVICE {
-            names.extend(values.first().map(|(name, _)| (subject, *name)));
-            let present = BTreeSet::from_iter(
-                values
-                    .iter()
-                    .flat_map(|(_, holders)| holders.iter().copied()),
-            );
-            let lacking = Vec::from_iter((0..nodes.len()).filter(|it| !present.contains(it)));
-            let place = values.partition_point(|(_, holders)| holders.len() >= lacking.len());
-            values.insert(place, (MISSING, lacking));
-            values.retain(|(_, holders)| !holders.is_empty());
-        }
-        let mut values = values.into_iter();
-        let Some((usual, majority)) = values.next() else {
-            continue;
-        };
-        for (odd, holders) in values {
-            // Each card has its own name, and those that are gone belong in one line.
-            let usual = if what == DEVICE && odd == MISSING {
-                "there"
-            } else {
-                usual
-            };
-            let is_tie = holders.len() == majority.len();
-            found
-                .entry((holders, what, usual, odd, is_tie))
-                .or_default()
-                .push(subject);
-        }
-    }
-
-    let label = |subject: &str| match names.get(subject) {
-        Some(name) if *name != subject && !name.contains(' ') => format!("{subject} ({name})"),
-        _ => subject.to_owned(),
-    };
-    let differences =
-        found.into_iter().map(
-            |((holders, what, usual, odd, is_tie), subjects)| Difference {
-                is_tie,
-                devices: subjects
-                    .into_iter()
-                    .filter(|it| !it.is_empty())
-                    .map(label)
-                    .collect(),
-                fact: what.to_owned(),
-                usual: usual.to_owned(),
-                odd: odd.to_owned(),
-                nodes: holders
-                    .iter()
-                    .filter_map(|&it| Some(nodes.get(it)?.name.clone()))
-                    .collect(),
-            },
-        );
-    differences.collect()
+    groups.into_iter().map(|(.., kind)| kind).collect()
 }

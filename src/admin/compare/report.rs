@@ -1,9 +1,12 @@
 //! What `compare` has found, as text and as JSON.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
 use super::facts::DEVICE;
-use crate::phrase::{counted, first_few, printable};
+use crate::admin::doctor::Check;
+use crate::phrase::{counted, first_few, joined, printable};
 
 /// For each group. The JSON has them all.
 const DIFFERENCES_SHOWN: usize = 40;
@@ -20,6 +23,8 @@ pub(super) struct Group {
     pub hardware: String,
     pub nodes: Vec<String>,
     pub differences: Vec<Difference>,
+    /// The checks that some of its snapshots cannot answer, since they are not root's.
+    pub not_compared: BTreeSet<Check>,
 }
 
 #[derive(Serialize)]
@@ -44,7 +49,8 @@ pub(super) struct Unread {
 
 impl Report {
     pub(super) fn new(groups: Vec<Group>, unread: Vec<Unread>) -> Self {
-        let ok = unread.is_empty() && groups.iter().all(|group| group.differences.is_empty());
+        let agrees = |group: &Group| group.nodes.len() > 1 && group.differences.is_empty();
+        let ok = unread.is_empty() && groups.iter().all(agrees);
         Self { ok, groups, unread }
     }
 
@@ -58,6 +64,7 @@ impl Report {
             hardware,
             nodes,
             differences,
+            not_compared,
         } in &self.groups
         {
             lines.push(format!(
@@ -72,10 +79,18 @@ impl Report {
                     .map(Difference::line),
             );
             match differences.len().saturating_sub(DIFFERENCES_SHOWN) {
-                _ if nodes.len() == 1 => lines.push("  no other node has this hardware".to_owned()),
+                _ if nodes.len() == 1 => {
+                    lines.push("  not compared: no other node has this hardware".to_owned())
+                }
                 _ if differences.is_empty() => lines.push("  no difference".to_owned()),
                 0 => {}
                 more => lines.push(format!("  and {more} more, which --json shows")),
+            }
+            if nodes.len() > 1 && !not_compared.is_empty() {
+                lines.push(format!(
+                    "  left out, as only root's snapshots tell: {}",
+                    joined(not_compared, ", ")
+                ));
             }
         }
         lines.iter().map(|line| printable(line) + "\n").collect()

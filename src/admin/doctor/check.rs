@@ -40,6 +40,7 @@ pub(crate) enum Check {
     NodeMode,
     NotInstalled,
     NothingAllowed,
+    NothingWorks,
     NvswitchManagement,
     OutdatedCopy,
     PcieLink,
@@ -70,9 +71,8 @@ impl Check {
     pub(super) fn usual_severity(self) -> Severity {
         use Check::*;
         match self {
-            Config | Default | Expect | IbUverbs | MisplacedPrecreate | TopologyFile | VfGuid => {
-                Severity::Error
-            }
+            Config | Default | Expect | IbUverbs | MisplacedPrecreate | NothingWorks
+            | TopologyFile | VfGuid => Severity::Error,
             Denied | ExclusiveMode | Firmware | InContainer | KernelAbi | NoDevices | Pkey
             | UnmatchedTerm => Severity::Note,
             _ => Severity::Warning,

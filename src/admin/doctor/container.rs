@@ -9,13 +9,15 @@ use crate::host::cover::is_in_served_container;
 use crate::process;
 
 /// Each would report as missing what the container was not given.
-pub(crate) const HOST_CHECKS: [Check; 7] = [
+pub(crate) const HOST_CHECKS: [Check; 9] = [
     Check::Broken,
+    Check::Default,
     Check::ExclusiveMode,
     Check::IbUmad,
     Check::NoVerbs,
     Check::NodeMissing,
     Check::NotInstalled,
+    Check::NothingWorks,
     Check::RdmaUcm,
 ];
 /// Docker's, podman's and Apptainer's.

@@ -7,10 +7,10 @@ use anyhow::Result;
 
 use super::check::Check;
 use super::finding::Finding;
-use crate::host::{Device, Host, Kind, Link, Port};
+use crate::host::{Device, Host, Kind, Link, Port, Status};
 use crate::phrase::{counted, first_few, quote};
 use crate::policy::{Expectation, Policy};
-use crate::selection::{Evaluator, Match, Members, Part, Selection, Viewpoint};
+use crate::selection::{Author, Evaluator, Match, Members, Part, Selection, Term, Viewpoint};
 
 const DEVICES_SHOWN: usize = 8;
 
@@ -20,7 +20,14 @@ pub(crate) fn check(host: &Host, policy: &Policy) -> Result<Vec<Finding>> {
     for Expectation { selection, least } in &policy.expect {
         let members = evaluator.members(selection)?;
         let devices = host.devices().iter();
-        let count = devices.filter(|device| counts(device, &members)).count();
+        let is_in_a_pod = |device: &Device| {
+            policy.leaves_devices_to_plugin()
+                && device.status() == Status::Held
+                && members.has(device) != Match::No
+        };
+        let count = devices
+            .filter(|it| counts(it, &members) || is_in_a_pod(it))
+            .count();
         if count >= *least {
             continue;
         }
@@ -29,6 +36,10 @@ pub(crate) fn check(host: &Host, policy: &Policy) -> Result<Vec<Finding>> {
             counted(*least, "usable device"),
             quote(&selection.to_string())
         );
+        let gone = gone_devices(host, policy, selection)?;
+        if !gone.is_empty() {
+            message += &format!("; gone: {}", first_few(gone, DEVICES_SHOWN));
+        }
         let near = near_misses(host, policy, selection, &members)?;
         if !near.is_empty() {
             message += &format!("; near misses: {}", first_few(near, DEVICES_SHOWN));
@@ -41,6 +52,22 @@ pub(crate) fn check(host: &Host, policy: &Policy) -> Result<Vec<Finding>> {
 
 fn counts(device: &Device, members: &Members) -> bool {
     members.has(device) == Match::Yes && device.is_usable()
+}
+
+/// What `selection` names, itself or through its groups, and the node has no trace of.
+fn gone_devices(host: &Host, policy: &Policy, selection: &Selection) -> Result<Vec<String>> {
+    let mut evaluator = Evaluator::new(host, &policy.groups, Viewpoint::of_the_site());
+    let has_card = |term: &Term| matches!(term.parts[..], [Part::Pci(it)] if host.cards_without_driver().iter().any(|card| card.pci() == Some(it)));
+    let mut gone = Vec::new();
+    for term in policy.groups.included_terms_behind(selection) {
+        if term.is_name()
+            && evaluator.hits(term, Author::Administrator)?.is_empty()
+            && !has_card(term)
+        {
+            gone.push(term.text.clone());
+        }
+    }
+    Ok(gone)
 }
 
 /// The devices that fail on one property alone, each with what it has instead. The likeliest

@@ -8,7 +8,7 @@ use super::check::{Check, Severity};
 use crate::host::{Device, Function};
 use crate::phrase::printable;
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub(crate) struct Finding {
     pub severity: Severity,
     pub check: Check,
@@ -16,6 +16,9 @@ pub(crate) struct Finding {
     pub name: Option<String>,
     pub message: String,
     pub remedy: String,
+    /// For a check that can find a fault of the node too.
+    #[serde(skip)]
+    pub is_policys_fault: bool,
 }
 
 impl Check {
@@ -27,7 +30,16 @@ impl Check {
             name: None,
             message: message.into(),
             remedy: remedy.into(),
+            is_policys_fault: false,
         }
+    }
+
+    /// For what the judge of a start says: the cause, a semicolon, and the remedy.
+    pub(super) fn finding_of(self, sentence: &str) -> Finding {
+        let (cause, remedy) = sentence
+            .split_once("; ")
+            .unwrap_or((sentence, "repair the node"));
+        self.finding(cause, remedy.trim_start_matches("on the host, "))
     }
 }
 

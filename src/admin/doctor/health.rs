@@ -1,120 +1,115 @@
-//! `doctor --health`: only what would hurt a job on this node, so that it may drain the node.
+//! `doctor --health`: whether the node itself is sick, and should leave the pool. A fault of the
+//! site's setup is on every node alike, and draining them all would mend nothing.
 
 use anyhow::Result;
 
 use super::check::{Check, Severity};
 use super::finding::Finding;
-use super::topology::uses_near;
-use crate::host::{Device, Function, Host};
+use super::meant::Meant;
+use crate::host::{Device, Host};
 use crate::policy::Policy;
-use crate::selection::{Evaluator, Match, Selection, Viewpoint, selection_on_card};
+use crate::selection::Selection;
 
-/// Keeps the findings that make the node sick, each as an error.
-pub(crate) fn keep_what_hurts(
-    findings: &mut Vec<Finding>,
+enum Harm {
+    None,
+    /// It hurts jobs, and is in the site's files.
+    OfSetup,
+    OfNode,
+}
+
+/// The node's own faults as errors, and the setup's as warnings. All else is left out.
+pub(crate) fn what_hurts(
+    findings: &[Finding],
     host: &Host,
     policy: &Policy,
-) -> Result<()> {
-    let meant = MeantDevices::of(host, policy)?;
-    let has_nvswitches = findings
-        .iter()
-        .any(|it| it.check == Check::NvswitchManagement);
-    findings.retain(|finding| {
-        finding.severity != Severity::Note && hurts(finding, &meant, has_nvswitches)
-    });
-    for finding in findings {
-        finding.severity = Severity::Error;
+) -> Result<Vec<Finding>> {
+    let has = |check| findings.iter().any(|it| it.check == check);
+    let examination = Examination {
+        host,
+        policy,
+        meant: Meant::of(host, policy)?,
+        is_policy_unknown: has(Check::Config),
+        may_have_typo: has(Check::DoubtfulTerm),
+    };
+    let mut kept = Vec::new();
+    for finding in findings.iter().filter(|it| it.severity != Severity::Note) {
+        let severity = match examination.harm_of(finding) {
+            Harm::None => continue,
+            Harm::OfSetup => Severity::Warning,
+            Harm::OfNode => Severity::Error,
+        };
+        kept.push(finding.clone().with_severity(severity));
     }
-    Ok(())
+    Ok(kept)
 }
 
-fn hurts(finding: &Finding, meant: &MeantDevices, has_nvswitches: bool) -> bool {
-    use Check::*;
-    let device = meant.device_of(finding);
-    match finding.check {
-        Expect | Config | Default | PolicyMode | StockScript => true,
-        MisplacedKey => finding.severity == Severity::Error,
-        TopologyFile => uses_near(meant.policy) || has_nvswitches,
-        IbUverbs => meant
-            .host
-            .without_verbs()
-            .iter()
-            .any(|it| meant.may_include(&it.function)),
-        NoDriver | NoVerbs => meant
-            .card_of(finding)
-            .is_some_and(|card| meant.may_include(card)),
-        // A card's second port is often left without a cable.
-        PortDown => device.is_some_and(|device| !device.has_active_port()),
-        NoSubnetManager | PortUnreadable | RoceGid | Held | Broken | NodeMode | VfGuid => {
-            device.is_some()
-        }
-        PcieLink | RailRate => device.is_some() || meant.has_vf_of(finding),
-        _ => false,
-    }
-}
-
-/// The devices that `default`, `allow` or `[expect]` means jobs to have.
-struct MeantDevices<'a> {
+struct Examination<'a> {
     host: &'a Host,
     policy: &'a Policy,
-    selections: Vec<&'a Selection>,
-    devices: Vec<&'a Device>,
+    meant: Meant<'a>,
+    is_policy_unknown: bool,
+    may_have_typo: bool,
 }
 
-impl<'a> MeantDevices<'a> {
-    fn of(host: &'a Host, policy: &'a Policy) -> Result<Self> {
-        let mut selections = Vec::from_iter(&policy.default);
-        // To allow all, or all but some, is to say nothing of what jobs are meant to have.
-        selections.extend((!policy.allow.starts_from_all()).then_some(&policy.allow));
-        selections.extend(policy.expect.iter().map(|line| &line.selection));
+impl Examination<'_> {
+    fn harm_of(&self, finding: &Finding) -> Harm {
+        use Check::*;
+        let is_error = finding.severity == Severity::Error;
+        match finding.check {
+            Config | PolicyMode | StockScript | TopologyFile => Harm::OfSetup,
+            MisplacedKey if is_error => Harm::OfSetup,
+            Default | Expect if is_error && (finding.is_policys_fault || self.may_have_typo) => {
+                Harm::OfSetup
+            }
+            // Nothing tells what this node is meant to have.
+            _ if self.is_policy_unknown => Harm::None,
+            IbUverbs
+                if self
+                    .policy
+                    .default
+                    .as_ref()
+                    .is_none_or(Selection::starts_from_all) =>
+            {
+                Harm::OfNode
+            }
+            Default | Expect | NothingWorks if is_error => Harm::OfNode,
+            _ if self.is_about_meant_device(finding) => Harm::OfNode,
+            _ => Harm::None,
+        }
+    }
 
-        let viewpoint = Viewpoint {
-            is_allocated: &|_| true,
-            ..Viewpoint::of_the_site()
-        };
-        let mut evaluator = Evaluator::new(host, &policy.groups, viewpoint);
-        let members = selections
-            .iter()
-            .map(|selection| evaluator.members(selection));
-        let members = members.collect::<Result<Vec<_>>>()?;
-        let allowed = policy.allowed(host)?;
-        let is_meant = |device: &&Device| {
-            allowed.has(device) != Match::No && members.iter().any(|it| it.has(device) != Match::No)
-        };
-        let devices = host.devices().iter().filter(is_meant).collect();
-        Ok(Self {
-            host,
-            policy,
-            selections,
-            devices,
+    fn is_about_meant_device(&self, finding: &Finding) -> bool {
+        use Check::*;
+        let (device, selected) = (self.device_of(finding), &self.meant.selected);
+        match finding.check {
+            IbUverbs => self
+                .host
+                .without_verbs()
+                .iter()
+                .any(|it| selected.may_include(&it.function)),
+            NoDriver | NoVerbs => self.host.pci_functions().iter().any(|card| {
+                finding.address.as_deref() == Some(card.address()) && selected.may_include(card)
+            }),
+            // A card's second port is often left without a cable.
+            PortDown => device.is_some_and(|device| !device.has_active_port()),
+            NoSubnetManager | PortUnreadable | Broken | NodeMode => device.is_some(),
+            // A pod takes its device, and may give it an address or a GUID only then.
+            RoceGid | Held | VfGuid => device.is_some() && !self.policy.leaves_devices_to_plugin(),
+            PcieLink | RailRate => device.is_some() || self.has_vf_of(finding),
+            _ => false,
+        }
+    }
+
+    fn device_of(&self, finding: &Finding) -> Option<&Device> {
+        self.meant.devices.iter().copied().find(|device| {
+            finding.address.as_deref() == Some(device.function.address())
+                && finding.name.as_deref() == device.name()
         })
     }
 
-    fn device_of(&self, finding: &Finding) -> Option<&'a Device> {
-        let is_it = |device: &&Device| {
-            finding.address.as_deref() == Some(device.function.address())
-                && finding.name.as_deref() == device.name()
-        };
-        self.devices.iter().copied().find(is_it)
-    }
-
     fn has_vf_of(&self, finding: &Finding) -> bool {
-        let mut pfs = self
-            .devices
-            .iter()
-            .filter_map(|device| device.function.carved_from());
+        let devices = self.meant.devices.iter();
+        let mut pfs = devices.filter_map(|device| device.function.carved_from());
         pfs.any(|pf| finding.address == Some(pf.to_string()))
-    }
-
-    fn card_of(&self, finding: &Finding) -> Option<&'a Function> {
-        let mut cards = self.host.pci_functions().iter();
-        cards.find(|card| finding.address.as_deref() == Some(card.address()))
-    }
-
-    fn may_include(&self, card: &Function) -> bool {
-        let may_match = |selection: &Selection| {
-            selection_on_card(selection, card, &self.policy.groups) != Match::No
-        };
-        may_match(&self.policy.allow) && self.selections.iter().copied().any(may_match)
     }
 }

@@ -136,6 +136,11 @@ fn check_enroot(host: &Host, findings: &mut Vec<Finding>) -> Vec<String> {
     hooks
 }
 
+pub(super) fn serves_enroot() -> bool {
+    let mut hooks = active_enroot_hooks().into_iter();
+    hooks.any(|path| contains(&content_of(&path), "rdma-hook"))
+}
+
 fn active_enroot_hooks() -> Vec<PathBuf> {
     let mut hooks = Vec::new();
     for directory in [enroot::system_directory(), enroot::user_directory().ok()]

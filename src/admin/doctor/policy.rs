@@ -6,15 +6,11 @@ use super::check::Check;
 use super::finding::Finding;
 use crate::host::Host;
 use crate::phrase::quote;
-use crate::policy::{Enforce, HasDefault, Policy, PolicyFault};
+use crate::policy::{HasDefault, Policy, PolicyFault};
 use crate::selection::{Author, Evaluator, Match, Part, Selection, Viewpoint, doubts_about};
-use crate::start::decide::{Access, FoundNodes, Outcome, ProblemKind, choose};
-use crate::start::request::{Container, Platform, Request};
-use crate::variables::Variables;
 
 pub(crate) fn check(host: &Host, policy: &Policy) -> Result<Vec<Finding>> {
     let mut findings = Vec::from_iter(nothing_allowed(host, policy)?);
-    findings.extend(refused_default(host, policy)?);
     for (place, selection) in policy.selections() {
         findings.extend(odd_terms(host, policy, &place, selection)?);
     }
@@ -94,31 +90,4 @@ fn nothing_allowed(host: &Host, policy: &Policy) -> Result<Option<Finding>> {
         "the policy's \"allow\" matches no usable device, so no container gets one",
         "compare it with `rdma-hook list`",
     )))
-}
-
-fn refused_default(host: &Host, policy: &Policy) -> Result<Option<Finding>> {
-    let container = Container::new(Platform::Enroot, false);
-    let Some(request) = Request::of(&Variables::default(), policy, &container)? else {
-        return Ok(None);
-    };
-    let access = Access::for_request(&container, policy, &FoundNodes::default());
-    let choice = choose(host, &request, policy, &access)?;
-    // Devices that are held or broken have findings of their own, and may be back in a moment.
-    if let Some(cause) = choice.no_device
-        && policy.enforce != Enforce::Never
-        && choice
-            .rows
-            .iter()
-            .all(|row| matches!(row.outcome, Outcome::NotSelected | Outcome::Excluded))
-    {
-        let message = format!("the policy requires a device, but {cause}");
-        let remedy = "repair the node, or give it another default";
-        return Ok(Some(Check::Default.finding(message, remedy)));
-    }
-    let refusal = choice
-        .problems
-        .into_iter()
-        .find(|problem| problem.kind == ProblemKind::NotAllowed);
-    let remedy = "until the two keys agree, no container starts without a variable";
-    Ok(refusal.map(|refusal| Check::Default.finding(refusal.message, remedy)))
 }

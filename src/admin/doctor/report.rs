@@ -11,18 +11,28 @@ use crate::phrase::{counted, joined};
 pub(crate) struct Diagnosis {
     /// Whether nothing would stop a job.
     pub ok: bool,
-    findings: Vec<Finding>,
+    pub findings: Vec<Finding>,
     /// The checks that need root or the live host.
-    not_run: Vec<Check>,
+    pub not_run: Vec<Check>,
+    #[serde(skip)]
+    is_about_health: bool,
 }
 
 impl Diagnosis {
-    pub(crate) fn new(mut findings: Vec<Finding>, not_run: Vec<Check>) -> Self {
+    pub(crate) fn new(mut findings: Vec<Finding>) -> Self {
         findings.sort_by_key(|finding| finding.severity);
         Self {
             ok: findings.iter().all(|it| it.severity != Severity::Error),
             findings,
-            not_run,
+            not_run: Vec::new(),
+            is_about_health: false,
+        }
+    }
+
+    pub(super) fn of_health(findings: Vec<Finding>) -> Self {
+        Self {
+            is_about_health: true,
+            ..Self::new(findings)
         }
     }
 
@@ -40,6 +50,9 @@ impl Diagnosis {
         let errors = self.count(Severity::Error);
         match errors + self.count(Severity::Warning) {
             0 => text + "No problem found.\n",
+            _ if self.is_about_health && errors == 0 => {
+                text + "That is a fault of the site's setup, and no reason to drain this node.\n"
+            }
             problems => format!(
                 "{text}{} found; {errors} would stop a job.\n",
                 counted(problems, "problem")

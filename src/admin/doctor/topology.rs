@@ -26,7 +26,7 @@ pub(crate) fn check(host: &Host, policy: &Policy) -> Vec<Finding> {
     findings
 }
 
-pub(crate) fn uses_near(policy: &Policy) -> bool {
+fn uses_near(policy: &Policy) -> bool {
     let selections = policy.selections();
     let mut parts = selections
         .iter()

@@ -7,16 +7,25 @@ use std::path::Path;
 
 use anyhow::Result;
 
+use super::{doctor, machine};
 use crate::host::{Device, Fact, Host, Kind, Link};
 use crate::output;
-use crate::policy::Policy;
+use crate::policy::{Grant, Policy};
 
 /// Every version of Node Feature Discovery accepts this namespace without configuration.
 const NAMESPACE: &str = "feature.node.kubernetes.io";
 const LONGEST_NAME: usize = 63;
 
 pub(crate) fn run(destination: Option<&Path>, policy_path: Option<&Path>) -> Result<()> {
-    let (text, warnings) = feature_file(&Host::this_machine()?, &Policy::load(policy_path)?)?;
+    let mut host = machine::whole()?;
+    // Labels are for Kubernetes, where a device plugin hands out the devices.
+    let policy = Policy {
+        grant: Grant::Never,
+        ..Policy::load(policy_path)?
+    };
+    let findings = doctor::check_host(&mut host, &policy, &mut Vec::new())?;
+    let health = doctor::health_of(&findings, &host, &policy)?;
+    let (text, warnings) = feature_file(&host, &policy, health.ok)?;
     for warning in warnings {
         log::warn!("{warning}");
     }
@@ -24,10 +33,16 @@ pub(crate) fn run(destination: Option<&Path>, policy_path: Option<&Path>) -> Res
 }
 
 /// The file, and warnings about what it leaves out.
-pub(crate) fn feature_file(host: &Host, policy: &Policy) -> Result<(String, Vec<String>)> {
+pub(crate) fn feature_file(
+    host: &Host,
+    policy: &Policy,
+    is_healthy: bool,
+) -> Result<(String, Vec<String>)> {
     let mut text = String::new();
     let mut warnings = Vec::new();
-    for (name, value) in labels(&host.without_pods(), policy)? {
+    let mut labels = labels(&host.without_pods(), policy)?;
+    labels.insert("healthy".to_owned(), is_healthy.to_string());
+    for (name, value) in labels {
         let name = format!("rdma-hook.{name}");
         if name.len() <= LONGEST_NAME {
             text += &format!("{NAMESPACE}/{name}={value}\n");

@@ -290,9 +290,14 @@ impl Files {
 
     fn gid(&mut self, port: &str, gid: Gid) {
         let index = gid.index.unwrap_or(0).to_string();
-        self.attribute(&format!("{port}/gids"), &index, example_gid(gid.reach));
+        self.attribute(&format!("{port}/gids"), &index, example_gid(gid));
         if gid.index.is_some() {
-            self.attribute(&format!("{port}/gid_attrs/types"), &index, "RoCE v2");
+            let kind = if gid.roce_version == Some(1) {
+                "IB/RoCE v1"
+            } else {
+                "RoCE v2"
+            };
+            self.attribute(&format!("{port}/gid_attrs/types"), &index, kind);
         }
     }
 
@@ -382,10 +387,11 @@ fn sysfs_state(state: &str) -> String {
 }
 
 /// A snapshot keeps no address, so a replay makes one up.
-fn example_gid(reach: Reach) -> &'static str {
-    match reach {
+fn example_gid(gid: Gid) -> &'static str {
+    match gid.reach {
         Reach::None => "0000:0000:0000:0000:0000:0000:0000:0000",
         Reach::LinkLocal => "fe80:0000:0000:0000:0000:0000:0000:0001",
-        Reach::Routable => "0000:0000:0000:0000:0000:ffff:c000:0201",
+        Reach::Routable if gid.is_ipv4 => "0000:0000:0000:0000:0000:ffff:c000:0201",
+        Reach::Routable => "2001:0db8:0000:0000:0000:0000:0000:0001",
     }
 }

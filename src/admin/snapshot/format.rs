@@ -5,7 +5,13 @@ use crate::host::{Listing, Node};
 pub(super) const HEADER: &str = "rdma-hook snapshot";
 
 /// Every version up to this one must stay readable.
-pub(super) const VERSION: u32 = 3;
+pub(super) const VERSION: u32 = 4;
+
+/// The last line, by which a reader knows that it has them all.
+pub(super) const END: &str = "end";
+pub(super) const FIRST_VERSION_WITH_END: u32 = 4;
+
+pub(super) const LONGEST_LINE: usize = 64 * 1024;
 
 /// The value of a field whose attribute could not be read.
 pub(super) const UNREADABLE: &str = "?";
@@ -15,6 +21,14 @@ pub(super) const LISTINGS: [(&str, Listing); 3] = [
     ("held", Listing::NotListed),
     ("no-directory", Listing::NoDirectory),
     ("unreadable", Listing::Unreadable),
+];
+
+/// The values of `gid-type`, each with its RoCE version and whether it is IPv4.
+pub(super) const GID_TYPES: [(&str, u8, bool); 4] = [
+    ("v1-ipv4", 1, true),
+    ("v1-ipv6", 1, false),
+    ("v2-ipv4", 2, true),
+    ("v2-ipv6", 2, false),
 ];
 
 /// The mode that the kernel gives a node, which a snapshot need not state.

@@ -31,6 +31,10 @@ impl GuidReplacements {
         }
     }
 
+    pub(super) fn replaces_any(&self) -> bool {
+        self.texts.is_some()
+    }
+
     pub(super) fn of(&self, guid: Guid) -> Guid {
         self.guids.get(&guid).copied().unwrap_or(guid)
     }

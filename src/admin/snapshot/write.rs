@@ -3,8 +3,11 @@
 use std::collections::{BTreeMap, HashSet};
 use std::fmt::Display;
 
-use super::format::{HEADER, LISTINGS, UNREADABLE, VERSION, short_text, usual_mode};
+use super::format::{
+    END, GID_TYPES, HEADER, LISTINGS, UNREADABLE, VERSION, short_text, usual_mode,
+};
 use super::guids::GuidReplacements;
+use super::setup::Setup;
 use crate::admin::nvswitch;
 use crate::host::{
     Details, Device, Fact, Function, Gpu, Host, Kind, Link, MELLANOX, Node, NodeFile, PcieLink,
@@ -21,7 +24,7 @@ struct Section<'a> {
 }
 
 /// A topology file with errors is left out: `doctor` is there to report it.
-pub(crate) fn write(host: &Host, guids: &GuidReplacements) -> String {
+pub(crate) fn write(host: &Host, setup: &Setup, guids: &GuidReplacements) -> String {
     let mut writer = Writer {
         text: format!("{HEADER} {VERSION}"),
         guids,
@@ -84,7 +87,8 @@ pub(crate) fn write(host: &Host, guids: &GuidReplacements) -> String {
         writer.line(0, "link", guids.in_name(&link.path()));
         writer.word(&link.node);
     }
-    writer.text + "\n"
+    writer.setup(setup);
+    format!("{}\n\n{END}\n", writer.text)
 }
 
 /// The NICs, GPUs and Data Direct functions, and the bridges above them. Reading how any other function
@@ -198,6 +202,21 @@ impl Writer<'_> {
         }
     }
 
+    fn setup(&mut self, setup: &Setup) {
+        if let Some(version) = &setup.version {
+            self.text.push('\n');
+            self.line(0, "hook", version);
+        }
+        for (name, is_found) in &setup.checks {
+            self.line(0, "check", name);
+            self.word(if *is_found { "failed" } else { "passed" });
+        }
+        for (key, value) in &setup.policy_lines {
+            self.line(0, "policy", key);
+            self.word(value);
+        }
+    }
+
     fn details(&mut self, details: &Details) {
         self.text_field("firmware", details.firmware.as_deref());
         self.text_field("board", details.board.as_deref());
@@ -255,8 +274,11 @@ impl Writer<'_> {
                 device.upper_interfaces().or_empty(),
             );
         }
+        // NVIDIA's OFED shows a GID only in the network of its interface, and a pod has its own.
+        let may_hide_gids =
+            !device.interfaces().or_empty().is_empty() && device.is_in_another_network();
         for run in device.ports().or_empty().chunk_by(continues_run) {
-            self.ports(run);
+            self.ports(run, may_hide_gids);
         }
         let mut owner = device.name();
         for node in device.nodes() {
@@ -272,7 +294,7 @@ impl Writer<'_> {
         self.line(2, "device", self.guids.in_name(name.unwrap_or_default()));
     }
 
-    fn ports(&mut self, run: &[Port]) {
+    fn ports(&mut self, run: &[Port], may_hide_gids: bool) {
         let (numbers, port) = match run {
             [] => return,
             [only] => (only.number.to_string(), only),
@@ -283,8 +305,15 @@ impl Writer<'_> {
         self.fact("state", port.state());
         self.fact("rate", port.rate());
         self.fact("sm-lid", port.sm_lid());
+        if may_hide_gids && port.is_roce() && reach_of(port) != Fact::Known(Reach::Routable) {
+            return;
+        }
         self.fact("gid", reach_of(port).map(Reach::name));
         self.field("gid-index", port.gid_index());
+        self.field("gid-type", gid_type(port));
+        if has_link_local_gid_in_use(port) {
+            self.word("gid-in-use");
+        }
     }
 
     fn node(&mut self, indent: usize, node: &Node) {
@@ -349,10 +378,27 @@ fn continues_run(port: &Port, next: &Port) -> bool {
         && port.sm_lid() == next.sm_lid()
         && reach_of(port) == reach_of(next)
         && port.gid_index() == next.gid_index()
+        && gid_type(port) == gid_type(next)
+        && has_link_local_gid_in_use(port) == has_link_local_gid_in_use(next)
 }
 
 fn reach_of(port: &Port) -> Fact<Reach> {
     port.gid().map(|gid| gid.reach)
+}
+
+fn gid_type(port: &Port) -> Option<&'static str> {
+    let gid = port.gid().known()?;
+    let is_it = |(_, version, is_ipv4): &(_, u8, bool)| {
+        gid.roce_version == Some(*version) && gid.is_ipv4 == *is_ipv4
+    };
+    GID_TYPES.into_iter().find(is_it).map(|(name, ..)| name)
+}
+
+/// The kernel lists such a GID even where no interface has its address.
+fn has_link_local_gid_in_use(port: &Port) -> bool {
+    port.gid()
+        .known()
+        .is_some_and(|gid| gid.reach == Reach::LinkLocal && gid.is_usable())
 }
 
 fn four_digits(id: u16) -> String {

@@ -29,11 +29,21 @@ Examples:
   rdma-hook doctor --health
   rdma-hook doctor --json --snapshot node17.txt")]
     Doctor(DoctorArgs),
+    /// Print a policy that gives jobs this node's compute rails, and says that those must work
+    #[command(after_help = "\
+Examples:
+  rdma-hook init >config.toml
+  rdma-hook init --snapshot node17.txt")]
+    Init {
+        /// Look at a snapshot instead of this host
+        #[arg(long, value_name = "FILE")]
+        snapshot: Option<PathBuf>,
+    },
     /// Find the odd node among the snapshots of a fleet; exit 1 if there is one
     #[command(after_help = "\
 Example:
   srun --nodes 64 --output 'fleet/%N.txt' rdma-hook snapshot
-  rdma-hook compare fleet/*.txt")]
+  rdma-hook compare fleet")]
     Compare(CompareArgs),
     /// Run the hook for a throwaway container on a replayed host; needs neither root nor RDMA
     /// hardware
@@ -107,14 +117,14 @@ pub(crate) struct DoctorArgs {
     /// Exit 1 on warnings too
     #[arg(long)]
     pub strict: bool,
-    /// Report only what would hurt a job on this node, and exit 1 for any of that
+    /// Exit 1 only if the node itself is sick, and should get no job
     #[arg(long, conflicts_with = "strict")]
     pub health: bool,
 }
 
 #[derive(Args)]
 pub(crate) struct CompareArgs {
-    /// One snapshot for each node, which the file's name stands for
+    /// One snapshot for each node, which the file's name stands for; or a directory of them
     #[arg(value_name = "FILE", required = true)]
     pub files: Vec<PathBuf>,
     /// Print JSON

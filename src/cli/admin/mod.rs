@@ -8,4 +8,4 @@ pub(crate) use commands::{
     AdminCommand, Asking, CompareArgs, DoctorArgs, PlanArgs, ReportArgs, TopologyArgs, TryArgs,
 };
 pub(crate) use install::{Engine, InstallArgs, Place, Stage};
-pub(crate) use nri::{NRI_DIRECTORY, NriArgs};
+pub(crate) use nri::{NRI_DIRECTORY, NRI_POLICY_FILE_NAME, NriArgs};

@@ -7,6 +7,7 @@ use clap::Parser;
 
 /// Where the plugin puts the hook and its policy, unless it is told another place.
 pub(crate) const NRI_DIRECTORY: &str = "/opt/rdma-hook";
+pub(crate) const NRI_POLICY_FILE_NAME: &str = "config.toml";
 
 #[derive(Parser)]
 #[command(

@@ -92,6 +92,14 @@ impl Device {
         format!("{} = {}", self.index, self.label())
     }
 
+    /// What no other device's loss can shift: its address, or a soft device's name.
+    pub(crate) fn steady_name(&self) -> &str {
+        match self.function.is_parentless() {
+            true => self.name().unwrap_or_default(),
+            false => self.function.address(),
+        }
+    }
+
     pub(crate) fn is_efa(&self) -> bool {
         self.function.driver() == Fact::Known("efa")
     }

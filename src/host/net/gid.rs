@@ -58,6 +58,8 @@ pub(crate) struct Gid {
     pub holder: Holder,
     /// Only for RoCE.
     pub index: Option<u32>,
+    /// 1 or 2, if that is known.
+    pub roce_version: Option<u8>,
     pub is_ipv4: bool,
     /// Another entry is as good, or the table was not read from the container's network.
     pub is_in_doubt: bool,
@@ -74,6 +76,7 @@ impl Gid {
             reach,
             holder,
             index,
+            roce_version: None,
             is_ipv4: reach == Reach::Routable,
             is_in_doubt: false,
         }
@@ -126,23 +129,24 @@ pub(crate) fn best_for_roce(
             continue;
         }
         gap = 0;
-        let version = port.read(&format!("gid_attrs/types/{index}")).ok();
+        let roce_version = roce_version_at(port, &index);
         let holder = holder_of(address);
         let is_ipv4 = address.to_ipv4_mapped().is_some();
         let rank = Some(Rank {
             is_held: holder != Holder::Nobody,
-            is_v2: version.as_deref() == Some("RoCE v2"),
+            is_v2: roce_version == Some(2),
             reach,
             holder,
             is_ipv4,
         });
         if rank > best_rank {
             // An index is no advice to give unless the entry's RoCE version is known.
-            let index = version.and(index.parse().ok());
+            let index = roce_version.and(index.parse().ok());
             best = Gid {
                 reach,
                 holder,
                 index,
+                roce_version,
                 is_ipv4,
                 is_in_doubt: false,
             };
@@ -195,12 +199,16 @@ impl<'a> GidTable<'a> {
         if Reach::of(address) == Reach::None {
             return None;
         }
-        let kind = self.port.read(&format!("gid_attrs/types/{index}")).ok();
         Some(GidEntry {
             address,
-            roce_version: kind.map(|kind| if kind == "RoCE v2" { 2 } else { 1 }),
+            roce_version: roce_version_at(self.port, &index.to_string()),
         })
     }
+}
+
+fn roce_version_at(port: &Directory, index: &str) -> Option<u8> {
+    let kind = port.read(&format!("gid_attrs/types/{index}")).ok()?;
+    Some(if kind == "RoCE v2" { 2 } else { 1 })
 }
 
 /// Some kernels refuse to read an entry that is unused.

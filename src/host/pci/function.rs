@@ -163,6 +163,11 @@ impl Function {
     }
 
     /// Devices without a parent all live in one directory, but are unrelated to each other.
+    /// Whether Hyper-V has passed it to this VM, as on Azure.
+    pub(crate) fn is_on_vmbus(&self) -> bool {
+        self.path.contains("/VMBUS:") || self.path.contains("/MSFT1000:")
+    }
+
     pub(crate) fn is_parentless(&self) -> bool {
         self.path == "virtual"
     }

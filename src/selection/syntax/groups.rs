@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail, ensure};
 
-use super::terms::{Part, Selection};
+use super::terms::{Part, Selection, Term};
 use crate::input_limits;
 use crate::phrase::{first_few, quote, suggestion};
 
@@ -56,6 +56,24 @@ impl Groups {
             }
         }
         parts
+    }
+
+    /// The terms that add devices to `selection`, also through groups.
+    pub(crate) fn included_terms_behind<'a>(&'a self, selection: &'a Selection) -> Vec<&'a Term> {
+        let mut terms = Vec::new();
+        let mut pending = vec![selection];
+        let mut seen = BTreeSet::new();
+        while let Some(selection) = pending.pop() {
+            terms.extend(&selection.include);
+            for part in selection.include.iter().flat_map(|term| &term.parts) {
+                if let Part::Group(name) = part
+                    && seen.insert(name)
+                {
+                    pending.extend(self.0.get(name));
+                }
+            }
+        }
+        terms
     }
 
     /// Whether `selection`, or a group that it leads to, has `near=gpus`.

@@ -1,6 +1,6 @@
 //! `labels`.
 
-use crate::support::{Host, changed};
+use crate::support::{Host, changed, fixture_names};
 
 const GROUPS: &str =
     "[groups]\nrails = \"link=ib+state=active\"\nvfs = \"kind=vf\"\nnone_here = \"driver=efa\"";
@@ -38,7 +38,7 @@ fn a_name_too_long_for_kubernetes_is_left_out_with_a_warning() {
     host.set_policy(&format!("[groups]\n{} = \"all\"", "g".repeat(42)));
     host.sh("rdma-hook labels")
         .warns(&["63 characters"])
-        .prints("feature.node.kubernetes.io/rdma-hook.pf.count=0");
+        .prints("feature.node.kubernetes.io/rdma-hook.healthy=true\nfeature.node.kubernetes.io/rdma-hook.pf.count=0");
 }
 
 #[test]
@@ -58,4 +58,55 @@ fn the_file_is_replaced_whole_or_not_at_all() {
     .prints("rdma\n644 1\n644 1");
     host.sh("rdma-hook labels --output /dev/null")
         .refuses(&["not a regular file"]);
+}
+
+/// With the chart's own policy and these keys, once the ports of these devices are down.
+fn is_healthy(fixture: &str, keys: &str, down: &str) -> bool {
+    let host = Host::named(fixture);
+    host.set_policy(&format!("default = 'all'\nrequire = ['ready']\n{keys}"));
+    for name in down.split_whitespace() {
+        host.write(
+            &format!("/sys/class/infiniband/{name}/ports/1/state"),
+            "1: DOWN\n",
+        );
+    }
+    let labels = host.sh("rdma-hook labels").quietly().stdout;
+    assert!(labels.contains("rdma-hook.healthy="));
+    labels.contains("rdma-hook.healthy=true")
+}
+
+#[test]
+fn no_recorded_machine_is_unhealthy_for_its_idle_vfs_or_uncabled_ports() {
+    for name in fixture_names() {
+        let is_sick = ["no-uverbs", "guest"].contains(&name.as_str());
+        assert_eq!(is_healthy(&name, "", ""), !is_sick, "{name}");
+    }
+}
+
+#[test]
+fn a_port_that_is_down_makes_a_node_unhealthy_only_if_it_is_evidently_in_service() {
+    let idle_vfs = "mlx5_9 mlx5_11 mlx5_13 mlx5_15 mlx5_17 mlx5_19 mlx5_21 mlx5_23";
+    for (fixture, keys, down, expected) in [
+        ("roce-kubernetes", "", "mlx5_9", false),
+        ("roce-kubernetes", "", "mlx5_0 mlx5_9", false),
+        ("roce-kubernetes", "", idle_vfs, true),
+        ("roce-kubernetes", "allow = 'kind=vf'", idle_vfs, true),
+        ("roce-kubernetes", "allow = '^mlx5_9'", "mlx5_9", true),
+        (
+            "roce-kubernetes",
+            "[expect]\n'kind=vf+state=active' = 16",
+            "",
+            true,
+        ),
+        ("dgx-h100", "", "mlx5_3", false),
+        ("dgx-h100", "", "mlx5_1 mlx5_2 mlx5_8", true),
+        ("dgx-h100", "[expect]\n'state=active' = 12", "mlx5_2", false),
+        ("pcie-4gpu-1nic", "", "mlx5_0", false),
+    ] {
+        assert_eq!(
+            is_healthy(fixture, keys, down),
+            expected,
+            "{fixture}, {keys}: {down}"
+        );
+    }
 }

@@ -3,6 +3,7 @@
 mod cdi;
 mod compare;
 mod doctor;
+mod init;
 mod install;
 mod labels;
 mod list_and_plan;

@@ -87,8 +87,8 @@ fn one_saved_on_windows_or_indented_in_a_mail_reads_the_same() {
 
 #[test]
 fn a_newer_version_and_what_is_no_snapshot_get_clear_messages() {
-    on_snapshot("rdma-hook snapshot 4\nhologram x", "", &["list"], &[])
-        .refuses(&["version 4", "upgrade rdma-hook"]);
+    on_snapshot("rdma-hook snapshot 5\nhologram x", "", &["list"], &[])
+        .refuses(&["version 5", "upgrade rdma-hook"]);
     for text in ["", "{}", "rdma-hook snapshot 0"] {
         on_snapshot(text, "", &["list"], &[]).refuses(&["not a snapshot"]);
     }
@@ -150,4 +150,60 @@ fn the_most_ports_below_a_long_path_take_little_memory() {
     let host = Host::named("no-rdma");
     let mut list = host.shell("ulimit -v 262144; rdma-hook list --snapshot /dev/stdin");
     assert_has(&run(&mut list, snapshot).ok().stdout, &["wide0"]);
+}
+
+#[test]
+fn one_that_is_cut_short_anywhere_or_doubled_is_refused_for_that() {
+    let taken = Host::named("pcie-4gpu-1nic")
+        .sh("rdma-hook snapshot")
+        .quietly()
+        .stdout;
+    let lengths = ("rdma-hook snapshot 4".len()..taken.len() - 1).step_by(37);
+    for length in lengths.chain([taken.len() - 2]) {
+        on_snapshot(&taken[..length], "", &["list"], &[]).refuses(&["cut short"]);
+    }
+    on_snapshot(&taken.repeat(2), "", &["list"], &[]).refuses(&["one task in each file"]);
+    let saved = format!("\u{feff}{}\r\n# from gpu17", taken.replace('\n', "\r\n"));
+    on_snapshot(&saved, "", &["list"], &[]).quietly().succeeds();
+}
+
+#[test]
+fn it_records_the_policy_and_doctor_judges_by_that() {
+    let host = Host::named("dgx-h100");
+    host.set_policy(
+        "default = '@rails' # see the ticket\nmemlock = '1GB'\nlog_file = '/var/log/a \"b\".log'\n\
+         [groups]\nrails = 'mlx5_[0,3-6] ^ mlx5_{4,5}'\n[expect]\n'@rails' = 4",
+    );
+    assert!(
+        !host
+            .sh("rdma-hook snapshot | tee host.txt")
+            .quietly()
+            .stdout
+            .contains("ticket")
+    );
+    host.set_policy("");
+    let ran = host.sh("rdma-hook doctor --health --snapshot host.txt");
+    assert_has(&ran.stdout, &["error: the policy expects 4", "has 3"]);
+    host.sh("rdma-hook doctor --health --snapshot host.txt --config /dev/null")
+        .succeeds();
+}
+
+#[test]
+fn a_policy_gives_no_guid_away() {
+    let host = Host::named("sriov-node");
+    for guid in [
+        "0c42:a103:0000:0200",
+        "0x0c42a10300000200",
+        "ibx0c42a10300000200",
+    ] {
+        host.set_policy(&format!("allow = '{guid}'"));
+        assert_has(&host.sh("rdma-hook snapshot").ok().stdout, &[guid]);
+        assert!(
+            !host
+                .sh("rdma-hook snapshot --replace-guids")
+                .ok()
+                .stdout
+                .contains("0c42")
+        );
+    }
 }

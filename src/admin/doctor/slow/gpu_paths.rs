@@ -32,7 +32,7 @@ pub(super) fn missing_ways(host: &Host, nics: &[&Device]) -> Vec<Finding> {
         for function in ruler.data_direct_functions() {
             if let Some(Way::None(cause)) = data_direct_obstacle(software, &gpu.function, function)
             {
-                findings.push(finding_of(Check::DataDirect, &cause));
+                findings.push(Check::DataDirect.finding_of(&cause));
             }
         }
     }
@@ -41,7 +41,7 @@ pub(super) fn missing_ways(host: &Host, nics: &[&Device]) -> Vec<Finding> {
         .as_ref()
         .is_some_and(|driver| !driver.is_open);
     match ways.first() {
-        Some(Way::None(cause)) => findings.push(finding_of(Check::GpuMemory, cause)),
+        Some(Way::None(cause)) => findings.push(Check::GpuMemory.finding_of(cause)),
         Some(Way::PeerMemory)
             if is_proprietary
                 && software.modules.contains_key(NVIDIA_PEER_MEMORY)
@@ -58,13 +58,6 @@ pub(super) fn missing_ways(host: &Host, nics: &[&Device]) -> Vec<Finding> {
         _ => {}
     }
     findings
-}
-
-fn finding_of(check: Check, cause_and_remedy: &str) -> Finding {
-    let (cause, remedy) = cause_and_remedy
-        .split_once("; ")
-        .unwrap_or((cause_and_remedy, ""));
-    check.finding(cause, remedy.trim_start_matches("on the host, "))
 }
 
 /// Only for ordinary switches. Grace and Vera, whose root ports are NVIDIA's, need ACS. So does a NIC

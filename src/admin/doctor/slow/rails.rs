@@ -4,14 +4,13 @@ use std::collections::BTreeMap;
 
 use crate::admin::doctor::check::Check;
 use crate::admin::doctor::finding::Finding;
-use crate::admin::nvswitch::share_a_slot;
+use crate::admin::similar::{cards_of, similar_cards};
 use crate::host::{Device, Host, Kind, Port};
 use crate::phrase::first_few;
-use crate::selection::Ruler;
 
 pub(super) fn check(host: &Host, nics: &[&Device]) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for cards in like_cards(host, nics).into_values() {
+    for cards in like_cards(host, nics) {
         for (device, own, usual) in odd_ones(&cards, megabits) {
             if own < usual {
                 let [own, usual] = [own, usual].map(|it| f64::from(it) / 1000.0);
@@ -40,44 +39,23 @@ pub(super) fn check(host: &Host, nics: &[&Device]) -> Vec<Finding> {
     findings
 }
 
-/// Storage and front-end NICs are often of the rails' model. They tend to differ in their board, in their
-/// number of ports, or in having no GPU beside them. EFA's figures are constants.
-fn like_cards<'a>(
-    host: &Host,
-    nics: &[&'a Device],
-) -> BTreeMap<impl Ord + use<'a>, Vec<&'a Device>> {
-    let gpus = host.gpus();
-    let rulers = Vec::from_iter(gpus.iter().map(|gpu| Ruler::new(host, &gpu.function, &[])));
-    let mut pfs = nics.to_vec();
-    pfs.retain(|it| it.function.is(Kind::Pf) && !it.is_efa());
-    let mut groups = BTreeMap::<_, Vec<&Device>>::new();
-    for card in pfs.chunk_by(|a, b| share_a_slot(&a.function, &b.function)) {
-        for &device in card {
-            let (function, Some(port)) = (&device.function, uplink(device)) else {
-                continue;
-            };
-            let kind = (
-                function.vendor().known(),
-                function.model().known(),
-                &device.details().board,
-                card.len(),
-            );
-            let has_gpu = rulers
-                .iter()
-                .any(|ruler| ruler.shares_switch_with(function));
-            groups
-                .entry((kind, port.link().known().map(|it| it.name()), has_gpu))
-                .or_default()
-                .push(device);
+/// Only those of one board, whose port is up. EFA's figures are constants.
+fn like_cards<'a>(host: &Host, nics: &[&'a Device]) -> Vec<Vec<&'a Device>> {
+    let mut groups = Vec::new();
+    for similar in similar_cards(host, nics) {
+        let mut boards = BTreeMap::<_, Vec<_>>::new();
+        for device in similar.devices {
+            if device.function.is(Kind::Pf) && !device.is_efa() && uplink(device).is_some() {
+                boards
+                    .entry(&device.details().board)
+                    .or_default()
+                    .push(device);
+            }
         }
+        groups.extend(boards.into_values());
     }
     // The ports of two front-end cards make no majority.
-    groups.retain(|_, devices| {
-        devices
-            .chunk_by(|a, b| share_a_slot(&a.function, &b.function))
-            .count()
-            > 2
-    });
+    groups.retain(|devices| cards_of(devices).count() > 2);
     groups
 }
 

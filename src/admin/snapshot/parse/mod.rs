@@ -13,7 +13,8 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::format::{HEADER, VERSION, short_text};
+use super::format::{END, FIRST_VERSION_WITH_END, HEADER, LONGEST_LINE, VERSION, short_text};
+use super::setup::{Setup, Snapshot};
 use crate::host::{
     Class, ClassDirectory, Host, Listing, Node, Partner, PciAddress, RDMA_CM, Software, Topology,
     UdevLink, WithoutVerbs, is_file_name, scan,
@@ -24,15 +25,19 @@ use fields::{Fields, file_name, parsed};
 use gpus::GpuLines;
 use records::{DeviceRecord, FunctionRecord};
 
-const LONGEST_LINE: usize = 64 * 1024;
 const LONGEST_PATH: usize = 1024;
 /// Each device gets a copy of its function's interfaces, so their number needs a bound.
 const MOST_SHARED_INTERFACES: usize = 64;
 
-pub(crate) fn parse(text: &str) -> Result<Host> {
+pub(crate) fn parse(text: &str) -> Result<Snapshot> {
     let numbered = (1..).zip(text.lines().map(str::trim));
     let mut lines = numbered.filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
-    check_header(lines.next().map_or("", |(_, line)| line), text)?;
+    let version = version_in(lines.next().map_or("", |(_, line)| line), text)?;
+    let has_end = version >= FIRST_VERSION_WITH_END;
+    if has_end {
+        ensure_whole(lines.clone().map(|(_, line)| line))?;
+    }
+    let lines = lines.take_while(|(_, line)| !(has_end && *line == END));
     let mut reader = Reader::default();
     for (count, (number, line)) in lines.enumerate() {
         ensure!(
@@ -47,10 +52,23 @@ pub(crate) fn parse(text: &str) -> Result<Host> {
     reader.finish()
 }
 
-fn check_header(line: &str, text: &str) -> Result<()> {
+/// This comes first, because the last line of a part may make no sense, or a wrong one.
+fn ensure_whole<'a>(mut lines: impl Iterator<Item = &'a str>) -> Result<()> {
+    ensure!(
+        lines.any(|line| line == END),
+        "the snapshot is cut short, since it lacks its last line, \"{END}\"; take it again"
+    );
+    ensure!(
+        lines.next().is_none(),
+        "more text follows the snapshot's last line, \"{END}\"; save only the stdout of one task in each file"
+    );
+    Ok(())
+}
+
+fn version_in(line: &str, text: &str) -> Result<u32> {
     let version = line.strip_prefix(HEADER).unwrap_or_default();
     match version.trim().parse::<u32>() {
-        Ok(1..=VERSION) => Ok(()),
+        Ok(version @ 1..=VERSION) => Ok(version),
         Err(_) if !line.starts_with(HEADER) && text.contains(HEADER) => bail!(
             "other text stands before \"{HEADER}\"; save only the command's stdout, without the prefixes of clush or `srun --label`"
         ),
@@ -77,6 +95,7 @@ impl Subjects {
 #[derive(Default)]
 struct Reader {
     host: Host,
+    setup: Setup,
     functions: Vec<FunctionRecord>,
     capability_nodes: Vec<Node>,
     gpu_lines: GpuLines,
@@ -117,6 +136,9 @@ impl Reader {
             }
             "machine" | "module" | "memory-peer" | "nvidia" => {
                 values::add_software(&mut self.software, keyword, subject, &mut fields)?
+            }
+            "hook" | "check" | "policy" => {
+                values::add_setup(&mut self.setup, keyword, subject, &mut fields)?
             }
             "link" => self.link(subject, &mut fields)?,
             _ => bail!("unknown keyword {}", quote(keyword)),
@@ -296,7 +318,7 @@ impl Reader {
         self.functions.last_mut()?.devices.last_mut()
     }
 
-    fn finish(mut self) -> Result<Host> {
+    fn finish(mut self) -> Result<Snapshot> {
         let mut host = self.host;
         let (mut without_verbs, mut pci_functions) = (Vec::new(), Vec::new());
         for record in self.functions {
@@ -338,6 +360,9 @@ impl Reader {
         host.gpus = self.gpu_lines.lists();
         host.capability_nodes = self.capability_nodes.into();
         host.udev_links = self.udev_links.into();
-        Ok(host)
+        Ok(Snapshot {
+            host,
+            setup: self.setup,
+        })
     }
 }

@@ -5,10 +5,11 @@ use std::rc::Rc;
 use anyhow::{Context, Result, bail};
 
 use super::fields::{Fields, file_name, hexadecimal, octal, parsed};
-use crate::admin::snapshot::format::{LISTINGS, UNREADABLE, short_text, usual_mode};
+use crate::admin::snapshot::format::{GID_TYPES, LISTINGS, UNREADABLE, short_text, usual_mode};
+use crate::admin::snapshot::setup::Setup;
 use crate::host::{
-    Details, Fact, Function, Gid, Link, Listing, Node, NodeFile, NvidiaDriver, PcieLink, Port,
-    Reach, Software, Source, Wiring,
+    Details, Fact, Function, Gid, Holder, Link, Listing, Node, NodeFile, NvidiaDriver, PcieLink,
+    Port, Reach, Software, Source, Wiring,
 };
 use crate::phrase::quote;
 
@@ -76,7 +77,21 @@ pub(super) fn port(source: &Rc<Source>, number: u32, fields: &mut Fields) -> Res
     port.sm_lid = fields.fact("sm-lid", parsed)?.into();
     let reach = fields.fact("gid", reach)?;
     let index = fields.value("gid-index", parsed)?;
-    port.gid = reach.map(|reach| Gid::recorded(reach, index)).into();
+    let kind = fields.value("gid-type", |text| {
+        GID_TYPES.into_iter().find(|(name, ..)| *name == text)
+    })?;
+    let is_in_use = fields.flag("gid-in-use");
+    let gid_of = |reach| {
+        let mut gid = Gid::recorded(reach, index);
+        if let Some((_, version, is_ipv4)) = kind {
+            (gid.roce_version, gid.is_ipv4) = (Some(version), is_ipv4);
+        }
+        if is_in_use && reach == Reach::LinkLocal {
+            gid.holder = Holder::Container;
+        }
+        gid
+    };
+    port.gid = reach.map(gid_of).into();
     Ok(port)
 }
 
@@ -137,6 +152,29 @@ pub(super) fn add_software(
             });
         }
         _ => bail!("a machine is vm or bare-metal, and nvidia is open or proprietary"),
+    }
+    Ok(())
+}
+
+/// Takes a `hook`, `check` or `policy` line.
+pub(super) fn add_setup(
+    setup: &mut Setup,
+    keyword: &str,
+    subject: &str,
+    fields: &mut Fields,
+) -> Result<()> {
+    let name = || short_text(subject).with_context(|| format!("bad {keyword} {}", quote(subject)));
+    match (keyword, fields.positional()) {
+        ("hook", None) => setup.version = Some(name()?),
+        ("check", Some(answer @ ("passed" | "failed"))) => {
+            setup.checks.insert(name()?, answer == "failed");
+        }
+        ("policy", Some(value)) => {
+            setup
+                .policy_lines
+                .insert(subject.to_owned(), value.to_owned());
+        }
+        _ => bail!("write hook VERSION, check NAME passed or failed, or policy KEY VALUE"),
     }
     Ok(())
 }

@@ -3,3 +3,4 @@
 mod findings;
 mod node_health;
 mod slow;
+mod starts;

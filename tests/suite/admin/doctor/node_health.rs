@@ -168,9 +168,13 @@ fn health_fails_only_for_a_device_that_jobs_are_meant_to_have() {
 }
 
 #[test]
-fn health_fails_for_a_broken_policy_or_the_stock_script_and_not_for_how_the_hook_is_installed() {
-    let hook = "/etc/enroot/hooks.d/99-mellanox.sh";
+fn a_fault_of_the_setup_is_told_and_is_no_sickness() {
+    let (hook, policy) = (
+        "/etc/enroot/hooks.d/99-mellanox.sh",
+        "/etc/rdma-hook/config.toml",
+    );
     let stock = "printf '#!/bin/sh\\nls /sys/class/infiniband_verbs/\\n'";
+    let written = |text: &str| format!("printf '{text}' >{policy}");
     for (script, expected) in [
         ("rm -r /etc/enroot".to_owned(), ""),
         (
@@ -181,16 +185,21 @@ fn health_fails_for_a_broken_policy_or_the_stock_script_and_not_for_how_the_hook
             format!("rm {hook}; {stock} >{hook}; chmod +x {hook}"),
             "stock-script",
         ),
+        (written("typo=1"), "config"),
+        (format!("chmod 600 {policy}"), "policy-mode"),
+        (written(r#"default="mlx5_0"\nallow="mlx5_1""#), "default"),
+        (written(r#"default="mxl5_0"\nrequire="ready""#), "default"),
+        (written(r#"[groups]\nmemlock="unlimited""#), "misplaced-key"),
         (
-            "echo typo=1 >/etc/rdma-hook/config.toml".to_owned(),
-            "config",
+            "echo typo >/etc/rdma-hook/topology.toml".to_owned(),
+            "topology-file",
         ),
     ] {
-        assert_eq!(
-            sickness(RAILS, |host| host.sh(&script).succeeds()),
-            expected,
-            "{script}"
-        );
+        let host = Host::named("dgx-h100");
+        host.set_policy(RAILS);
+        host.sh(&script).succeeds();
+        let report = host.sh("rdma-hook doctor --health --json").json();
+        assert_eq!(words(&report["findings"], "check"), expected, "{script}");
     }
     assert_eq!(sickness("[expect]\nall = 13", |_| {}), "expect");
 }
