@@ -40,7 +40,7 @@ YAML
         --kubelet-preferred-address-types InternalIP --enable-priority-and-fairness=false --watch-cache=false
     eventually api /readyz
     local alone=(--kubeconfig "$KUBECONFIG" --leader-elect=false --secure-port 0)
-    daemon controllers kube-controller-manager "${alone[@]}" --controllers daemonset,garbagecollector
+    daemon controllers kube-controller-manager "${alone[@]}" --controllers daemonset,garbagecollector,job
     daemon scheduler kube-scheduler "${alone[@]}"
 }
 

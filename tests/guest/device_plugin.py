@@ -5,7 +5,8 @@
 Each NAME is a resource below example.com/. Like the SR-IOV plugin, it hands
 out each function once, with its nodes and a PCIDEVICE_ variable. The resource
 "shared" is like k8s-rdma-shared-dev-plugin: every pod gets the nodes of all
-its functions, and no variable.
+its functions, and no variable. The resource "cdi" is the same, and gives them
+by the CDI name example.com/cdi=all.
 """
 
 import re
@@ -39,7 +40,7 @@ class Resource:
     def __init__(self, name, addresses):
         self.name = name
         self.addresses = addresses
-        self.is_shared = name == "shared"
+        self.is_shared = name in ("shared", "cdi")
 
     def list_and_watch(self, _request, _context):
         ids = map(str, range(100)) if self.is_shared else self.addresses
@@ -51,6 +52,8 @@ class Resource:
         # The kubelet asks for one container at a time.
         addresses = re.findall(r"0000:..:..\..", request.decode("latin-1"))
         answer = b""
+        if self.name == "cdi":
+            return field(1, field(5, field(1, "example.com/cdi=all")))
         if self.is_shared:
             addresses = self.addresses
         else:

@@ -172,9 +172,5 @@ snoops_in_vain() {
     done
 }
 
-# documented_policy ENFORCE: prints the policy of docs/slurm.md, for a node with two RoCE devices.
-documented_policy() {
-    # shellcheck disable=SC2016 # Markdown's fence, and no command
-    sed -n '/^```toml/,/^```$/p' "$checkout/docs/slurm.md" | sed -n '2,/^```$/p' | sed -e '$d' \
-        -e "s/\"never\"/\"$1\"/; s/link=ib/link=ethernet/; s/+min-rate=400\" = 8/\" = 2/"
-}
+# documented_policy ENFORCE: prints the policy of docs/slurm.md.
+documented_policy() { rdma-hook init | sed "/^enforce/s/never/$1/"; }

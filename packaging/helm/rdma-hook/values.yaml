@@ -1,3 +1,10 @@
+# With false, the chart makes nothing. A parent chart can also name this as its `condition`.
+enabled: true
+# The name of the chart's objects. Empty for one that is made of the release's.
+fullnameOverride: ""
+# For each object and pod.
+commonLabels: {}
+
 # The keys of rdma-hook's policy: see docs/policy.md. A key that is set to null is left out.
 policy:
   # Each pod sees just what its device plugin gave it.

@@ -1,6 +1,22 @@
 {{- /* A newer value is read as (.Values.a).b, since `helm upgrade --reuse-values` leaves it unset. */ -}}
+{{- define "rdma-hook.isEnabled" -}}
+{{ if ne (toString .Values.enabled) "false" }}true{{ end }}
+{{- end }}
+
 {{- define "rdma-hook.name" -}}
-{{ ternary .Release.Name (printf "%s-rdma-hook" .Release.Name) (contains "rdma-hook" .Release.Name) }}
+{{ .Values.fullnameOverride | default (ternary .Release.Name (printf "%s-rdma-hook" .Release.Name) (contains "rdma-hook" .Release.Name)) }}
+{{- end }}
+
+{{- /* It takes the chart's root and more labels. No label of the user's replaces one by which the plugin's pods are found. */ -}}
+{{- define "rdma-hook.labels" -}}
+{{- $root := first . -}}
+{{- $own := include "rdma-hook.selector" $root | fromYaml -}}
+{{ toYaml (merge $own (last . | default dict) ($root.Values.commonLabels | default dict)) }}
+{{- end }}
+
+{{- /* A pod that runs once is no plugin, and must not be taken for one. */ -}}
+{{- define "rdma-hook.labelsOfOtherPods" -}}
+{{ toJson (omit (.Values.commonLabels | default dict) "app.kubernetes.io/name") }}
 {{- end }}
 
 {{- define "rdma-hook.selector" -}}
@@ -20,9 +36,12 @@ name: {{ include "rdma-hook.name" . | quote }}
 {{- define "rdma-hook.place" -}}
 namespace: {{ .Release.Namespace | quote }}
 labels:
-  {{- include "rdma-hook.selector" . | nindent 2 }}
-  app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
-  app.kubernetes.io/managed-by: {{ .Release.Service }}
+  {{- include "rdma-hook.labels" (list . (include "rdma-hook.provenance" . | fromYaml)) | nindent 2 }}
+{{- end }}
+
+{{- define "rdma-hook.provenance" -}}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 
 {{- define "rdma-hook.image" -}}
@@ -32,14 +51,31 @@ imagePullPolicy: {{ .pullPolicy }}
 {{- end }}
 {{- end }}
 
-{{- /* Every pod of the chart runs where the plugin does, and has no access to the API. */ -}}
-{{- define "rdma-hook.placement" -}}
+{{- /* No pod of the chart has access to the API. */ -}}
+{{- define "rdma-hook.anyPod" -}}
 automountServiceAccountToken: false
 enableServiceLinks: false
 hostNetwork: {{ .Values.hostNetwork | default false }}
+imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
+{{- end }}
+
+{{- define "rdma-hook.onPluginsNodes" -}}
 nodeSelector: {{ toJson .Values.nodeSelector }}
 affinity: {{ toJson .Values.affinity }}
-imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
+{{- end }}
+
+{{- /* Those nodes may be the only ones with the image, but their pool may be scaled to zero. So they are only preferred. */ -}}
+{{- define "rdma-hook.onAnyNode" -}}
+{{- $preferred := list -}}
+{{- range $key, $value := .Values.nodeSelector }}
+{{- $term := dict "matchExpressions" (list (dict "key" $key "operator" "In" "values" (list $value))) }}
+{{- $preferred = append $preferred (dict "weight" 100 "preference" $term) }}
+{{- end }}
+{{- range (((.Values.affinity).nodeAffinity).requiredDuringSchedulingIgnoredDuringExecution).nodeSelectorTerms }}
+{{- $preferred = append $preferred (dict "weight" 100 "preference" .) }}
+{{- end -}}
+nodeSelector: {kubernetes.io/os: linux}
+affinity: {nodeAffinity: {preferredDuringSchedulingIgnoredDuringExecution: {{ toJson $preferred }}}}
 {{- end }}
 
 {{- /* Such a pod must not land on a node that is down, and those have a taint with NoExecute. */ -}}
@@ -59,7 +95,8 @@ seccompProfile: {type: RuntimeDefault}
 {{- define "rdma-hook.policy" -}}
 {{- $policy := .Values.policy | default dict -}}
 # Written from the Helm chart's values. An edit on the node is lost.
-{{- range $key, $value := omit $policy "expect" "groups" }}
+grant = false
+{{- range $key, $value := omit $policy "expect" "groups" "grant" }}
 {{- if not (kindIs "invalid" $value) }}
 {{ $key }} = {{ toRawJson $value }}
 {{- end }}

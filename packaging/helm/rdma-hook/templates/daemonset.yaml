@@ -1,3 +1,4 @@
+{{- if include "rdma-hook.isEnabled" . -}}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -18,10 +19,7 @@ spec:
   template:
     metadata:
       labels:
-        {{- include "rdma-hook.selector" . | nindent 8 }}
-        {{- with .Values.podLabels }}
-        {{- toYaml . | nindent 8 }}
-        {{- end }}
+        {{- include "rdma-hook.labels" (list . .Values.podLabels) | nindent 8 }}
       annotations:
         # Where the runtime requires the plugin, this lets the plugin itself start.
         rdma-hook.io/optional: "true"
@@ -29,7 +27,8 @@ spec:
         {{- toYaml . | nindent 8 }}
         {{- end }}
     spec:
-      {{- include "rdma-hook.placement" . | nindent 6 }}
+      {{- include "rdma-hook.anyPod" . | nindent 6 }}
+      {{- include "rdma-hook.onPluginsNodes" . | nindent 6 }}
       tolerations: {{ toJson .Values.tolerations }}
       serviceAccountName: {{ include "rdma-hook.serviceAccount" . | quote }}
       priorityClassName: {{ toJson .Values.priorityClassName }}
@@ -113,3 +112,4 @@ spec:
         - name: topology
           hostPath: {path: /etc/rdma-hook, type: DirectoryOrCreate}
         {{- end }}
+{{- end }}

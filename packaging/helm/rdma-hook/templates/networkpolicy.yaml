@@ -1,4 +1,4 @@
-{{- if (.Values.networkPolicy).enabled }}
+{{- if and (include "rdma-hook.isEnabled" .) (.Values.networkPolicy).enabled }}
 # The plugin opens no connection, and only those who are listed may open one to it.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy

@@ -1,11 +1,11 @@
-{{- if (.Values.podMonitor).enabled }}
+{{- if and (include "rdma-hook.isEnabled" .) (.Values.podMonitor).enabled }}
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
 metadata:
-  {{- include "rdma-hook.metadata" . | nindent 2 }}
-    {{- with .Values.podMonitor.labels }}
-    {{- toYaml . | nindent 4 }}
-    {{- end }}
+  name: {{ include "rdma-hook.name" . | quote }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "rdma-hook.labels" (list . (merge (include "rdma-hook.provenance" . | fromYaml) (.Values.podMonitor.labels | default dict))) | nindent 4 }}
 spec:
   selector:
     matchLabels:

@@ -1,3 +1,4 @@
+{{- if include "rdma-hook.isEnabled" . -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -8,3 +9,4 @@ data:
   {{- end }}
   config.toml: |
     {{- include "rdma-hook.policy" . | nindent 4 }}
+{{- end }}

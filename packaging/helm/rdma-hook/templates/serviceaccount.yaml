@@ -1,4 +1,4 @@
-{{- if (.Values.serviceAccount).create }}
+{{- if and (include "rdma-hook.isEnabled" .) (.Values.serviceAccount).create }}
 # It has no rights. It is there for a pull secret or a security context constraint to be bound to.
 apiVersion: v1
 kind: ServiceAccount

@@ -1,3 +1,4 @@
+{{- if include "rdma-hook.isEnabled" . -}}
 # For `helm test`. Only the hook puts the first program of this command into a container, so the pod succeeds only if the
 # runtime has asked the plugin, and has run the hook.
 apiVersion: v1
@@ -5,11 +6,13 @@ kind: Pod
 metadata:
   name: {{ printf "%s-test" (include "rdma-hook.name" .) | quote }}
   namespace: {{ .Release.Namespace | quote }}
+  labels: {{ include "rdma-hook.labelsOfOtherPods" . }}
   annotations:
     helm.sh/hook: test
     helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
 spec:
-  {{- include "rdma-hook.placement" . | nindent 2 }}
+  {{- include "rdma-hook.anyPod" . | nindent 2 }}
+  {{- include "rdma-hook.onPluginsNodes" . | nindent 2 }}
   {{- include "rdma-hook.runsOnce" . | nindent 2 }}
   containers:
     - name: test
@@ -22,3 +25,4 @@ spec:
         runAsUser: 65534
         runAsNonRoot: true
         {{- include "rdma-hook.confinement" . | nindent 8 }}
+{{- end }}
