@@ -389,7 +389,7 @@ fn what_doctor_or_a_start_would_treat_differently_is_a_difference() {
         ),
         (usual.replacen("\nhook ", "\nhook 1", 1), "rdma-hook: 1"),
         (
-            renumbered(&usual),
+            taken(&renumbered(&dgx), "true"),
             "what the policy makes of 0000:5e:00.0 (mlx5_4): not allowed, usually given by default",
         ),
     ] {
