@@ -27,6 +27,9 @@ fn main() -> Result<(), Box<dyn Error>> {
         println!("cargo::rerun-if-changed={input}");
     }
     let out = PathBuf::from(var("OUT_DIR")?);
+    if !var("CARGO_CFG_TARGET_FEATURE")?.contains("crt-static") {
+        link_statically(&out)?;
+    }
     // The hook takes an empty program to mean that this build has none.
     for name in ["probe", "nothing", "step"] {
         fs::write(out.join(name), "")?;
@@ -52,12 +55,25 @@ fn main() -> Result<(), Box<dyn Error>> {
     )?;
     compile("nothing.rs", "bin", "nothing", &["-static"])?;
 
-    // A dynamic step would need its own libraries in the container. The fuzzers start no container.
-    let is_static = var("CARGO_CFG_TARGET_FEATURE")?.contains("crt-static");
-    if is_static && var_os("CARGO_FEATURE_STEP").is_none() && var_os("CARGO_FEATURE_FUZZ").is_none()
-    {
+    // The fuzzers start no container.
+    if var_os("CARGO_FEATURE_STEP").is_none() && var_os("CARGO_FEATURE_FUZZ").is_none() {
         build_step(&out)?;
     }
+    Ok(())
+}
+
+/// `cargo install` reads no `.cargo/config.toml` of a package's, and so gets no `crt-static`. rustc then
+/// asks the linker for the shared libraries, and these scripts of the same names answer with the archives.
+fn link_statically(out: &Path) -> Result<(), Box<dyn Error>> {
+    let directory = out.join("static");
+    fs::create_dir_all(&directory)?;
+    for name in ["gcc_s", "util", "rt", "pthread", "m", "dl", "c"] {
+        let own = if name == "gcc_s" { "gcc_eh" } else { name };
+        let script = format!("GROUP(-l:lib{own}.a -l:libc.a -l:libgcc_eh.a -l:libgcc.a)\n");
+        fs::write(directory.join(format!("lib{name}.so")), script)?;
+    }
+    println!("cargo::rustc-link-arg-bins=-L{}", directory.display());
+    println!("cargo::rustc-link-arg-bins=-static-pie");
     Ok(())
 }
 
@@ -84,6 +100,9 @@ fn build_step(out: &Path) -> Result<(), Box<dyn Error>> {
         .arg(&directory)
         .arg("--")
         .args(STEP_FLAGS);
+    // A dynamic step would need its own libraries in the container.
+    let flags = var("CARGO_ENCODED_RUSTFLAGS")? + "\x1f-Ctarget-feature=+crt-static";
+    cargo.env("CARGO_ENCODED_RUSTFLAGS", flags.trim_start_matches('\x1f'));
     // A build directory that the user has set is locked by the Cargo that runs this script.
     cargo.env("CARGO_BUILD_BUILD_DIR", &directory);
     cargo.env("CARGO_PROFILE_DEV_STRIP", "true");

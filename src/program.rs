@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser};
+use clap::Parser;
 use nix::sys::signal::Signal;
 
 use crate::check::step;
@@ -48,7 +48,7 @@ pub fn run(args: Vec<OsString>) -> ExitCode {
         #[cfg(feature = "admin")]
         Some(Command::Admin(command)) => crate::admin::run(command, policy_path.as_deref()),
         None => {
-            let _ = Cli::command().write_help(&mut std::io::stderr());
+            let _ = Cli::with_help().write_help(&mut std::io::stderr());
             ExitCode::from(WRONG_USAGE)
         }
     }

@@ -1,9 +1,10 @@
 //! Properties over generated hosts and selections. The seed is fixed, so a failure can be repeated.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
+use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 use crate::admin::snapshot;
 use crate::admin::snapshot::GuidReplacements;
@@ -160,48 +161,70 @@ fn seeded() -> Config {
     }
 }
 
+/// Runs a property that can judge only a request that is served. It returns `None` for any other.
+#[track_caller]
+fn holds_for_served<S: Strategy>(cases: S, property: impl Fn(S::Value) -> Option<()>) {
+    let judged = Cell::new(0);
+    let outcome = TestRunner::new(seeded()).run(&cases, |case| {
+        judged.set(judged.get() + u32::from(property(case).is_some()));
+        Ok(())
+    });
+    outcome.unwrap();
+    let (judged, all) = (judged.get(), seeded().cases);
+    assert!(
+        judged * 4 >= all,
+        "only {judged} of {all} cases were judged"
+    );
+}
+
+#[test]
+fn a_container_gets_all_of_a_devices_nodes_and_no_others() {
+    holds_for_served(
+        (cards(), any::<u16>(), terms()),
+        |(cards, held, selection)| {
+            let (nodes, given) = serve(&host(&cards, held), &selection, "all")?;
+            let is_given = |card: &&Card| given.contains(&format!("dev{}", card.serial));
+            assert_eq!(
+                nodes,
+                cards.iter().filter(is_given).flat_map(nodes_of).collect()
+            );
+            Some(())
+        },
+    );
+}
+
+#[test]
+fn the_result_is_within_allow() {
+    let cases = (cards(), any::<u16>(), terms(), terms());
+    holds_for_served(cases, |(cards, held, selection, allow)| {
+        let (host, allow) = (host(&cards, held), allow.replace("allocated", "numa=0"));
+        let (_, given) = serve(&host, &selection, &allow)?;
+        let (_, allowed) = serve(&host, &allow, "all")?;
+        let (_, uncapped) = serve(&host, &selection, "all").unwrap();
+        assert_eq!(given, &uncapped & &allowed);
+        Some(())
+    });
+}
+
+#[test]
+fn an_exclusion_never_adds() {
+    let cases = (cards(), any::<u16>(), terms(), terms());
+    holds_for_served(cases, |(cards, held, selection, exclusion)| {
+        let host = host(&cards, held);
+        let (_, without) = serve(&host, &selection, "all")?;
+        // A request that misses all that the device plugin gave is refused.
+        let (_, with) = serve(&host, &format!("{selection},^{exclusion}"), "all")?;
+        assert!(with.is_subset(&without));
+        Some(())
+    });
+}
+
 proptest! {
     #![proptest_config(seeded())]
 
     #[test]
-    fn a_container_gets_all_of_a_devices_nodes_and_no_others(
-        cards in cards(), held: u16, selection in terms()
-    ) {
-        if let Some((nodes, given)) = serve(&host(&cards, held), &selection, "all") {
-            let given = cards.iter().filter(|card| given.contains(&format!("dev{}", card.serial)));
-            prop_assert_eq!(nodes, given.flat_map(nodes_of).collect());
-        }
-    }
-
-    #[test]
     fn holding_devices_changes_no_index(cards in cards(), held: u16) {
         prop_assert_eq!(labels(&host(&cards, held)), labels(&host(&cards, 0)));
-    }
-
-    #[test]
-    fn the_result_is_within_allow(
-        cards in cards(), held: u16, selection in terms(), allow in terms()
-    ) {
-        let (host, allow) = (host(&cards, held), allow.replace("allocated", "numa=0"));
-        if let Some((_, given)) = serve(&host, &selection, &allow)
-            && let Some((_, allowed)) = serve(&host, &allow, "all")
-        {
-            let (_, uncapped) = serve(&host, &selection, "all").unwrap();
-            prop_assert_eq!(given, &uncapped & &allowed);
-        }
-    }
-
-    #[test]
-    fn an_exclusion_never_adds(
-        cards in cards(), held: u16, selection in terms(), exclusion in terms()
-    ) {
-        let host = host(&cards, held);
-        if let Some((_, without)) = serve(&host, &selection, "all") {
-            // A request that misses all that the device plugin gave is refused.
-            let with = serve(&host, &format!("{selection},^{exclusion}"), "all");
-            let (_, with) = with.unwrap_or_default();
-            prop_assert!(with.is_subset(&without));
-        }
     }
 
     #[test]

@@ -14,6 +14,8 @@ use crate::{input_limits, process};
 pub(crate) const GIVEN_DEVICES: &str = "RDMA_HOOK_DEVICES";
 /// Tells the container which GID to send from.
 pub(crate) const GID_INDEX: &str = "RDMA_HOOK_GID_INDEX";
+/// What the hook tells a container.
+pub(crate) const ANSWERS: [&str; 2] = [GIVEN_DEVICES, GID_INDEX];
 pub(crate) const MIN_DEVICES: &str = "RDMA_MIN_DEVICES";
 pub(crate) const REQUIRE: &str = "RDMA_REQUIRE";
 pub(crate) const VISIBLE_GPUS: &str = "NVIDIA_VISIBLE_DEVICES";
@@ -96,10 +98,13 @@ impl Variables {
     }
 
     /// Takes what a process on the host asks for. Its paths and its settings do not reach the
-    /// container.
+    /// container. An empty variable of ours asks for nothing. An empty `MELLANOX_VISIBLE_DEVICES` counts,
+    /// as it does for enroot's script.
     pub(crate) fn take_request_of(&mut self, other: &Self) {
         for (name, value) in &other.0 {
-            if !is_the_jobs(name.as_bytes()) {
+            let says_nothing =
+                name.starts_with("RDMA_") && value.trim_matches(is_padding).is_empty();
+            if !is_the_jobs(name.as_bytes()) && !says_nothing {
                 self.0.insert(name.clone(), value.clone());
             }
         }
@@ -144,7 +149,23 @@ impl Variables {
         !matches!(self.selection(), Ok(None))
     }
 
-    pub(crate) fn has_minimum(&self) -> bool {
+    /// The variable by which a container without a selection says that it needs RDMA.
+    pub(crate) fn demand(&self) -> Result<Option<&'static str>> {
+        if !self.own_words()?.own.is_empty() {
+            return Ok(Some(REQUIRE));
+        }
+        Ok(self.has_minimum().then_some(MIN_DEVICES))
+    }
+
+    /// Those of `ANSWERS` that have a value from elsewhere, such as an earlier container's.
+    pub(crate) fn stale_answers(&self) -> Vec<&'static str> {
+        ANSWERS
+            .into_iter()
+            .filter(|name| !self.get(name).is_empty())
+            .collect()
+    }
+
+    fn has_minimum(&self) -> bool {
         !matches!(self.min_devices(), Ok(0))
     }
 
@@ -255,6 +276,7 @@ impl Variables {
 
 fn is_of_use(name: &[u8]) -> bool {
     is_among(name, &OUR_NAMES)
+        || is_among(name, &ANSWERS)
         || is_among(name, &[VISIBLE_GPUS, CUDA_GPUS, SLURM_GPUS, SLURM_MEMLOCK])
         || name == NVIDIA_MOFED.as_bytes()
         || is_among(name, &SLURM_NICS)

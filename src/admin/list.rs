@@ -18,7 +18,7 @@ const HEADINGS: [&str; 12] = [
     "ADDRESS",
     "KIND",
     "LINK",
-    "GB/S",
+    "Gb/s",
     "STATE",
     "GID",
     "NUMA",
@@ -81,10 +81,18 @@ fn table(host: &Host) -> Table {
 
 pub(crate) fn status_cell(device: &Device) -> (String, Colour) {
     let status = device.status();
-    match status {
-        Status::Usable => (status.name().to_owned(), Colour::Green),
-        Status::Held | Status::Denied => (status.name().to_owned(), Colour::Yellow),
-        Status::Broken(_) => (status.to_string(), Colour::Red),
+    let first_state = device
+        .ports()
+        .or_empty()
+        .first()
+        .and_then(|port| port.state().known());
+    match (status, first_state) {
+        (Status::Usable, Some(state)) if !device.has_active_port() => {
+            (format!("PORT {}", state.to_uppercase()), Colour::Red)
+        }
+        (Status::Usable, _) => (status.name().to_owned(), Colour::Green),
+        (Status::Held | Status::Denied, _) => (status.name().to_owned(), Colour::Yellow),
+        (Status::Broken(_), _) => (status.to_string(), Colour::Red),
     }
 }
 

@@ -65,6 +65,9 @@ pub(crate) fn run(args: &PlanArgs, policy_path: Option<&Path>) -> Result<()> {
         output::print(output::json(&plan)?)?;
     } else {
         output::print(plan.text(Colour::is_wanted()))?;
+        if args.mounts {
+            output::print(plan.effects())?;
+        }
     }
     if let Some(refusal) = plan.refusal {
         bail!(refusal);
@@ -114,6 +117,8 @@ fn tell_of_guesses(host: &Host, plan: &Plan) -> Result<()> {
 struct Plan {
     /// False for a value that means "do nothing".
     requested: bool,
+    #[serde(skip)]
+    is_only_capped: bool,
     given: Vec<String>,
     devices: Vec<DeviceLine>,
     mounts: Vec<Mount>,
@@ -174,6 +179,7 @@ impl Plan {
         };
         let mut plan = Self {
             requested: true,
+            is_only_capped: start.task.origin() == Origin::SiteAllow,
             default,
             devices: decision
                 .rows
@@ -263,6 +269,15 @@ impl Plan {
                 line.colour,
             );
         }
+        format!(
+            "{}\n{}\n{}",
+            self.headline(),
+            self.remarks(),
+            table.render(in_colour)
+        )
+    }
+
+    fn effects(&self) -> String {
         let mounts = self.mounts.iter().map(|mount| {
             format!(
                 "{:5}  {}  ({})",
@@ -274,8 +289,6 @@ impl Plan {
             .iter()
             .map(|link| format!("{} -> {}", link.path, link.target));
         [
-            self.headline() + "\n" + &self.remarks() + "\n",
-            table.render(in_colour),
             section("Mounts", mounts),
             section("Files, copied from the host", self.files.iter().cloned()),
             section("Links", links),
@@ -294,6 +307,9 @@ impl Plan {
                 "The request is the policy's default: {}\n",
                 printable(default)
             );
+        }
+        if self.is_only_capped {
+            lines += "There is no request, so it keeps the devices that the policy allows\n";
         }
         if let Some(index) = self.gid_index {
             lines += &format!("Its RoCE devices agree on the GID index {index}\n");

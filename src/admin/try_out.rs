@@ -22,7 +22,7 @@ use crate::policy::{LoadedPolicy, Policy};
 use crate::start::apply::ContainerMounts;
 use crate::start::pipeline::asking;
 use crate::start::request::Platform;
-use crate::variables::Variables;
+use crate::variables::{ANSWERS, Variables};
 
 const BUILT_IN_HOST: &str = include_str!("../../testdata/sriov-node.txt");
 
@@ -67,7 +67,11 @@ pub(crate) fn run(args: &TryArgs, policy_path: Option<&Path>) -> Result<()> {
     };
     // The directory may have been below /sys or /dev. The root will do then.
     let _ = std::env::set_current_dir(working_directory);
-    let error = Command::new(program).args(arguments).envs(answers).exec();
+    let mut command = Command::new(program);
+    for name in ANSWERS {
+        command.env_remove(name);
+    }
+    let error = command.args(arguments).envs(answers).exec();
     Err(error).with_context(|| format!("cannot run {}", program.display()))
 }
 

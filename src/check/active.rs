@@ -4,8 +4,7 @@ use super::failure::{Culprit, Failure};
 use super::libraries::NameList;
 use crate::host::Device;
 
-const REMEDY: &str = "check the cable, the interface and the subnet manager (`rdma-hook doctor`), or \
-                      leave the device out";
+const REPAIR: &str = "check the cable, the interface and the subnet manager (`rdma-hook doctor`)";
 
 pub(crate) fn inactive_devices(given: &[&Device]) -> Option<Failure> {
     let mut faults = Vec::new();
@@ -19,7 +18,11 @@ pub(crate) fn inactive_devices(given: &[&Device]) -> Option<Failure> {
             });
         }
     }
-    Culprit::Node.for_faults(&faults, REMEDY)
+    let way_round = match faults.len() < given.len() {
+        true => ", or select only the ports that are up, as with all+state=active",
+        false => "",
+    };
+    Culprit::Node.for_faults(&faults, &format!("{REPAIR}{way_round}"))
 }
 
 /// Those that `NCCL_IB_HCA` names by their number, on a card whose other port is up.
@@ -41,5 +44,8 @@ pub(crate) fn inactive_ports(given: &[&Device], for_nccl: &NameList) -> Option<F
             }
         }
     }
-    Culprit::Node.for_faults(&faults, REMEDY)
+    Culprit::Node.for_faults(
+        &faults,
+        &format!("{REPAIR}, or take that port out of NCCL_IB_HCA"),
+    )
 }

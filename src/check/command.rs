@@ -27,17 +27,18 @@ use crate::{exec, output};
 
 const USUAL_WORDS: &str = "ready,settings";
 
-/// Judge whether RDMA works here: for this user, with these variables, limits and libraries
-#[derive(Args)]
-#[command(after_help = "\
+const EXAMPLES: &str = "\
 Examples:
   rdma-hook check
   srun rdma-hook check ready,traffic,nccl --devices link=ib
   srun rdma-hook check --peers -- python train.py
-  apptainer exec image.sif rdma-hook check -- python train.py")]
+  apptainer exec image.sif rdma-hook check -- python train.py";
+
+/// Judge whether RDMA works for this job, here or between its nodes
+#[derive(Args)]
+#[command(after_help = words_and_examples())]
 pub(crate) struct CheckArgs {
-    /// What must hold: device, active, gid, library, memlock (or ready for these), settings, traffic,
-    /// gpudirect, nccl, ucx, libfabric, mpi; ^WORD leaves one out
+    /// What must hold, with commas between; ^WORD leaves one out
     #[arg(default_value = USUAL_WORDS)]
     words: Vec<String>,
     /// The devices that must work, as RDMA_VISIBLE_DEVICES would name them
@@ -51,6 +52,12 @@ pub(crate) struct CheckArgs {
     command: Vec<OsString>,
     #[command(flatten)]
     peers: PeerOptions,
+}
+
+fn words_and_examples() -> String {
+    let line = |(word, meaning)| format!("  {word:10} {meaning}\n");
+    let words = String::from_iter(Requirement::glossary().into_iter().map(line));
+    format!("Words:\n{words}\n{EXAMPLES}")
 }
 
 impl CheckArgs {
@@ -130,7 +137,9 @@ impl CheckArgs {
         warnings.extend(missing_omni_path_node(&devices, Some(root.as_fd())));
         warnings.extend(host.devices().iter().filter_map(what_is_broken));
         if gpus.is_some_and(|gpus| gpus.is_empty()) {
-            warnings.push("there is no GPU here, so \"gpudirect\" has nothing to judge".to_owned());
+            verdict
+                .unjudged
+                .insert(Requirement::Gpudirect, "there is no GPU here".to_owned());
         }
         if let Some(Err(error)) = &selected {
             let failure = Culprit::Job.because(format!("{error:#}"));

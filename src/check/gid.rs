@@ -28,7 +28,7 @@ pub(crate) fn missing_gids(given: &[&Device]) -> Option<Failure> {
         });
     }
     let remedy = "bring its interface up and give it an IP address (on NVIDIA's OFED, in the \
-                  container's own network), or leave the device out";
+                  container's own network), or leave it out of the selection with ^ and its name";
     Culprit::Node.for_faults(&faults, remedy)
 }
 

@@ -18,6 +18,8 @@ pub(crate) struct Report {
     pub ok: bool,
     pub host: String,
     words: BTreeSet<Requirement>,
+    /// Those of them that neither hold nor fail.
+    not_judged: BTreeSet<Requirement>,
     devices: Vec<DeviceLine>,
     libraries: Vec<LibraryLine>,
     pub failures: Vec<FailureLine>,
@@ -82,6 +84,7 @@ impl Report {
             ok: failures.is_empty(),
             host: process::host_name().unwrap_or_default(),
             words,
+            not_judged: verdict.unjudged.into_keys().collect(),
             devices,
             libraries: verdict.libraries.into_iter().map(LibraryLine::of).collect(),
             failures,
@@ -104,8 +107,9 @@ impl Report {
         for FailureLine { word, message, .. } in &self.failures {
             lines.push(format!("FAILED {word}: {message}"));
         }
-        if self.ok {
-            lines.push(format!("ok: {}", joined(&self.words, ", ")));
+        let holding = &self.words - &self.not_judged;
+        if self.ok && !holding.is_empty() {
+            lines.push(format!("ok: {}", joined(holding, ", ")));
         }
         lines.iter().map(|line| printable(line) + "\n").collect()
     }

@@ -78,3 +78,10 @@ pub(crate) fn failed_trials(facts: &Facts, answer: &Answer) -> Option<Failure> {
         "check the port and its GID (`rdma-hook check ready`), the rdma cgroup's limits and dmesg";
     Culprit::Node.for_faults(&faults, remedy)
 }
+
+/// What has failed there says nothing about the library.
+pub(crate) fn on_a_replay(facts: &Facts) -> Option<Failure> {
+    let message = "a replay carries no traffic; run this on the real machine";
+    let is_replay = facts.devices.iter().any(|it| it.is_stand_in());
+    is_replay.then(|| Culprit::Job.because(message))
+}

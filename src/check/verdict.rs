@@ -15,7 +15,7 @@ use super::needed::Needed;
 use super::nodes::closed_nodes;
 use super::probe::Trial;
 use super::settings::{Opinion, on_library, on_settings, warnings_without_asking};
-use super::traffic::{failed_trials, proof_of, trial_of};
+use super::traffic::{failed_trials, on_a_replay, proof_of, trial_of};
 use crate::host::Device;
 use crate::phrase::{joined, quote_up_to};
 use crate::policy::{Enforce, Requirement, Requirements};
@@ -210,6 +210,16 @@ impl Verdict {
     }
 
     fn judge_traffic(
+        &mut self,
+        facts: &Facts,
+        library: &Libibverbs,
+        nccl: &NcclSettings,
+    ) -> Option<Failure> {
+        let failure = self.judge_trials(facts, library, nccl)?;
+        Some(on_a_replay(facts).unwrap_or(failure))
+    }
+
+    fn judge_trials(
         &mut self,
         facts: &Facts,
         library: &Libibverbs,

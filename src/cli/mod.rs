@@ -2,11 +2,12 @@
 
 #[cfg(feature = "admin")]
 pub(crate) mod admin;
+pub(crate) mod help;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::check::CheckArgs;
 use crate::start::routes::Route;
@@ -15,15 +16,14 @@ use crate::start::routes::Route;
 #[command(
     name = "rdma-hook",
     version,
-    about = "Give a container exactly the RDMA devices it asked for",
+    about = "Give a container exactly the RDMA devices it asked for, and stop a job whose RDMA would not work",
     after_help = "\
 A container asks with RDMA_VISIBLE_DEVICES or MELLANOX_VISIBLE_DEVICES.
-With no command and a state on stdin this is `prestart`.
-Under a name that ends in .sh it is `enroot`.
+`rdma-hook help COMMAND` has each command's flags, with examples.
 
 Examples:
+  srun rdma-hook check --peers -- python train.py
   rdma-hook try 0,2
-  rdma-hook list
   rdma-hook install enroot"
 )]
 pub struct Cli {
@@ -36,10 +36,10 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
+    Check(CheckArgs),
     #[cfg(feature = "admin")]
     #[command(flatten)]
     Admin(admin::AdminCommand),
-    Check(CheckArgs),
     #[command(flatten)]
     Route(Route),
 }
@@ -52,14 +52,19 @@ pub(crate) enum InContainer {
 }
 
 impl Cli {
+    pub(crate) fn with_help() -> clap::Command {
+        help::with_grouped_commands(Self::command())
+    }
+
     /// Exits, as clap does, on wrong usage and after printing help.
     pub(crate) fn from_args(args: Vec<OsString>) -> Self {
-        let cli = Self::parse_from(args);
+        let matches = Self::with_help().get_matches_from(args);
+        let cli = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
         #[cfg(feature = "admin")]
         if let Some(Command::Admin(command)) = &cli.command
             && let Some(conflict) = command.conflict(cli.config.is_some())
         {
-            let mut usage = <Self as clap::CommandFactory>::command();
+            let mut usage = Self::command();
             usage
                 .error(clap::error::ErrorKind::ArgumentConflict, conflict)
                 .exit();

@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::messages::{self, Adjustment, Hook, Hooks, Rlimit};
+use super::messages::{self, Adjustment, Hook, Hooks, Rlimit, Variable};
 use super::news::News;
 use crate::check::step::{AS_START_HOOK, STEP_PROGRAM};
 use crate::policy::{Policy, UNLIMITED};
 use crate::process;
 use crate::start::apply::CAN_RUN_STEPS;
 use crate::start::oci::{Config, RLIMIT_MEMLOCK};
-use crate::start::request::{Container, Request};
+use crate::start::request::{Container, Origin, Request};
 use crate::variables::Variables;
 
 /// `None` leaves the container untouched. `policy` must have `grant` off, as the hook will.
@@ -39,10 +39,14 @@ pub(crate) fn adjustment(
     let needs_step = has_requirements && has_device && container.step_caller.is_none();
     // Any pod can announce nodes that never come, so only the hook raises the limit for those.
     let keeps_a_device = container.passed.has_verbs_node_already()
-        && request.is_some_and(|it| !it.selection.is_none());
+        && request.is_some_and(|it| !it.selection.is_none() && it.origin != Origin::SiteAllow);
     // The container may have a higher limit that NRI does not show, so a size is left to the hook.
     let lifts_limit = keeps_a_device && policy.memlock == Some(UNLIMITED);
+    let removal = |name| Variable {
+        name: format!("-{name}"),
+    };
     Ok(Some(Adjustment {
+        env: variables.stale_answers().into_iter().map(removal).collect(),
         hooks: Hooks {
             create_runtime: vec![hook.clone()],
             start_container: Vec::from_iter((needs_step && CAN_RUN_STEPS).then(last_step)),

@@ -104,10 +104,19 @@ pub struct ContainerAdjusted {
 
 #[derive(Message)]
 pub struct Adjustment {
+    #[prost(message, repeated, tag = 4)]
+    pub env: Vec<Variable>,
     #[prost(message, required, tag = 5)]
     pub hooks: Hooks,
     #[prost(message, repeated, tag = 7)]
     pub rlimits: Vec<Rlimit>,
+}
+
+#[derive(Message)]
+pub struct Variable {
+    /// With a leading `-`, the variable is removed.
+    #[prost(string, tag = 1)]
+    pub name: String,
 }
 
 #[derive(Message)]

@@ -44,6 +44,45 @@ impl Requirement {
     /// Each demands RDMA of the library that it is named for.
     pub(crate) const LIBRARIES: [Self; 4] = [Self::Nccl, Self::Ucx, Self::Libfabric, Self::Mpi];
 
+    pub(crate) const ALL: [Self; 12] = [
+        Self::Device,
+        Self::Active,
+        Self::Gid,
+        Self::Library,
+        Self::Memlock,
+        Self::Settings,
+        Self::Traffic,
+        Self::Gpudirect,
+        Self::Nccl,
+        Self::Ucx,
+        Self::Libfabric,
+        Self::Mpi,
+    ];
+
+    /// Each word with what it says, for the help and the manual.
+    pub(crate) fn glossary() -> Vec<(String, &'static str)> {
+        let mut entries = Vec::from(Self::ALL.map(|word| (word.to_string(), word.meaning())));
+        entries.insert(Self::READY.len(), (READY.to_owned(), "These five hold"));
+        entries
+    }
+
+    fn meaning(self) -> &'static str {
+        match self {
+            Self::Device => "There is a device, and the job's user can open each",
+            Self::Active => "Each device has an active port",
+            Self::Gid => "Each RoCE device has an address to send from",
+            Self::Library => "The job's own libibverbs lists each device",
+            Self::Memlock => "The job can lock 1 GiB of memory",
+            Self::Settings => "The job's main library will use RDMA",
+            Self::Traffic => "Each device carries an RDMA write to itself",
+            Self::Gpudirect => "Nothing certainly keeps the NICs from the GPUs' memory",
+            Self::Nccl => "NCCL or RCCL will use RDMA",
+            Self::Ucx => "UCX will use RDMA",
+            Self::Libfabric => "libfabric will use RDMA",
+            Self::Mpi => "MPI will use RDMA",
+        }
+    }
+
     /// For the policy, where there is nothing to waive.
     pub(crate) fn parse_list(text: &str) -> Result<BTreeSet<Self>> {
         let list = Requirements::parse(text)?;

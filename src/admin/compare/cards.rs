@@ -12,12 +12,16 @@ pub(super) struct Card {
     /// Its PCI address, or a soft device's name.
     pub address: String,
     pub kind: CardKind,
+    /// The PCI class, which tells InfiniBand from Ethernet.
+    class: Option<u16>,
+    /// Only under Hyper-V, whose addresses are in no order.
+    name: Option<String>,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct CardKind {
-    /// The vendor, the model and the PCI class, which tells InfiniBand from Ethernet.
-    model: [Option<u16>; 3],
+    /// The vendor and the model.
+    model: [Option<u16>; 2],
     /// The device and function numbers from its root port down. No bus number changes those.
     place: String,
 }
@@ -28,7 +32,15 @@ pub(super) fn cards_of(host: &Host) -> Vec<Card> {
         .devices()
         .iter()
         .filter(|it| it.function.carved_from().is_none());
-    let mut cards = BTreeSet::from_iter(devices.map(|it| Card::of(&it.function, it.steady_name())));
+    let mut cards = BTreeSet::from_iter(devices.map(|it| {
+        Card {
+            name: it
+                .name()
+                .filter(|_| it.function.is_on_vmbus())
+                .map(str::to_owned),
+            ..Card::of(&it.function, it.steady_name())
+        }
+    }));
     let gpus = host.gpus().into_iter().map(|gpu| &gpu.function);
     let others = gpus.chain(host.cards_without_device());
     cards.extend(others.map(|it| Card::of(it, it.address())));
@@ -55,8 +67,10 @@ impl Card {
         let steps = way.filter_map(|path| Some(path.rsplit_once(':')?.1));
         Self {
             address: address.to_owned(),
+            class: function.class().known(),
+            name: None,
             kind: CardKind {
-                model: [function.vendor(), function.model(), function.class()].map(Fact::known),
+                model: [function.vendor(), function.model()].map(Fact::known),
                 place: joined(steps, "/"),
             },
         }
@@ -71,9 +85,12 @@ pub(super) fn counterparts(cards: &[Card], usual: &mut Vec<Card>) -> Vec<usize> 
         found: vec![None; cards.len()],
         is_taken: vec![false; usual.len()],
     };
-    matching.pair_in_order(|it| it.kind.clone(), Counts::Equal);
+    let kind_and_class = |it: &Card| (it.kind.clone(), it.class);
+    matching.pair_in_order(|it| (kind_and_class(it), it.name.clone()), Counts::Equal);
+    matching.pair_in_order(kind_and_class, Counts::Equal);
     // Where a kind has lost or gained a card, the order has shifted and the addresses have not.
-    matching.pair_in_order(Card::clone, Counts::Any);
+    matching.pair_in_order(|it| (it.kind.clone(), it.address.clone()), Counts::Any);
+    matching.pair_in_order(kind_and_class, Counts::Any);
     matching.pair_in_order(|it| it.kind.clone(), Counts::Any);
     // What is left has been exchanged for another model, or has moved.
     matching.pair_in_order(|it| it.address.clone(), Counts::Any);

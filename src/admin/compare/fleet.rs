@@ -143,6 +143,7 @@ fn with_strays_taken_in(kinds: BTreeMap<Hardware, Kind>) -> Vec<Kind> {
             let has_lost_cards = shared == cards.len() && (shared > 0 || !group.has_gpus);
             (share_most && (shared == cards.len() || shared == usual.len()))
                 || (are_few && (share_most || has_lost_cards))
+                || (has_lost_cards && kind.has_gpus && size < *group_size)
         };
         match groups.iter_mut().take(MOST_KINDS).find(is_home) {
             Some((_, group_size, group)) => {

@@ -66,7 +66,7 @@ fn files_in(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
             .take(2 * input_limits::COMPARED_SNAPSHOTS)
         {
             let entry = entry.with_context(cannot_list)?;
-            if !entry.file_name().as_encoded_bytes().starts_with(b".") && !entry.path().is_dir() {
+            if !entry.file_name().as_encoded_bytes().starts_with(b".") && entry.path().is_file() {
                 files.push(entry.path());
             }
         }
@@ -83,7 +83,8 @@ fn files_in(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
     );
     // A file that is named twice is no second node.
     files.sort();
-    files.dedup();
+    let mut seen = HashSet::new();
+    files.retain(|path| seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone())));
     Ok(files)
 }
 

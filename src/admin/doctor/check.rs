@@ -68,7 +68,7 @@ pub(crate) enum Check {
 
 impl Check {
     /// A finding can differ from this, where its harm depends on the host.
-    pub(super) fn usual_severity(self) -> Severity {
+    pub(crate) fn usual_severity(self) -> Severity {
         use Check::*;
         match self {
             Config | Default | Expect | IbUverbs | MisplacedPrecreate | NothingWorks

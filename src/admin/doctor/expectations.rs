@@ -7,6 +7,7 @@ use anyhow::Result;
 
 use super::check::Check;
 use super::finding::Finding;
+use super::slips::has_slip;
 use crate::host::{Device, Host, Kind, Link, Port, Status};
 use crate::phrase::{counted, first_few, quote};
 use crate::policy::{Expectation, Policy};
@@ -45,7 +46,10 @@ pub(crate) fn check(host: &Host, policy: &Policy) -> Result<Vec<Finding>> {
             message += &format!("; near misses: {}", first_few(near, DEVICES_SHOWN));
         }
         let remedy = "repair the node, or correct [expect]";
-        findings.push(Check::Expect.finding(message, remedy));
+        findings.push(Finding {
+            is_policys_fault: has_slip(selection, host, policy)?,
+            ..Check::Expect.finding(message, remedy)
+        });
     }
     Ok(findings)
 }

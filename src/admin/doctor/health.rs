@@ -6,6 +6,7 @@ use anyhow::Result;
 use super::check::{Check, Severity};
 use super::finding::Finding;
 use super::meant::Meant;
+use super::slips::has_slip;
 use crate::host::{Device, Host};
 use crate::policy::Policy;
 use crate::selection::Selection;
@@ -23,13 +24,18 @@ pub(crate) fn what_hurts(
     host: &Host,
     policy: &Policy,
 ) -> Result<Vec<Finding>> {
-    let has = |check| findings.iter().any(|it| it.check == check);
+    let mut in_use = Vec::from_iter(policy.default.iter().chain([&policy.allow]));
+    in_use.extend(policy.expect.iter().map(|line| &line.selection));
+    let mut may_have_typo = false;
+    for selection in in_use {
+        may_have_typo |= has_slip(selection, host, policy)?;
+    }
     let examination = Examination {
         host,
         policy,
         meant: Meant::of(host, policy)?,
-        is_policy_unknown: has(Check::Config),
-        may_have_typo: has(Check::DoubtfulTerm),
+        is_policy_unknown: findings.iter().any(|it| it.check == Check::Config),
+        may_have_typo,
     };
     let mut kept = Vec::new();
     for finding in findings.iter().filter(|it| it.severity != Severity::Note) {
@@ -58,11 +64,11 @@ impl Examination<'_> {
         match finding.check {
             Config | PolicyMode | StockScript | TopologyFile => Harm::OfSetup,
             MisplacedKey if is_error => Harm::OfSetup,
-            Default | Expect if is_error && (finding.is_policys_fault || self.may_have_typo) => {
-                Harm::OfSetup
-            }
+            Default | Expect if is_error && finding.is_policys_fault => Harm::OfSetup,
+            Expect => Harm::OfNode,
+            Default | DoubtfulTerm | NothingAllowed if self.may_have_typo => Harm::OfSetup,
             // Nothing tells what this node is meant to have.
-            _ if self.is_policy_unknown => Harm::None,
+            _ if self.is_policy_unknown || self.may_have_typo => Harm::None,
             IbUverbs
                 if self
                     .policy
@@ -72,7 +78,7 @@ impl Examination<'_> {
             {
                 Harm::OfNode
             }
-            Default | Expect | NothingWorks if is_error => Harm::OfNode,
+            Default | NothingWorks if is_error => Harm::OfNode,
             _ if self.is_about_meant_device(finding) => Harm::OfNode,
             _ => Harm::None,
         }
@@ -87,9 +93,11 @@ impl Examination<'_> {
                 .without_verbs()
                 .iter()
                 .any(|it| selected.may_include(&it.function)),
-            NoDriver | NoVerbs => self.host.pci_functions().iter().any(|card| {
-                finding.address.as_deref() == Some(card.address()) && selected.may_include(card)
-            }),
+            // Pods get devices that the policy does not name.
+            NoDriver if self.policy.leaves_devices_to_plugin() => {
+                self.policy.allow.is_all() || self.is_about_meant_card(finding)
+            }
+            NoDriver | NoVerbs => self.is_about_meant_card(finding),
             // A card's second port is often left without a cable.
             PortDown => device.is_some_and(|device| !device.has_active_port()),
             NoSubnetManager | PortUnreadable | Broken | NodeMode => device.is_some(),
@@ -98,6 +106,13 @@ impl Examination<'_> {
             PcieLink | RailRate => device.is_some() || self.has_vf_of(finding),
             _ => false,
         }
+    }
+
+    fn is_about_meant_card(&self, finding: &Finding) -> bool {
+        self.host.pci_functions().iter().any(|card| {
+            finding.address.as_deref() == Some(card.address())
+                && self.meant.selected.may_include(card)
+        })
     }
 
     fn device_of(&self, finding: &Finding) -> Option<&Device> {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use nix::sys::resource::{Resource, getrlimit};
 
-use super::check::Check;
+use super::check::{Check, Severity};
 use super::finding::Finding;
 use super::{daemons, user_files};
 use crate::admin::cdi;
@@ -170,6 +170,11 @@ fn check_oci_hooks(policy: &Policy, findings: &mut Vec<Finding>) -> Vec<String> 
         && containers_conf::cgroup_manager().as_deref() != Some("cgroupfs");
     if let Ok(Some(fault)) = podman::fault() {
         findings.push(Check::EngineConfig.finding(fault, "run `rdma-hook install podman` again"));
+    }
+    if let Ok(true) = podman::lacks_runtime_scripts() {
+        let message = "podman's runtimes are not set up as `install` would now, so `podman exec` and `podman update` may go without the hook";
+        let finding = Check::EngineConfig.finding(message, "run `rdma-hook install podman` again");
+        findings.push(finding.with_severity(Severity::Note));
     }
     let mut hooks = Vec::new();
     for path in active_oci_hooks() {

@@ -1,11 +1,11 @@
 //! The devices that jobs are meant to have. A fault of any other makes no node sick.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
 use crate::admin::similar::{function_number, link_of, network_devices, similar_cards};
-use crate::host::{Device, Function, Host};
+use crate::host::{Device, Function, Host, Link};
 use crate::policy::Policy;
 use crate::selection::{Evaluator, Match, Members, Selection, Viewpoint, selection_on_card};
 
@@ -89,16 +89,20 @@ impl<'a> Meant<'a> {
 fn evidently_in_service(host: &Host) -> BTreeSet<usize> {
     let mut evident = BTreeSet::new();
     for similar in similar_cards(host, &network_devices(host)) {
-        for device in &similar.devices {
-            let mut peers = similar.devices.clone();
-            peers.retain(|it| function_number(it) == function_number(device));
+        let mut same_ports = BTreeMap::<_, Vec<_>>::new();
+        for device in similar.devices {
+            let peers = same_ports.entry(function_number(device)).or_default();
+            peers.push(device);
+        }
+        for peers in same_ports.into_values() {
             if active_among(&peers) * 2 > peers.len() {
-                evident.insert(device.index);
+                evident.extend(peers.iter().map(|it| it.index));
             }
         }
     }
 
-    let mut idle_vfs = Vec::new();
+    // An idle VF on Ethernet is down for as long as its interface is set down.
+    let mut idle_vfs = BTreeMap::<_, Vec<_>>::new();
     for (vf, pf) in host.devices_with_their_pfs() {
         let Some(pf) = pf else { continue };
         evident.insert(pf.index);
@@ -106,16 +110,13 @@ fn evidently_in_service(host: &Host) -> BTreeSet<usize> {
         let is_taken =
             vf.interfaces().or_empty().is_empty() && !pf.interfaces().or_empty().is_empty();
         if !is_taken && !vf.is_out_of_sight() {
-            idle_vfs.push(vf);
+            let kind = (link_of(vf).map(Link::name), vf.details().is_set_up);
+            idle_vfs.entry(kind).or_default().push(vf);
         }
     }
-    if active_among(&idle_vfs) * 2 > idle_vfs.len() {
-        // Idle VFs can be up on InfiniBand, and down on the same node's Ethernet.
-        idle_vfs.sort_by_key(|vf| link_of(vf).map(|it| it.name()));
-        for peers in idle_vfs.chunk_by(|a, b| link_of(a) == link_of(b)) {
-            if active_among(peers) * 2 >= peers.len() {
-                evident.extend(peers.iter().map(|vf| vf.index));
-            }
+    for peers in idle_vfs.into_values() {
+        if active_among(&peers) * 2 >= peers.len() {
+            evident.extend(peers.iter().map(|vf| vf.index));
         }
     }
     evident

@@ -11,8 +11,10 @@ mod live_host;
 mod meant;
 mod policy;
 mod report;
+mod slips;
 mod slow;
 mod starts;
+pub(crate) mod topics;
 mod topology;
 mod user_files;
 

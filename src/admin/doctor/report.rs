@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::check::{Check, Severity};
 use super::finding::Finding;
+use super::topics::{TOPICS, Topic};
 use crate::admin::table::Colour;
 use crate::phrase::{counted, joined};
 
@@ -37,16 +38,11 @@ impl Diagnosis {
     }
 
     pub(crate) fn text(&self, in_colour: bool) -> String {
-        let mut text = String::new();
-        for finding in &self.findings {
-            text += &line(finding, in_colour);
-        }
-        if !self.not_run.is_empty() {
-            text += &format!(
-                "not run, as they need root or the live host: {}\n",
-                joined(&self.not_run, ", ")
-            );
-        }
+        let text = match self.is_about_health {
+            // A script takes the first line for the reason of a drain.
+            true => String::from_iter(self.findings.iter().map(|it| line(it, in_colour))),
+            false => String::from_iter(TOPICS.iter().map(|it| self.section(it, in_colour))) + "\n",
+        };
         let errors = self.count(Severity::Error);
         match errors + self.count(Severity::Warning) {
             0 => text + "No problem found.\n",
@@ -58,6 +54,39 @@ impl Diagnosis {
                 counted(problems, "problem")
             ),
         }
+    }
+
+    fn section(&self, topic: &Topic, in_colour: bool) -> String {
+        let findings = Vec::from_iter(self.findings.iter().filter(|it| topic.has(it.check)));
+        let not_run = Vec::from_iter(self.not_run.iter().filter(|it| topic.has(**it)));
+        // That one is only ever found, in a container.
+        let has_run =
+            |(check, _): &(Check, _)| *check != Check::InContainer && !not_run.contains(&check);
+        let some_have_run = topic.checks.iter().any(has_run);
+        let (mark, colour) = match findings.first().map(|it| it.severity) {
+            Some(Severity::Error) => ("[✗]", Colour::Red),
+            Some(Severity::Warning) => ("[!]", Colour::Yellow),
+            _ if some_have_run => ("[✓]", Colour::Green),
+            _ => ("[-]", Colour::Plain),
+        };
+        let left_out = match not_run.len() {
+            0 => String::new(),
+            _ if !some_have_run => ": not checked, as that takes the live host".to_owned(),
+            _ => format!(
+                " (it takes root or the live host to check {})",
+                joined(not_run, ", ")
+            ),
+        };
+        let lines = String::from_iter(
+            findings
+                .iter()
+                .map(|it| format!("    {}", line(it, in_colour))),
+        );
+        format!(
+            "{} {}{left_out}\n{lines}",
+            colour.paint(mark, in_colour),
+            topic.name
+        )
     }
 
     pub(crate) fn has_warnings(&self) -> bool {

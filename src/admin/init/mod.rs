@@ -28,18 +28,38 @@ pub(crate) fn run(snapshot_path: Option<&Path>) -> Result<()> {
     let policy = read_back(&text, &rails, &host)
         .context("cannot pin the rails; give their devices plain names")?;
 
-    let dead = first_few(host.dead_cards().iter().map(|it| it.address()), 4);
-    if !dead.is_empty() {
-        log::warn!("no driver is bound to {dead}; if that is a rail, run this on a good node");
-    }
+    let mut doubts = Vec::from_iter(doubt_about(&rails, &host));
     let findings = doctor::check_host(&mut host, &policy, &mut Vec::new())?;
-    if let Some(fault) = doctor::health_of(&findings, &host, &policy)?
-        .findings
-        .first()
-    {
-        log::warn!("this very node is sick under that policy: {fault}");
+    let health = doctor::health_of(&findings, &host, &policy)?;
+    let fault = health.findings.first();
+    doubts.extend(fault.map(|it| format!("this very node is sick under that policy: {it}")));
+
+    // The output is often sent straight to a file, so the warnings stand there too.
+    let mut comments = String::new();
+    for doubt in doubts {
+        log::warn!("{doubt}");
+        comments += &format!("# Warning: {}\n", printable(&doubt));
     }
-    output::print(text)
+    output::print(comments + &text)
+}
+
+/// A sign that this node lacks some of the rails that its kind has.
+fn doubt_about(rails: &Rails, host: &Host) -> Option<String> {
+    let (count, gpus) = (rails.devices.len(), host.gpus().len());
+    let dead = first_few(host.dead_cards().iter().map(|it| it.address()), 4);
+    let down = first_few(rails.down_beside_gpus.iter().map(|it| it.label()), 4);
+    let sign = if !dead.is_empty() {
+        format!("no driver is bound to {dead}")
+    } else if !down.is_empty() {
+        format!("every card beside a GPU is down: {down}")
+    } else if count < gpus && gpus % count.max(1) != 0 {
+        format!("{gpus} GPUs do not share {count} rails evenly")
+    } else {
+        return None;
+    };
+    Some(format!(
+        "{sign}; if a rail is missing, run this on a good node"
+    ))
 }
 
 fn why_no_rails(host: &Host) -> String {

@@ -15,19 +15,24 @@ pub(super) struct Rails<'a> {
     /// That of most of those that are up.
     pub gigabits: Option<f64>,
     pub left_out: Vec<(&'a Device, String)>,
+    /// Cards beside GPUs that are no rails only because none of their kind is up.
+    pub down_beside_gpus: Vec<&'a Device>,
 }
 
 impl<'a> Rails<'a> {
     /// They are the cards of one kind that carry the most together. `None` if no port is up.
     pub(super) fn of(host: &'a Host) -> Option<Self> {
         let nics = network_devices(host);
-        let kind = similar_cards(host, &nics).into_iter().max_by(by_capacity);
-        let kind = kind.filter(|kind| kind.devices.iter().any(|it| it.has_active_port()))?;
+        let is_up = |kind: &Similar| kind.devices.iter().any(|it| it.has_active_port());
+        let (up, down): (Vec<_>, Vec<_>) = similar_cards(host, &nics).into_iter().partition(is_up);
+        let kind = up.into_iter().max_by(by_capacity)?;
+        let down_beside_gpus = down.into_iter().filter(|it| it.has_gpu && !kind.has_gpu);
         let mut rails = Self {
             devices: Vec::new(),
             link: kind.link,
             gigabits: usual_gigabits(&kind.devices),
             left_out: Vec::new(),
+            down_beside_gpus: down_beside_gpus.flat_map(|it| it.devices).collect(),
         };
 
         let with_pfs = host.devices_with_their_pfs();
@@ -67,8 +72,15 @@ fn by_capacity(a: &Similar, b: &Similar) -> Ordering {
             .filter(|it| it.has_active_port())
             .count()
     };
-    let otherwise = (a.has_gpu, active(a)).cmp(&(b.has_gpu, active(b)));
-    capacity(a).total_cmp(&capacity(b)).then(otherwise)
+    let is_infiniband = |kind: &Similar| kind.link == Some(Link::InfiniBand) && active(kind) > 0;
+    // Under Hyper-V, the Ethernet card is the front end, however fast it is.
+    let is_azures = |kind: &Similar| {
+        is_infiniband(kind) && kind.devices.iter().all(|it| it.function.is_on_vmbus())
+    };
+    let on_a_tie = |kind: &Similar| (kind.has_gpu, is_infiniband(kind), active(kind));
+    (is_azures(a).cmp(&is_azures(b)))
+        .then(capacity(a).total_cmp(&capacity(b)))
+        .then(on_a_tie(a).cmp(&on_a_tie(b)))
 }
 
 /// A card's ports share its PCIe link, so only the fastest counts.

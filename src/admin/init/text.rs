@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::rails::Rails;
+use crate::admin::similar::link_of;
 use crate::host::{Device, Host, Link};
 use crate::phrase::{first_few, joined, printable};
 use crate::policy::POLICY_FILE;
@@ -46,10 +47,14 @@ compute = {pins}
 fn pins_of(rails: &Rails) -> (String, &'static str) {
     if let [only] = rails.devices[..]
         && only.function.is_on_vmbus()
-        && rails.link == Some(Link::InfiniBand)
+        && let Some(link @ (Link::InfiniBand | Link::Ethernet)) = rails.link
+        && rails
+            .left_out
+            .iter()
+            .all(|(it, _)| link_of(it) != Some(link))
     {
         return (
-            "link=ib".to_owned(),
+            format!("link={}", link.name()),
             "Hyper-V can give the card another address in each VM.",
         );
     }

@@ -18,6 +18,16 @@ pub(crate) const DEFAULT_HOOK_DIRECTORIES: [&str; 2] = [
     "/etc/containers/oci/hooks.d",
 ];
 
+/// podman's own list, in its order.
+const RUNTIME_DIRECTORIES: [&str; 6] = [
+    "/usr/bin",
+    "/usr/sbin",
+    "/usr/local/bin",
+    "/usr/local/sbin",
+    "/sbin",
+    "/bin",
+];
+
 pub(crate) fn config_directory(for_user: bool) -> Result<PathBuf> {
     if for_user {
         Ok(user_config_directory()?.join("containers"))
@@ -129,6 +139,24 @@ pub(crate) fn cgroup_manager() -> Option<String> {
         let file = parse(path, &content_of(path)).ok()?;
         Some(engine_key(&file, "cgroup_manager")?.as_str()?.to_owned())
     })
+}
+
+/// Where podman looks for the runtime of this name, once it has read `files`.
+pub(super) fn runtime_paths(name: &str, files: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    for path in files.iter().rev() {
+        let file = parse(path, &content_of(path))?;
+        let list = engine_key(&file, "runtimes").and_then(|it| it.get(name)?.as_array());
+        if let Some(list) = list {
+            return Ok(list
+                .iter()
+                .filter_map(Value::as_str)
+                .map(PathBuf::from)
+                .collect());
+        }
+    }
+    Ok(RUNTIME_DIRECTORIES
+        .map(|it| Path::new(it).join(name))
+        .into())
 }
 
 fn parse(path: &Path, content: &[u8]) -> Result<Table> {

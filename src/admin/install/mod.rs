@@ -7,6 +7,7 @@ mod engine;
 pub(crate) mod enroot;
 mod files;
 pub(crate) mod podman;
+mod podman_runtimes;
 mod slot;
 mod toml_values;
 
@@ -43,13 +44,6 @@ pub(crate) fn install(args: &InstallArgs, policy_path: Option<&Path>) -> Result<
         Engine::Docker => installer(Daemon::Docker, place)?.install(&call, args.default)?,
         Engine::Containerd => installer(Daemon::Containerd, place)?.install(&call, true)?,
     };
-    if !cfg!(target_feature = "crt-static") {
-        log::warn!(
-            "this binary is not static: it may not run from an `enroot bundle` on another host, \
-             and the dynamic loader obeys its environment; use a package, or \
-             `cargo build --release` in a checkout"
-        );
-    }
     output::print(report)
 }
 

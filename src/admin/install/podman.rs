@@ -10,6 +10,7 @@ use super::containers_conf::{
 };
 use super::drop_in::{DropIn, PRECREATE_DIRECTORY, SHARED_DIRECTORY};
 use super::files::{contains, content_of, is_same_place, lock};
+use super::podman_runtimes::{self, RuntimeScripts};
 use super::slot::Slot;
 use crate::cli::admin::Stage;
 use crate::output;
@@ -30,13 +31,23 @@ pub(crate) fn install(for_user: bool, stage: Stage, call: &OwnCall) -> Result<St
     let drop_in = DropIn::find(for_user)?;
     let change = drop_in.change_for(&wanted)?;
 
+    let scripts = RuntimeScripts::find(for_user)?;
+
     let was_installed = hook_slot(&wanted).holds_ours();
     let call = with_earlier_policy(call, &[&wanted, &other]);
     let installed = write_hook_file(&wanted, stage, &call)?;
-    let configured = drop_in.apply(change);
+    let configure = || -> Result<String> {
+        let of_runtimes = match stage {
+            Stage::Precreate => scripts.install(&call)?,
+            // That stage writes nothing into a config, so the wrapper would find nothing to keep.
+            Stage::Prestart => podman_runtimes::remove(&base)?,
+        };
+        Ok(of_runtimes + &drop_in.apply(change)?)
+    };
+    let configured = configure();
     if configured.is_err() && !was_installed {
         // Leave no half install behind.
-        let _ = uninstall_from(&wanted);
+        let _ = (uninstall_from(&wanted), podman_runtimes::remove(&base));
     }
     Ok(installed + &configured? + &uninstall_from(&other)?)
 }
@@ -61,6 +72,7 @@ pub(crate) fn uninstall(for_user: bool) -> Result<String> {
     let _lock = lock(&base);
     let mut report = uninstall_from(&base.join(PRECREATE_DIRECTORY))?;
     report += &uninstall_from(&base.join(SHARED_DIRECTORY))?;
+    report += &podman_runtimes::remove(&base)?;
     report += &DropIn::find(for_user)?.remove()?;
     Ok(report)
 }
@@ -106,6 +118,12 @@ pub(crate) fn fault() -> Result<Option<String>> {
         Some(directory) => drop_in.fault(directory),
         None => Ok(None),
     }
+}
+
+/// Whether precreate is installed, and `podman exec` and `podman update` go without the wrapper.
+pub(crate) fn lacks_runtime_scripts() -> Result<bool> {
+    let is_installed = hook_slot(&config_directory(false)?.join(PRECREATE_DIRECTORY)).holds_ours();
+    Ok(is_installed && !RuntimeScripts::find(false)?.is_current())
 }
 
 /// An install without `--config` keeps the policy that an earlier one has named.

@@ -14,7 +14,7 @@ use crate::host::{
 /// Nobody but root can make a device node, so `/dev/null` stands in for each, and sysfs states its
 /// number.
 const STAND_IN: &str = "null";
-const STAND_IN_NUMBER: DeviceNumber = DeviceNumber { major: 1, minor: 3 };
+const STAND_IN_NUMBER: DeviceNumber = DeviceNumber::NULL;
 const STAND_IN_WITH_WRONG_NUMBER: &str = "zero";
 
 /// All paths are absolute. Make the links last: then nothing is ever written through one.
@@ -167,11 +167,10 @@ impl Files {
         self.fact(directory, "board_id", details.board.as_ref().into());
         self.fact(&function, "p2p", details.p2p.as_ref().into());
         if let Some(interface) = device.interfaces().or_empty().first() {
-            self.fact(
-                &format!("{function}/net/{interface}"),
-                "mtu",
-                details.mtu.into(),
-            );
+            let interface = format!("{function}/net/{interface}");
+            let flags = details.is_set_up.map(|it| format!("{:#x}", u8::from(it)));
+            self.fact(&interface, "mtu", details.mtu.into());
+            self.fact(&interface, "flags", flags.into());
         }
         if let Some(port) = device.ports().or_empty().first() {
             for (index, pkey) in [("0", details.pkey), ("1", details.full_pkey)] {

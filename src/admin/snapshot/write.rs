@@ -222,6 +222,7 @@ impl Writer<'_> {
         self.text_field("board", details.board.as_deref());
         self.field("abi", details.abi);
         self.field("mtu", details.mtu);
+        self.field("set-up", details.is_set_up);
         self.field("pkey", details.pkey.map(four_digits));
         self.field("full-pkey", details.full_pkey.map(four_digits));
         self.text_field("p2p", details.p2p.as_deref());

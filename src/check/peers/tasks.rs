@@ -8,7 +8,7 @@ use crate::phrase::first_few;
 
 const NAMES_SHOWN: usize = 8;
 /// Where this many nodes all fail a word, others will too, and trying elsewhere is of no use.
-const ENOUGH_TO_BE_THE_RULE: usize = 3;
+const ENOUGH_TO_BE_THE_RULE: usize = 2;
 
 pub(super) fn own_failures(fabric: &Fabric) -> Vec<Failure> {
     let (mut by_failure, mut by_word) = (

@@ -29,7 +29,7 @@ Examples:
   rdma-hook doctor --health
   rdma-hook doctor --json --snapshot node17.txt")]
     Doctor(DoctorArgs),
-    /// Print a policy that gives jobs this node's compute rails, and says that those must work
+    /// Print a policy that says that this node's compute rails must work
     #[command(after_help = "\
 Examples:
   rdma-hook init >config.toml
@@ -39,21 +39,20 @@ Examples:
         #[arg(long, value_name = "FILE")]
         snapshot: Option<PathBuf>,
     },
-    /// Find the odd node among the snapshots of a fleet; exit 1 if there is one
+    /// Find the odd node among snapshots; exit 1 if there is one
     #[command(after_help = "\
 Example:
   srun --nodes 64 --output 'fleet/%N.txt' rdma-hook snapshot
   rdma-hook compare fleet")]
     Compare(CompareArgs),
-    /// Run the hook for a throwaway container on a replayed host; needs neither root nor RDMA
-    /// hardware
+    /// Run the hook on a replayed host, without root or RDMA hardware
     #[command(after_help = "\
 Examples:
   rdma-hook try
   rdma-hook try 0,2 -- ls -l /dev/infiniband
   rdma-hook try --snapshot node17.txt link=ib")]
     Try(TryArgs),
-    /// Show each GPU with its nearest RDMA devices, and record the pairs that the PCI tree hides
+    /// Show each GPU with its nearest RDMA devices, or record those pairs
     #[command(after_help = "\
 Examples:
   rdma-hook topology
@@ -170,6 +169,9 @@ pub(crate) struct PlanArgs {
     /// Plan for enroot, where the policy's "grant" does not apply, instead of an OCI runtime
     #[arg(long)]
     pub enroot: bool,
+    /// Also show each mount, link and cgroup rule
+    #[arg(long)]
+    pub mounts: bool,
 }
 
 #[derive(Args)]

@@ -9,7 +9,7 @@ use super::class::Class;
 use super::details::Details;
 use super::guid::Guid;
 use super::management;
-use super::node::Node;
+use super::node::{DeviceNumber, Node};
 use super::port::Port;
 use super::status::{Identity, Listing, Status};
 use crate::host::directory::Directory;
@@ -98,6 +98,11 @@ impl Device {
             true => self.name().unwrap_or_default(),
             false => self.function.address(),
         }
+    }
+
+    /// Whether its node is `/dev/null` under another name, as in a replay.
+    pub(crate) fn is_stand_in(&self) -> bool {
+        self.verbs().number == Some(DeviceNumber::NULL)
     }
 
     pub(crate) fn is_efa(&self) -> bool {

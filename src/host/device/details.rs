@@ -10,6 +10,8 @@ pub(crate) struct Details {
     pub abi: Option<u32>,
     /// Of its interface, if it is a RoCE device with exactly one.
     pub mtu: Option<u32>,
+    /// Whether that interface is set up, whatever its link does.
+    pub is_set_up: Option<bool>,
     /// The P_Key at index 0 of its first port, if that is InfiniBand. NCCL uses this one.
     pub pkey: Option<u16>,
     /// If that makes it a limited member, the first P_Key that makes it a full one.
@@ -20,6 +22,8 @@ pub(crate) struct Details {
 
 /// The bit of a P_Key that makes a port a full member. Two limited members cannot talk.
 pub(crate) const FULL_MEMBER: u16 = 0x8000;
+/// `IFF_UP`, among an interface's flags.
+pub(super) const SET_UP: u32 = 1;
 /// What RoCE's headers take of an interface's MTU.
 const ROCE_HEADERS: u32 = 96;
 

@@ -2,7 +2,7 @@
 
 use super::attributes::Device;
 use super::class::Class;
-use super::details::{Details, FULL_MEMBER};
+use super::details::{Details, FULL_MEMBER, SET_UP};
 use crate::host::net::Link;
 
 impl Device {
@@ -20,9 +20,9 @@ impl Device {
         };
         let own = |name: &str| text(format!("{}/{name}", self.directory()?));
         let port = self.ports().or_empty().first();
-        let mtu = match self.interfaces().or_empty() {
+        let of_interface = |name: &str| match self.interfaces().or_empty() {
             [_] if self.function.is_parentless() || !port.is_some_and(|it| it.is_roce()) => None,
-            [only] => text(format!("devices/{function}/net/{only}/mtu")),
+            [only] => text(format!("devices/{function}/net/{only}/{name}")),
             _ => None,
         };
         let infiniband = port.filter(|it| it.link().known() == Some(Link::InfiniBand));
@@ -32,7 +32,10 @@ impl Device {
             board: own("board_id"),
             abi: text(Class::Verbs.entry(&self.function, self.verbs_name()) + "/abi_version")
                 .and_then(|it| it.parse().ok()),
-            mtu: mtu.and_then(|it| it.parse().ok()),
+            mtu: of_interface("mtu").and_then(|it| it.parse().ok()),
+            is_set_up: of_interface("flags")
+                .and_then(|it| u32::from_str_radix(it.strip_prefix("0x")?, 16).ok())
+                .map(|flags| flags & SET_UP != 0),
             pkey,
             full_pkey: infiniband
                 .filter(|_| pkey.is_some_and(|it| it < FULL_MEMBER))

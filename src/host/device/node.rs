@@ -37,6 +37,10 @@ impl DeviceNumber {
     }
 }
 
+impl DeviceNumber {
+    pub(crate) const NULL: Self = Self { major: 1, minor: 3 };
+}
+
 impl FromStr for DeviceNumber {
     type Err = anyhow::Error;
 

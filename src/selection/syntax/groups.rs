@@ -42,20 +42,25 @@ impl Groups {
         )
     }
 
-    /// The parts of `selection`, and those of every group that it leads to.
-    pub(crate) fn parts_behind<'a>(&'a self, selection: &'a Selection) -> Vec<&'a Part> {
-        let mut parts = Vec::new();
+    /// `selection`, and every group that it leads to.
+    pub(crate) fn selections_behind<'a>(&'a self, selection: &'a Selection) -> Vec<&'a Selection> {
+        let mut selections = Vec::new();
         let mut pending = vec![selection];
         let mut seen = BTreeSet::new();
         while let Some(selection) = pending.pop() {
-            parts.extend(selection.parts());
+            selections.push(selection);
             for name in selection.groups() {
                 if seen.insert(name) {
                     pending.extend(self.0.get(name));
                 }
             }
         }
-        parts
+        selections
+    }
+
+    pub(crate) fn parts_behind<'a>(&'a self, selection: &'a Selection) -> Vec<&'a Part> {
+        let selections = self.selections_behind(selection).into_iter();
+        selections.flat_map(Selection::parts).collect()
     }
 
     /// The terms that add devices to `selection`, also through groups.

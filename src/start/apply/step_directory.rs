@@ -20,7 +20,7 @@ use crate::check::Findings;
 use crate::check::step::{CHANNEL, ORDERS_FILE, Orders, STEP_DIRECTORY, STEP_PROGRAM};
 use crate::container_path::{Rule, Walker};
 
-/// `build.rs` leaves it empty for a dynamic build, and for an architecture without a probe.
+/// `build.rs` leaves it empty for an architecture without a probe.
 const PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/step"));
 const IDLE_PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/nothing"));
 pub(crate) const CAN_RUN_STEPS: bool = !PROGRAM.is_empty();

@@ -61,7 +61,6 @@ pub(crate) fn choose<'a>(
     let filter = DeviceFilter {
         allowed: &allowed,
         allow_needs_sight: evaluator.needs_sight(&policy.allow),
-        policy,
         access,
     };
     let (rows, refusal) = filter.rows(choices, request);
@@ -222,7 +221,6 @@ fn evaluate<'a>(
 struct DeviceFilter<'a> {
     allowed: &'a Members,
     allow_needs_sight: bool,
-    policy: &'a Policy,
     access: &'a Access<'a>,
 }
 
@@ -262,7 +260,7 @@ impl DeviceFilter<'_> {
     fn outcome(&self, choice: &Choice, request: &Request) -> Outcome {
         let device = choice.device;
         if !request.scope.includes(device) {
-            return Outcome::out_of_scope(device, self.allowed.has(device), self.policy);
+            return Outcome::out_of_scope(device, self.allowed.has(device));
         }
         let Some(term) = choice.term else {
             return Outcome::NotSelected;

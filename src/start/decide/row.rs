@@ -4,7 +4,6 @@ use std::fmt;
 
 use crate::host::{Device, Fault, Status};
 use crate::phrase::quote;
-use crate::policy::Policy;
 use crate::selection::{Match, Term};
 
 #[derive(Clone, Copy, Debug)]
@@ -43,12 +42,12 @@ impl Outcome {
         }
     }
 
-    /// For another vendor's device under `MELLANOX_VISIBLE_DEVICES`. With a default, `allow` is a
-    /// ceiling, and that variable must not be a way round it.
-    pub(crate) fn out_of_scope(device: &Device, allowed: Match, policy: &Policy) -> Self {
+    /// For another vendor's device under `MELLANOX_VISIBLE_DEVICES`. `allow` is a ceiling, and that
+    /// variable must not be a way round it.
+    pub(crate) fn out_of_scope(device: &Device, allowed: Match) -> Self {
         if device.is_vanishing() {
             Self::NotSelected
-        } else if policy.default.is_some() && allowed != Match::Yes {
+        } else if allowed != Match::Yes {
             Self::NotAllowed
         } else {
             Self::LeftAlone

@@ -38,6 +38,10 @@ pub(crate) struct Shortfall<'a> {
 
 impl Shortfall<'_> {
     pub(crate) fn problems(&self) -> Vec<Problem> {
+        // A container that has asked for nothing misses nothing.
+        if self.origin == Origin::SiteAllow {
+            return Vec::new();
+        }
         let mut refusals = Vec::from_iter(self.unavailable());
         refusals.extend(self.too_few().or_else(|| self.misses_its_allocation()));
         // A refusal has said it all.

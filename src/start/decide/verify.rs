@@ -35,7 +35,7 @@ pub(crate) fn verify<'host>(
     access: &Access,
 ) -> Result<Selected<'host>> {
     // Whoever wrote the config has applied `allow` to the devices in scope.
-    let allowed = if policy.default.is_some() && earlier.scope == Scope::Mellanox {
+    let allowed = if earlier.scope == Scope::Mellanox {
         Some(policy.allowed(host)?)
     } else {
         None
@@ -44,7 +44,7 @@ pub(crate) fn verify<'host>(
     for device in host.devices() {
         let outcome = if !earlier.scope.includes(device) {
             let allowed = allowed.as_ref().map(|allowed| allowed.has(device));
-            Outcome::out_of_scope(device, allowed.unwrap_or(Match::Yes), policy)
+            Outcome::out_of_scope(device, allowed.unwrap_or(Match::Yes))
         } else if access.can_get(device) {
             Outcome::given_or_skipped(device, Match::Yes)
         } else {

@@ -16,7 +16,7 @@ use crate::host::DeviceNumber;
 use crate::process::Rlimit;
 use crate::start::request::StepCaller;
 use crate::start::view::{Edits, FinishCall, NewNode};
-use crate::variables::{GID_INDEX, GIVEN_DEVICES};
+use crate::variables::ANSWERS;
 
 const DEVICES: &str = "/linux/devices";
 const RULES: &str = "/linux/resources/devices";
@@ -47,7 +47,7 @@ pub(crate) fn apply_edits(original: &[u8], edits: &Edits) -> Result<Vec<u8>> {
         environment.push(format!("{name}={value}").into());
     }
     if let Some(limit) = edits.memlock {
-        let was = replace_memlock(&mut config, Some(limit))?;
+        let was = replace_memlock(list_at(&mut config, RLIMITS)?, Some(limit));
         added.push(format!("{MEMLOCK_WAS}{}", was.unwrap_or_default()));
     }
     if edits.step == Some(StepCaller::StartHook) {
@@ -80,9 +80,7 @@ pub(crate) fn undo_edits(config: &[u8]) -> Option<Vec<u8>> {
     remove_from(&mut config, RULES, |rule| {
         number_of_rule(rule).is_some_and(|number| added.contains(&number))
     });
-    remove_from(&mut config, ENVIRONMENT, |entry| {
-        sets_variable(entry, GIVEN_DEVICES) || sets_variable(entry, GID_INDEX)
-    });
+    remove_from(&mut config, ENVIRONMENT, is_answer);
     remove_from(&mut config, START_HOOKS, |hook| {
         added.contains(START_HOOK) && hook.get("path").is_some_and(|path| path == STEP_PROGRAM)
     });
@@ -92,14 +90,24 @@ pub(crate) fn undo_edits(config: &[u8]) -> Option<Vec<u8>> {
         command.drain(..BEFORE_COMMAND.len());
     }
     if let Some(was) = added.iter().find_map(|it| it.strip_prefix(MEMLOCK_WAS)) {
-        replace_memlock(&mut config, parse_limit(was)).ok()?;
+        replace_memlock(list_at(&mut config, RLIMITS).ok()?, parse_limit(was));
     }
     Some(json::write(&config))
 }
 
+/// The config without any value of the variables that the hook sets.
+pub(crate) fn without_answers(config: &[u8]) -> Result<Vec<u8>> {
+    let mut config: Value = json::parse_object(config)?;
+    remove_from(&mut config, ENVIRONMENT, is_answer);
+    Ok(json::write(&config))
+}
+
+pub(super) fn is_answer(entry: &Value) -> bool {
+    ANSWERS.iter().any(|name| sets_variable(entry, name))
+}
+
 /// Returns the limit that was there, as `SOFT/HARD`.
-fn replace_memlock(config: &mut Value, new: Option<Rlimit>) -> Result<Option<String>> {
-    let rlimits = list_at(config, RLIMITS)?;
+pub(super) fn replace_memlock(rlimits: &mut Vec<Value>, new: Option<Rlimit>) -> Option<String> {
     let is_memlock = |entry: &Value| entry.get("type").is_some_and(|it| it == RLIMIT_MEMLOCK);
     let was = rlimits
         .iter()
@@ -112,7 +120,7 @@ fn replace_memlock(config: &mut Value, new: Option<Rlimit>) -> Result<Option<Str
     if let Some(Rlimit { soft, hard }) = new {
         rlimits.push(json!({ "type": RLIMIT_MEMLOCK, "soft": soft, "hard": hard }));
     }
-    Ok(was)
+    was
 }
 
 fn parse_limit(text: &str) -> Option<Rlimit> {
@@ -128,7 +136,7 @@ fn device_entry(node: &NewNode) -> Value {
     json!({ "path": node.path(), "type": "c", "major": major, "minor": minor, "fileMode": NewNode::MODE })
 }
 
-fn rule_entry(DeviceNumber { major, minor }: DeviceNumber) -> Value {
+pub(super) fn rule_entry(DeviceNumber { major, minor }: DeviceNumber) -> Value {
     json!({ "allow": true, "type": "c", "major": major, "minor": minor, "access": "rw" })
 }
 
@@ -164,7 +172,7 @@ fn remove_from(config: &mut Value, pointer: &str, is_ours: impl Fn(&Value) -> bo
 }
 
 /// The list at a JSON pointer, made if it is missing or `null`.
-fn list_at<'a>(config: &'a mut Value, pointer: &str) -> Result<&'a mut Vec<Value>> {
+pub(super) fn list_at<'a>(config: &'a mut Value, pointer: &str) -> Result<&'a mut Vec<Value>> {
     let mut value = config;
     for key in pointer.split('/').skip(1) {
         if value.is_null() {

@@ -9,6 +9,7 @@ use serde::Deserialize;
 use super::json::or_default;
 use crate::check::step::STEP_PROGRAM;
 use crate::container_path::is_same_file;
+use crate::host::DeviceNumber;
 
 /// Lists the nodes and rules that were added. It is kept as the `env` of the `finish` hook, which
 /// needs one anyway: without it, a hook inherits its environment.
@@ -46,6 +47,21 @@ impl Hooks {
 
     pub(super) fn has_one_from_cdi_spec(&self) -> bool {
         self.own().any(Hook::is_from_cdi_spec)
+    }
+
+    /// Whether precreate, the wrapper or our CDI spec has put RDMA nodes into the config.
+    pub(crate) fn has_finish(&self) -> bool {
+        self.own().any(|hook| hook.has_argument("finish"))
+    }
+
+    /// The numbers for which precreate has added a rule.
+    pub(crate) fn added_rules(&self) -> impl Iterator<Item = DeviceNumber> {
+        let records = self
+            .own()
+            .filter_map(|hook| hook.env.first()?.strip_prefix(ADDED));
+        records
+            .flat_map(|it| it.split(','))
+            .filter_map(|it| it.parse().ok())
     }
 
     pub(super) fn has_step(&self) -> bool {

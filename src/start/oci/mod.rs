@@ -8,14 +8,15 @@ mod config;
 mod edit;
 mod hooks;
 mod json;
+pub(crate) mod later_calls;
 mod lossless_text;
 mod process;
 mod runc_arguments;
 mod state;
 
 pub(crate) use config::{Config, node_name};
-pub(crate) use edit::{apply_edits, undo_edits};
+pub(crate) use edit::{apply_edits, undo_edits, without_answers};
 pub(crate) use hooks::PLUGINS_SOCKET;
 pub(crate) use process::{RLIMIT_MEMLOCK, variables};
-pub(crate) use runc_arguments::RuncArguments;
+pub(crate) use runc_arguments::{LaterCall, RuncArguments};
 pub(crate) use state::{STAGES, State};

@@ -1,4 +1,4 @@
-//! Just enough of a runtime's command line to find the bundle of a new container, and the log.
+//! Just enough of a runtime's command line to find the files that the engine has sent, and the log.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -19,7 +19,9 @@ const GLOBAL_FLAGS_WITH_VALUE: [&str; 9] = [
     "rootless",
     "cgroup-manager",
 ];
-const VERB_FLAGS_WITH_VALUE: [&str; 14] = [
+const VERB_FLAGS_WITH_VALUE: [&str; 16] = [
+    "process",
+    "resources",
     "c",
     "p",
     "image-path",
@@ -68,6 +70,21 @@ pub(crate) struct RuncArguments {
     pub id: Option<OsString>,
     pub log: Option<PathBuf>,
     pub log_is_json: bool,
+    /// The runtime's directory of states.
+    pub root: Option<PathBuf>,
+    pub later_call: Option<LaterCall>,
+}
+
+/// A call about a container that runs already, with the file that the engine has written for it.
+#[derive(Debug, PartialEq)]
+pub(crate) enum LaterCall {
+    Exec {
+        process: PathBuf,
+        pid_file: Option<PathBuf>,
+    },
+    Update {
+        resources: PathBuf,
+    },
 }
 
 impl RuncArguments {
@@ -81,8 +98,10 @@ impl RuncArguments {
     pub(crate) fn parse(args: &[OsString]) -> Self {
         let mut parsed = Self::default();
         let mut words = args.iter().map(|arg| arg.as_bytes());
-        if let Some(b"create" | b"run" | b"restore") = parsed.read_up_to_verb(&mut words) {
-            parsed.read_after_verb(&mut words);
+        match parsed.read_up_to_verb(&mut words) {
+            Some(b"create" | b"run" | b"restore") => parsed.read_after_verb(&mut words),
+            Some(verb @ (b"exec" | b"update")) => parsed.read_later_call(verb, &mut words),
+            _ => {}
         }
         parsed
     }
@@ -97,6 +116,7 @@ impl RuncArguments {
             let word = next(words, &GLOBAL_FLAGS_WITH_VALUE)?;
             match word {
                 Word::Flag(b"log" | b"l", path) => self.log = log_path(path),
+                Word::Flag(b"root", directory) => self.root = Some(path(directory)),
                 Word::Flag(b"log-format", format) => self.log_is_json = format == b"json",
                 Word::Flag(b"help" | b"h" | b"version" | b"v" | b"V", _) => return None,
                 Word::Flag(..) => {}
@@ -105,6 +125,31 @@ impl RuncArguments {
             }
             follows_flag = matches!(word, Word::Flag(_, b""));
         }
+    }
+
+    /// Engines put the id last. A person's `exec` may have a command after it, and has no process file then.
+    fn read_later_call<'a>(&mut self, verb: &[u8], words: &mut impl Iterator<Item = &'a [u8]>) {
+        let (mut file, mut pid_file) = (None, None);
+        while let Some(word) = next(words, &VERB_FLAGS_WITH_VALUE) {
+            match word {
+                Word::Flag(b"process" | b"p" | b"resources", value) if self.id.is_none() => {
+                    file = Some(path(value))
+                }
+                Word::Flag(b"pid-file", value) => pid_file = Some(path(value)),
+                Word::Flag(..) => {}
+                Word::Plain(id) => drop(self.id.get_or_insert(OsStr::from_bytes(id).to_owned())),
+            }
+        }
+        // The resources can come on stdin. containerd sends them so, and without device rules.
+        self.later_call = file
+            .filter(|it| it.as_os_str() != "-")
+            .map(|file| match verb {
+                b"exec" => LaterCall::Exec {
+                    process: file,
+                    pid_file,
+                },
+                _ => LaterCall::Update { resources: file },
+            });
     }
 
     fn read_after_verb<'a>(&mut self, words: &mut impl Iterator<Item = &'a [u8]>) {
@@ -223,6 +268,32 @@ mod tests {
             "--log",
         ] {
             assert_eq!(parse(line).config, None, "{line}");
+        }
+    }
+
+    #[test]
+    fn finds_the_file_of_a_later_call() {
+        let parsed = parse("--root /r exec --process /p --detach --pid-file /b/1.pid id");
+        let (process, pid_file) = ("/p".into(), Some("/b/1.pid".into()));
+        assert_eq!(
+            parsed.later_call,
+            Some(LaterCall::Exec { process, pid_file })
+        );
+        assert_eq!(
+            (parsed.root, parsed.id),
+            (Some("/r".into()), Some("id".into()))
+        );
+        let resources = "/tmp/r".into();
+        assert_eq!(
+            parse("update --resources=/tmp/r id").later_call,
+            Some(LaterCall::Update { resources })
+        );
+        for line in [
+            "exec id mkdir -p /etc/passwd",
+            "update --resources - id",
+            "kill -p x id",
+        ] {
+            assert_eq!(parse(line).later_call, None, "{line}");
         }
     }
 

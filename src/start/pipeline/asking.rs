@@ -9,9 +9,9 @@ use super::start::Start;
 use crate::check::Culprit;
 use crate::logging::Log;
 use crate::phrase::quote;
-use crate::policy::{HasDefault, LoadedPolicy, OnUnavailable};
-use crate::start::request::{Container, Request};
-use crate::variables::{MIN_DEVICES, Variables};
+use crate::policy::{Grant, HasDefault, LoadedPolicy, OnUnavailable};
+use crate::start::request::{Container, Origin, Request};
+use crate::variables::Variables;
 
 /// From here on the log is as the policy says, even if another of its keys is wrong.
 pub(crate) fn read_policy(policy_path: Option<&Path>, log: &mut Log) -> LoadedPolicy {
@@ -26,6 +26,7 @@ pub(crate) fn read_policy(policy_path: Option<&Path>, log: &mut Log) -> LoadedPo
 pub(crate) fn is_unconcerned(variables: &Variables, loaded: &LoadedPolicy, log: &Log) -> bool {
     !variables.mention_rdma()
         && loaded.policy.default.is_none()
+        && loaded.policy.allow.is_all()
         && loaded.fault_in_default().is_none()
         && loaded.policy.misplaced_keys.is_empty()
         && !log.takes(Level::Info)
@@ -44,6 +45,10 @@ pub(crate) fn start_of(
     if let Some(request) = Request::of(variables, &loaded.policy, &container).transpose() {
         let mut policy = loaded.whole().map_err(Culprit::Node.for_error())?;
         let request = request.map_err(Culprit::Job.for_error())?;
+        if request.origin == Origin::SiteAllow {
+            // The container is to lose devices, and to gain nothing.
+            (policy.grant, policy.memlock) = (Grant::Never, None);
+        }
         // Such a pod has named no device, and one that is held or broken may well be another's.
         if container.is_privileged_pod
             && !container.shows_allocation(variables)
@@ -69,12 +74,6 @@ pub(crate) fn start_of(
     }
     // The hook of a CDI spec counts and logs such a container.
     if !container.uses_cdi {
-        if variables.has_minimum() {
-            log.warn(&format!(
-                "{MIN_DEVICES} is set, but the container makes no request, so nothing is counted; \
-                 set RDMA_VISIBLE_DEVICES too, or use RDMA_REQUIRE=device"
-            ));
-        }
         log.info("no request; the container keeps what its runtime gives it");
     }
     Ok(None)

@@ -200,7 +200,7 @@ fn staleness(origin: Origin) -> &'static str {
             "the CDI spec is stale; regenerate it with `rdma-hook cdi --output \
              /var/run/cdi/rdma-hook.json`"
         }
-        Origin::Variable(_) | Origin::SiteDefault => {
+        Origin::Variable(_) | Origin::SiteDefault | Origin::SiteAllow => {
             "the host's RDMA devices have changed since the container's config was written; start \
              the container again"
         }

@@ -48,6 +48,15 @@ impl Start {
         }
         let access = Access::for_request(container, &self.policy, &FoundNodes::default());
         let allocation = Allocation::of(host, variables, &access);
+        // Where there are VFs, no pod owns every device.
+        let mut devices = host.devices().iter();
+        if devices
+            .clone()
+            .any(|it| it.function.carved_from().is_some())
+            && devices.all(|it| allocation.has(it))
+        {
+            return Vec::new();
+        }
         given.retain(|device| allocation.has(device));
         given
     }

@@ -7,7 +7,7 @@ use super::gpus::GpuSigns;
 use super::origin::Origin;
 use crate::policy::{Policy, Requirements};
 use crate::selection::{Scope, Selection};
-use crate::variables::{REQUIRE, Variables};
+use crate::variables::Variables;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Request {
@@ -49,17 +49,19 @@ impl Request {
                 Scope::AllVendors,
                 Origin::SiteDefault,
             )
-        } else if !variables.own_words()?.own.is_empty() {
+        } else if let Some(name) = variables.demand()? {
             (
                 narrowed(Selection::all()),
                 Scope::AllVendors,
-                Origin::Variable(REQUIRE),
+                Origin::Variable(name),
             )
+        } else if container.is_capped_by_allow(policy, variables) {
+            (Selection::all(), Scope::AllVendors, Origin::SiteAllow)
         } else {
             return Ok(None);
         };
         Ok(Some(Self {
-            requirements: variables.requirements_under(policy)?,
+            requirements: origin.requirements(variables, policy)?,
             selection,
             scope,
             origin,

@@ -147,6 +147,13 @@ impl Container {
         !self.is_sandbox && !self.uses_cdi && (self.may_be_granted(policy) || was_given_a_device())
     }
 
+    /// For a container without a request, where there is no default.
+    pub(crate) fn is_capped_by_allow(&self, policy: &Policy, variables: &Variables) -> bool {
+        !policy.allow.is_all()
+            && self.is_covered_by_default(policy, variables)
+            && self.has_verbs_node()
+    }
+
     /// For a container that is passed every node: whether something tells which are its own.
     pub(crate) fn shows_allocation(&self, variables: &Variables) -> bool {
         variables.allocated().iter().any(|id| is_rdma_function(id))

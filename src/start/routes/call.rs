@@ -16,17 +16,17 @@ pub(crate) struct Call {
 
 #[derive(Debug, PartialEq, Subcommand)]
 pub(crate) enum Route {
-    /// Hook for enroot
+    /// The hook for enroot; also under any name that ends in .sh
     Enroot,
-    /// OCI prestart or createRuntime hook: state on stdin
+    /// The OCI prestart or createRuntime hook; also with no command
     Prestart {
         /// Add no device that the config does not pass, whatever the policy's "grant" says
         #[arg(long)]
         no_grant: bool,
     },
-    /// podman's precreate hook: config on stdin, edited config on stdout
+    /// podman's precreate hook, which edits a config
     Precreate,
-    /// Wrap runc or crun, for Docker and containerd
+    /// The wrapper around runc or crun; also under the name rdma-hook-runtime
     #[command(after_help = "Example:\n  rdma-hook runtime run --bundle /srv/bundle job1")]
     #[command(name = "runtime")]
     Wrapper {
@@ -35,8 +35,7 @@ pub(crate) enum Route {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<OsString>,
     },
-    /// OCI hook that precreate, runtime and cdi put into a config: shows the nodes that the config
-    /// passes
+    /// The hook that precreate, runtime and cdi put into a config
     Finish(FinishArgs),
 }
 

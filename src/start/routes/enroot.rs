@@ -7,7 +7,7 @@
 )]
 
 use std::env::var_os;
-use std::fs::OpenOptions;
+use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -23,7 +23,8 @@ use crate::start::pipeline::asking;
 use crate::start::request::{
     Container, EnrootRc, GpuSigns, Platform, SiteRequest, StepCaller, memlock_of_tasks,
 };
-use crate::variables::{GIVEN_DEVICES, Variables};
+use crate::variables::{ANSWERS, GIVEN_DEVICES, Variables};
+use crate::vocabulary::is_among;
 use crate::{input_limits, process};
 
 /// What a shell searches if it is given no `PATH`.
@@ -31,12 +32,12 @@ const USUAL_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbi
 
 pub(crate) fn run(policy_path: Option<&Path>, log: &mut Log) -> Result<()> {
     let loaded = asking::read_policy(policy_path, log);
-    let environment_file = EnvironmentFile::read()?;
+    let mut environment_file = EnvironmentFile::read()?;
     let mut variables = Variables::from_enroot_file(&environment_file.content);
-    // The hook's own environment beats the file, even with an empty value, as it does for enroot's
-    // script.
+    // The hook's own environment beats the file, as it does for enroot's script.
     let own_variables = Variables::of_this_process();
     variables.take_request_of(&own_variables);
+    environment_file.drop_stale_answers(&variables, &own_variables)?;
     if asking::is_unconcerned(&variables, &loaded, log) {
         return Ok(());
     }
@@ -148,6 +149,36 @@ impl EnvironmentFile {
             path: Some(path),
             content: content.unwrap_or_default(),
         })
+    }
+
+    fn drop_stale_answers(
+        &mut self,
+        variables: &Variables,
+        own_variables: &Variables,
+    ) -> Result<()> {
+        let Some(path) = self
+            .path
+            .as_ref()
+            .filter(|_| !variables.stale_answers().is_empty())
+        else {
+            return Ok(());
+        };
+        // pyxis can replace a variable of the job's, but not unset it.
+        let of_job = own_variables
+            .stale_answers()
+            .into_iter()
+            .filter(|_| is_under_pyxis());
+        let mut content = String::from_iter(of_job.map(|name| format!("{name}=\n"))).into_bytes();
+        for line in input_limits::without_bom(&self.content).split_inclusive(|&byte| byte == b'\n')
+        {
+            let name = line.trim_ascii_start().split(|&byte| byte == b'=').next();
+            if !name.is_some_and(|name| is_among(name, &ANSWERS)) {
+                content.extend(line);
+            }
+        }
+        fs::write(path, &content).with_context(|| format!("cannot write {}", path.display()))?;
+        self.content = content;
+        Ok(())
     }
 
     fn add(&self, variables: &[(&str, String)]) -> Result<()> {

@@ -12,7 +12,7 @@ use crate::start::decide::EarlierChoice;
 use crate::start::pipeline::{Start, Task};
 use crate::start::request::{Container, Origin};
 use crate::start::view::StoredPin;
-use crate::variables::{REQUIRE, Variables};
+use crate::variables::Variables;
 
 pub(super) fn start_of(
     args: &FinishArgs,
@@ -22,13 +22,16 @@ pub(super) fn start_of(
 ) -> Result<Start> {
     let pins = args.pins.iter().map(|pin| pin.parse());
     let pins = pins.collect::<Result<Vec<StoredPin>>>()?;
-    let policy = loaded.whole().map_err(Culprit::Node.for_error())?;
+    let mut policy = loaded.whole().map_err(Culprit::Node.for_error())?;
     // A container that uses CDI has all that its config passes.
     if args.only && !container.uses_cdi {
         let names = pins.iter().map(|pin| pin.node.as_str());
         container.passed = container.passed.only(names);
     }
     let earlier = earlier_choice(args, variables, &policy).map_err(Culprit::Job.for_error())?;
+    if earlier.origin == Origin::SiteAllow {
+        policy.memlock = None;
+    }
     Ok(Start {
         container,
         policy,
@@ -54,8 +57,13 @@ fn earlier_choice(
         Origin::Variable(scope.variable())
     } else if policy.default.is_some() {
         Origin::SiteDefault
+    } else if let Some(name) = variables.demand()? {
+        Origin::Variable(name)
+    } else if policy.allow.is_all() {
+        // The policy has lost its default since the config was written.
+        Origin::SiteDefault
     } else {
-        Origin::Variable(REQUIRE)
+        Origin::SiteAllow
     };
     let culprit = if args.node_at_fault {
         Culprit::Node
@@ -63,7 +71,7 @@ fn earlier_choice(
         Culprit::Job
     };
     Ok(EarlierChoice {
-        requirements: variables.requirements_under(policy)?,
+        requirements: origin.requirements(variables, policy)?,
         variables: variables.clone(),
         // Had an empty list been wrong, precreate would have refused it, or have said why it is.
         chose_none: args.only && args.pins.is_empty(),

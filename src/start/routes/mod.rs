@@ -11,5 +11,6 @@ mod precreate;
 mod prestart;
 mod workdir;
 mod wrapper;
+mod wrapper_later;
 
 pub(crate) use call::{Call, Route, with_implied_verb};

@@ -56,10 +56,16 @@ pub(crate) fn edit(
 ) -> Result<Option<Vec<u8>>> {
     let invalid = format!("{what} is not valid");
     // A bundle can be run again, and what the hook added last time must not count as passed.
-    let restored = oci::undo_edits(original);
+    let mut restored = oci::undo_edits(original);
+    let variables =
+        oci::variables(restored.as_deref().unwrap_or(original)).context(invalid.clone())?;
+    if !variables.stale_answers().is_empty() {
+        restored = Some(oci::without_answers(
+            restored.as_deref().unwrap_or(original),
+        )?);
+    }
     let original = restored.as_deref().unwrap_or(original);
 
-    let variables = oci::variables(original).context(invalid.clone())?;
     if asking::is_unconcerned(&variables, &loaded, log) {
         return Ok(restored);
     }

@@ -12,6 +12,7 @@ use std::process::Command;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::precreate::{self, Runtime};
+use super::wrapper_later::keep_edits;
 use crate::logging::Log;
 use crate::policy::WrappedProgram;
 use crate::start::oci::RuncArguments;
@@ -37,7 +38,10 @@ pub(crate) fn run(args: &[OsString], policy_path: Option<&Path>, log: &mut Log) 
     };
     let parsed = RuncArguments::parse(args);
     log.engine_log = parsed.engine_log();
-    log.container_id = parsed.id.map(|id| id.to_string_lossy().into_owned());
+    log.container_id = parsed
+        .id
+        .as_ref()
+        .map(|id| id.to_string_lossy().into_owned());
     let loaded = asking::read_policy(policy_path, log);
     ensure_first_entry()?;
     let runtime = match (chosen, &loaded.policy.runtime) {
@@ -51,6 +55,15 @@ pub(crate) fn run(args: &[OsString], policy_path: Option<&Path>, log: &mut Log) 
     };
     if args == ["--print-real-runtime"] {
         return output::print(format!("{}\n", runtime.display()));
+    }
+
+    // The call is good without this, and its container may be in the middle of a job.
+    if let Some(call) = &parsed.later_call
+        && let Err(error) = keep_edits(call, &parsed, &loaded.policy)
+    {
+        log.warn(&format!(
+            "this call goes without the container's RDMA settings: {error:#}"
+        ));
     }
 
     // A config that is missing is the real runtime's to report.

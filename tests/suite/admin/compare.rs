@@ -459,3 +459,12 @@ fn a_directory_stands_for_its_files() {
     );
     assert_eq!(ran.code, Some(1));
 }
+
+#[test]
+fn several_nodes_that_have_lost_every_nic_are_found() {
+    let usual = fixture("dgx-h100");
+    let bare = without_block(&usual, "device mlx5_");
+    let ran = compare(&usual, &vec![bare; 4], &[]);
+    assert_eq!(ran.code, Some(1));
+    assert_has(&ran.stdout, &["missing, usually there"]);
+}

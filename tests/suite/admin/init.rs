@@ -123,7 +123,9 @@ fn on_a_sick_node_it_says_so_and_keeps_the_rail() {
         let policy = init(&sick)
             .warns(&["this very node is sick", "0000:18:00.0"])
             .stdout;
-        assert_eq!(policy, init(&fixture("dgx-h100")).stdout);
+        let (warning, rest) = policy.split_once('\n').unwrap();
+        assert_has(warning, &["# Warning: this very node is sick"]);
+        assert_eq!(rest, init(&fixture("dgx-h100")).stdout);
     }
     let host = Host::named("dgx-h100");
     host.unbind("0000:18:00.0");
@@ -168,4 +170,19 @@ fn its_policy_catches_a_wrong_nccl_ib_hca() {
         .succeeds();
     host.set_policy(&policy.replace("\"never\"", "\"always\""));
     start().refuses(&["the job is at fault", "NCCL_IB_HCA"]);
+}
+
+#[test]
+fn it_warns_where_the_rails_are_missing_and_other_cards_are_up() {
+    let dgx = fixture("dgx-h100");
+    let rails_down = dgx.replace("state=active rate='400", "state=down rate='10");
+    init(&rails_down)
+        .warns(&["every card beside a GPU is down"])
+        .succeeds();
+    let blocks = dgx
+        .split("\n\n")
+        .filter(|it| !it.contains("device mlx5_0 "));
+    init(&Vec::from_iter(blocks).join("\n\n"))
+        .warns(&["8 GPUs do not share 7 rails"])
+        .succeeds();
 }

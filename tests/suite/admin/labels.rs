@@ -1,6 +1,6 @@
 //! `labels`.
 
-use crate::support::{Host, changed, fixture_names};
+use crate::support::{Host, assert_has, changed, fixture_names};
 
 const GROUPS: &str =
     "[groups]\nrails = \"link=ib+state=active\"\nvfs = \"kind=vf\"\nnone_here = \"driver=efa\"";
@@ -109,4 +109,19 @@ fn a_port_that_is_down_makes_a_node_unhealthy_only_if_it_is_evidently_in_service
             "{fixture}, {keys}: {down}"
         );
     }
+}
+
+#[test]
+fn an_idle_vf_that_is_set_down_is_no_fault() {
+    let host = Host::named("roce-kubernetes");
+    host.sh(
+        "for device in /sys/class/infiniband/*/device; do \
+             for interface in $(ls $device/net 2>/dev/null); do echo 0x1003 >$device/net/$interface/flags; done; done; \
+         echo '1: DOWN' >/sys/class/infiniband/mlx5_9/ports/1/state",
+    )
+    .succeeds();
+    assert_has(&host.sh("rdma-hook labels").stdout, &["healthy=false"]);
+    host.sh("echo 0x1002 | tee /sys/class/infiniband/mlx5_9/device/net/*/flags")
+        .succeeds();
+    assert_has(&host.sh("rdma-hook labels").stdout, &["healthy=true"]);
 }

@@ -80,7 +80,11 @@ fn colour_is_for_a_terminal_unless_declined() {
 #[test]
 fn plan_says_what_chose_or_dropped_each_device() {
     let plan = |flags: &[&str]| {
-        let args = [&["plan", "--privileged", "0-1,kind=vf,^mlx5_3"], flags].concat();
+        let args = [
+            &["plan", "--mounts", "--privileged", "0-1,kind=vf,^mlx5_3"],
+            flags,
+        ]
+        .concat();
         on_snapshot(
             &fixture("sriov-node"),
             "allow = \"numa=0,mlx5_4\"",

@@ -3,6 +3,7 @@
 mod cdi;
 mod compare;
 mod doctor;
+mod front_door;
 mod init;
 mod install;
 mod labels;

@@ -160,7 +160,7 @@ fn one_that_is_cut_short_anywhere_or_doubled_is_refused_for_that() {
         .stdout;
     let lengths = ("rdma-hook snapshot 4".len()..taken.len() - 1).step_by(37);
     for length in lengths.chain([taken.len() - 2]) {
-        on_snapshot(&taken[..length], "", &["list"], &[]).refuses(&["cut short"]);
+        on_snapshot(taken.get(..length).unwrap(), "", &["list"], &[]).refuses(&["cut short"]);
     }
     on_snapshot(&taken.repeat(2), "", &["list"], &[]).refuses(&["one task in each file"]);
     let saved = format!("\u{feff}{}\r\n# from gpu17", taken.replace('\n', "\r\n"));

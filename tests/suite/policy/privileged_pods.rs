@@ -119,3 +119,13 @@ fn without_a_device_of_its_own_it_needs_just_one_that_works() {
         .succeeds();
     start().refuses(&["no active port"]);
 }
+
+#[test]
+fn a_plugin_that_lists_every_device_of_a_node_with_vfs_shows_no_allocation() {
+    let host = host_with("default = 'all'\nrequire = 'active'");
+    let every_node = host.sh("cd /dev/infiniband; echo uverbs*").stdout;
+    pod(&host, every_node.trim(), &[])
+        .passing(every_node.trim())
+        .start()
+        .succeeds();
+}

@@ -60,6 +60,7 @@ pub(super) fn details(fields: &mut Fields) -> Result<Details> {
         board: fields.value("board", short_text)?,
         abi: fields.value("abi", parsed)?,
         mtu: fields.value("mtu", parsed)?,
+        is_set_up: fields.value("set-up", parsed)?,
         pkey: fields.value("pkey", hexadecimal)?,
         full_pkey: fields.value("full-pkey", hexadecimal)?,
         p2p: fields.value("p2p", short_text)?,

@@ -39,7 +39,10 @@ fn a_shortfall_names_the_devices_that_nearly_match_and_why() {
         let ran = doctor(&host);
         assert_eq!(ran.code, Some(1));
         assert_has(
-            ran.stdout.lines().next().unwrap(),
+            ran.stdout
+                .lines()
+                .find(|it| it.contains("[expect]"))
+                .unwrap(),
             &[
                 "error: ",
                 "8 usable devices",
@@ -188,7 +191,12 @@ fn a_fault_of_the_setup_is_told_and_is_no_sickness() {
         (written("typo=1"), "config"),
         (format!("chmod 600 {policy}"), "policy-mode"),
         (written(r#"default="mlx5_0"\nallow="mlx5_1""#), "default"),
-        (written(r#"default="mxl5_0"\nrequire="ready""#), "default"),
+        (
+            written(r#"default="mxl5_0"\nrequire="ready""#),
+            "default doubtful-term",
+        ),
+        (written(r#"[expect]\n"mxl5_*"=8"#), "expect"),
+        (written(r#"[expect]\n"rail*"=8"#), "expect"),
         (written(r#"[groups]\nmemlock="unlimited""#), "misplaced-key"),
         (
             "echo typo >/etc/rdma-hook/topology.toml".to_owned(),
@@ -200,6 +208,7 @@ fn a_fault_of_the_setup_is_told_and_is_no_sickness() {
         host.sh(&script).succeeds();
         let report = host.sh("rdma-hook doctor --health --json").json();
         assert_eq!(words(&report["findings"], "check"), expected, "{script}");
+        assert_eq!(report["ok"], true, "{script}");
     }
     assert_eq!(sickness("[expect]\nall = 13", |_| {}), "expect");
 }
@@ -223,4 +232,19 @@ fn an_allow_that_only_excludes_means_no_device_in_particular() {
     let down = fixture("dgx-h100").replacen("state=active", "state=down", 1);
     let policy = "default = 'numa=1'\nallow = '^mlx5_11'";
     on_snapshot(&down, policy, &["doctor", "--health"], &[]).succeeds();
+}
+
+#[test]
+fn a_typo_blames_no_device_and_one_in_an_unused_group_hides_no_fault() {
+    let host = Host::named("dgx-h100");
+    host.write("/sys/class/infiniband/mlx5_1/ports/1/state", "1: DOWN\n");
+    for (policy, is_sick) in [
+        ("default = 'all,^mxl5_1'\nrequire = 'active'", false),
+        ("default = 'all'\n[groups]\nunused = 'mxl5_1'", true),
+        ("[expect]\n'mlx5_ib*' = 8", true),
+    ] {
+        host.set_policy(policy);
+        let ran = host.sh("rdma-hook doctor --health");
+        assert_eq!(ran.code, Some(i32::from(is_sick)), "{policy}: {ran:?}");
+    }
 }

@@ -1,3 +1,4 @@
 //! The tests of `src/start/request`.
 
+mod defaults;
 mod gpus;

@@ -19,16 +19,8 @@ fn the_off_values_do_nothing_even_under_a_broken_policy() {
             "{value}"
         );
     }
-    assert_eq!(
-        host.enroot("MELLANOX_MOUNT_DRIVER=1 RDMA_MIN_DEVICES=99 RDMA_VISIBLE_DEVICES=void")
-            .warns(&[
-                "RDMA_MIN_DEVICES is set",
-                "no request",
-                "RDMA_REQUIRE=device"
-            ])
-            .view(),
-        untouched
-    );
+    let with_others = host.enroot("MELLANOX_MOUNT_DRIVER=1 RDMA_VISIBLE_DEVICES=void");
+    assert_eq!(with_others.quietly().view(), untouched);
 }
 
 #[test]

@@ -1,6 +1,8 @@
 //! `runtime`, around a program that prints its arguments. `as_root` and the guest have it around
 //! real runtimes.
 
+use serde_json::{Value, json};
+
 use crate::support::{Bundle, Host, assert_has};
 
 fn host_with_printing_runtime() -> Host {
@@ -194,4 +196,38 @@ fn a_broken_policy_never_leads_to_another_runtime() {
         .refuses(&["which runtime"]);
     host.set_policy("alow = 'all' # runtime = 'other'");
     host.sh("rdma-hook-runtime list").prints("runc|list|");
+}
+
+/// The file that the runtime is given for `verb`, after the engine has written `content` there.
+fn later_call(bundle: &Bundle, verb: &str, content: &Value) -> Value {
+    let (host, id) = (bundle.host, &bundle.id);
+    host.sh(&format!("mkdir -p states/{id}")).succeeds();
+    host.write(
+        &format!("/run/scratch/states/{id}/config.json"),
+        bundle.config.to_string(),
+    );
+    host.write("/run/scratch/call.json", content.to_string());
+    host.sh(&format!(
+        "rdma-hook-runtime --root states {verb} call.json {id} >/dev/null; cat call.json"
+    ))
+    .quietly()
+    .json()
+}
+
+#[test]
+fn an_exec_gets_the_limit_and_the_variables_that_the_hook_gave_its_container() {
+    let host = host_with_printing_runtime();
+    host.set_policy("memlock = '1MiB'");
+    let limit = |bytes: u64| json!([{ "type": "RLIMIT_MEMLOCK", "soft": bytes, "hard": bytes }]);
+    let process = json!({ "env": ["A=b", "RDMA_HOOK_GID_INDEX=7"], "rlimits": limit(65536) });
+
+    let served = Bundle::new(&host, &["RDMA_VISIBLE_DEVICES=mlx5_0"])
+        .with("process/rlimits", limit(65536))
+        .edited();
+    assert_eq!(
+        later_call(&served, "exec --process", &process),
+        json!({ "env": ["A=b", "RDMA_HOOK_DEVICES=mlx5_0"], "rlimits": limit(1 << 20) })
+    );
+    let other = Bundle::new(&host, &[]).edited();
+    assert_eq!(later_call(&other, "exec --process", &process), process);
 }
