@@ -5,11 +5,10 @@ use serde_json::json;
 use super::{Release, has_all_of};
 use crate::support::{Bundle, Host, View, assert_has, words};
 
-const RELEASE: Release = Release {
+pub(super) const RELEASE: Release = Release {
     commit: "1cf0d8a",
     machine: "gb300-infiniband",
 };
-const ENGINES: [&str; 3] = ["docker", "containerd", "containers"];
 
 fn host_with_topology_file() -> Host {
     let host = RELEASE.host();
@@ -102,56 +101,4 @@ fn a_cdi_spec_starts_containers_and_is_not_stale() {
     assert_eq!(stage.view(), View::of("mlx5_5", shown));
 
     RELEASE.assert_spec_is_not_stale(&host);
-}
-
-fn host_with_installs() -> Host {
-    let host = RELEASE.host();
-    host.sh("ln -s rdma-hook /run/bin/rdma-hook-runtime")
-        .succeeds();
-    let copied = std::process::Command::new("cp")
-        .args(["-rT", &RELEASE.path("after-install"), &host.path("/etc")])
-        .status();
-    assert!(copied.unwrap().success());
-    host
-}
-
-/// The files by which the host's `/etc` differs from a stored one, for the three engines.
-fn differences(host: &Host, stored: &str) -> String {
-    let mut text = String::new();
-    for engine in ENGINES {
-        let output = std::process::Command::new("git")
-            .args(["diff", "--no-index", "--name-only"])
-            .arg(RELEASE.path(&format!("{stored}/{engine}")))
-            .arg(host.path(&format!("/etc/{engine}")))
-            .output();
-        text += &String::from_utf8(output.unwrap().stdout).unwrap();
-    }
-    text.replace(&host.path(""), "")
-}
-
-#[test]
-fn its_installs_are_taken_for_done() {
-    let host = host_with_installs();
-    for arguments in [
-        "docker --default",
-        "containerd",
-        "podman --config /run/scratch/policy.toml",
-    ] {
-        host.sh(&format!("rdma-hook install {arguments}"))
-            .succeeds();
-    }
-    assert_eq!(differences(&host, "after-install"), "");
-}
-
-#[test]
-fn its_installs_are_taken_back_byte_for_byte() {
-    let host = host_with_installs();
-    for engine in ["docker", "containerd", "podman"] {
-        host.sh(&format!("rdma-hook uninstall {engine}")).succeeds();
-    }
-    // Containers that are running still name this script.
-    assert_eq!(
-        differences(&host, "before-install"),
-        "/etc/docker/daemon.json.bin/rdma-hook-runtime\n"
-    );
 }

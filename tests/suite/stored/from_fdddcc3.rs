@@ -2,13 +2,39 @@
 
 use serde_json::json;
 
-use super::Release;
+use super::{Release, has_all_of};
 use crate::support::{Bundle, Host, STEP, View, assert_has};
 
-const RELEASE: Release = Release {
+pub(super) const RELEASE: Release = Release {
     commit: "fdddcc3",
     machine: "dgx-h100",
 };
+
+/// Its snapshot and its topology file are of a machine with NVSwitches, which that file records.
+const WITH_NVSWITCHES: Release = Release {
+    machine: "hgx-b200",
+    ..RELEASE
+};
+
+#[test]
+fn a_snapshot_lists_what_its_host_did_and_keeps_its_pairs() {
+    WITH_NVSWITCHES.assert_snapshot_reports("list");
+    WITH_NVSWITCHES.assert_snapshot_reports("topology");
+}
+
+#[test]
+fn a_topology_file_pairs_what_it_paired_and_keeps_the_management_functions_from_jobs() {
+    let host = WITH_NVSWITCHES.host();
+    let given = || host.enroot("RDMA_VISIBLE_DEVICES=all").view().names;
+    let without_the_file = given().split(' ').count();
+    host.write(
+        "/etc/rdma-hook/topology.toml",
+        RELEASE.text("topology.toml"),
+    );
+    let now = host.sh("rdma-hook topology --json").json();
+    assert!(has_all_of(&now, &RELEASE.json("topology.json")), "{now:#}");
+    assert_eq!(given().split(' ').count(), without_the_file - 4);
+}
 
 fn take_port_down(host: &Host) {
     host.write("/sys/class/infiniband/mlx5_3/ports/1/state", "1: DOWN\n");

@@ -4,13 +4,14 @@
 mod from_1cf0d8a;
 mod from_376aec4;
 mod from_fdddcc3;
+mod installs;
 
 use serde_json::Value;
 
 use crate::support::{CHECKOUT, Host, on_snapshot, words};
 
 /// A folder of `tests/stored`.
-struct Release {
+pub struct Release {
     commit: &'static str,
     /// The machine of `testdata` on which its files were written.
     machine: &'static str,
