@@ -24,6 +24,9 @@ pub mod fuzz;
 mod host;
 mod input_limits;
 mod logging;
+#[cfg(test)]
+#[cfg(feature = "admin")]
+mod manual_tables;
 #[cfg(feature = "nri")]
 pub mod nri;
 mod output;

@@ -1,4 +1,4 @@
-//! `list`: the host's devices. `docs/commands.md` documents the JSON; its fields are a promise.
+//! `list`: the host's devices. `docs/reference.md` documents the JSON; its fields are a promise.
 
 use std::collections::HashSet;
 

@@ -1,4 +1,4 @@
-//! `plan`: what the hook would do, found by the hook's own code. `docs/commands.md` documents the
+//! `plan`: what the hook would do, found by the hook's own code. `docs/reference.md` documents the
 //! JSON; its fields are a promise.
 
 use std::path::Path;

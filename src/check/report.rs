@@ -1,4 +1,4 @@
-//! What `check` prints. `docs/requirements.md` documents the JSON; its fields are a promise.
+//! What `check` prints. `docs/reference.md` documents the JSON; its fields are a promise.
 
 use std::collections::BTreeSet;
 

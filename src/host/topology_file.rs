@@ -1,6 +1,6 @@
 //! The topology file: which devices belong to which GPU, and which are no network, where only root can
 //! find that out.
-//! `docs/gpus.md` describes the format.
+//! `docs/selection.md` describes the format.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;

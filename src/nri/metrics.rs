@@ -1,5 +1,5 @@
 //! The plugin's state in Prometheus's text format. The names are a promise: see
-//! `docs/kubernetes.md`.
+//! `docs/reference.md`.
 
 use std::fmt::Display;
 

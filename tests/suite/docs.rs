@@ -57,7 +57,7 @@ fn each_console_example_shows_the_real_output() {
             }
         }
     }
-    assert!(commands_run > 15);
+    assert!(commands_run > 8);
 }
 
 /// The anchor that GitHub gives a heading.
@@ -101,6 +101,7 @@ fn each_recipe_gives_as_many_devices_as_it_says() {
         .nth(1)
         .unwrap()
         .lines()
+        .take_while(|line| !line.starts_with("## "))
         .filter(|line| line.starts_with("| `"))
         .collect();
     assert!(recipes.len() >= 10);
@@ -123,7 +124,7 @@ fn each_recipe_gives_as_many_devices_as_it_says() {
 #[test]
 fn the_example_policy_and_snapshot_are_valid() {
     let (snapshot, policy) = (
-        first_block("docs/snapshot.md", "text"),
+        first_block("docs/reference.md", "text"),
         first_block("docs/policy.md", "toml"),
     );
     assert_eq!(

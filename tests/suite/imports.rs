@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use crate::support::CHECKOUT;
 
 /// A module imports only from those that come after it.
-const TOP_LEVEL: [&str; 12] = [
+const TOP_LEVEL: [&str; 13] = [
     "fuzz",
+    "manual_tables",
     "property_tests",
     "program",
     "nri",

@@ -1,4 +1,4 @@
-//! `compare`: the nodes of a fleet that differ from similar ones. `docs/commands.md` documents the JSON;
+//! `compare`: the nodes of a fleet that differ from similar ones. `docs/reference.md` documents the JSON;
 //! its fields are a promise.
 
 mod cards;

@@ -1,4 +1,4 @@
-//! The kinds of finding. Their names are a promise: see `docs/commands.md`.
+//! The kinds of finding. Their names are a promise: see `docs/reference.md`.
 
 use std::fmt;
 

@@ -1,4 +1,4 @@
-//! The findings as text and as JSON, whose fields are a promise: see `docs/commands.md`.
+//! The findings as text and as JSON, whose fields are a promise: see `docs/reference.md`.
 
 use serde::Serialize;
 

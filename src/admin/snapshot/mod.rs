@@ -1,4 +1,4 @@
-//! A host's RDMA layout as text. `docs/snapshot.md` describes the format.
+//! A host's RDMA layout as text. `docs/reference.md` describes the format.
 
 mod files;
 mod format;

@@ -1,4 +1,4 @@
-//! The GPUs as a table and as JSON, whose fields are a promise: see `docs/commands.md`.
+//! The GPUs as a table and as JSON, whose fields are a promise: see `docs/reference.md`.
 
 use anyhow::Result;
 use serde_json::json;

@@ -1,4 +1,4 @@
-//! The one report for a job. `docs/peers.md` documents the JSON; its fields are a promise.
+//! The one report for a job. `docs/reference.md` documents the JSON; its fields are a promise.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;

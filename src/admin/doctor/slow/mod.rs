@@ -1,4 +1,4 @@
-//! What makes RDMA slow without failing. `docs/slow.md` says why each rule is as narrow as it is.
+//! What makes RDMA slow without failing. `docs/fleet.md` says why each rule is as narrow as it is.
 
 mod gpu_paths;
 mod pcie;
