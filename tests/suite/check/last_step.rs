@@ -271,3 +271,14 @@ fn under_enroot_check_is_on_the_path_of_each_container_that_is_served() {
         .prints("/opt/bin:/usr/sbin:/usr/bin:/dev/infiniband/.rdma-hook");
     start("", "printenv PATH").prints("/opt/bin:/usr/sbin:/usr/bin");
 }
+
+#[test]
+fn a_jobs_wish_for_backtraces_does_not_crash_the_containers_copy() {
+    let host = Host::named("sriov-node");
+    let start = "RDMA_VISIBLE_DEVICES=0 enroot-start env RUST_BACKTRACE=1 rdma-hook check";
+    host.sh(&format!("{start} device --peers --size=1 -- echo started"))
+        .prints("started");
+    let failed = host.sh(&format!("{start} --devices nosuch"));
+    assert_eq!(failed.code, Some(1));
+    assert_has(&failed.stdout, &["no device matches"]);
+}
