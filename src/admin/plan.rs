@@ -17,7 +17,7 @@ use crate::logging::Log;
 use crate::output;
 use crate::phrase::{counted, first_few, printable};
 use crate::policy::{Enforce, LoadedPolicy, POLICY_FILE, Policy, Requirement};
-use crate::selection::{Scope, Tie};
+use crate::selection::{Part, Scope, Tie};
 use crate::start::decide::{Outcome, Row};
 use crate::start::oci;
 use crate::start::oci::Config;
@@ -49,6 +49,9 @@ pub(crate) fn run(args: &PlanArgs, policy_path: Option<&Path>) -> Result<()> {
     }
     let loaded = LoadedPolicy::of(policy_path);
     let spares_plain_images = matches!(loaded.policy.enforce, Enforce::Verbs | Enforce::MultiNode);
+    let default = loaded.policy.default.as_ref();
+    let follows_scheduler =
+        default.is_some_and(|it| it.parts().any(|part| *part == Part::Allocated));
     let plan = match asking::start_of(container, &variables, loaded, &Log::default())? {
         Some(start) => Plan::of(&host, &start)?,
         None => Plan::default(),
@@ -60,6 +63,11 @@ pub(crate) fn run(args: &PlanArgs, policy_path: Option<&Path>) -> Result<()> {
     tell_of_guesses(&host, &plan)?;
     if spares_plain_images && plan.refusal.is_some() {
         log::info!("this is for an image with libibverbs; the policy's \"require\" stops no other");
+    }
+    if follows_scheduler && plan.default.is_some() && plan.given.is_empty() && !args.enroot {
+        log::info!(
+            "this is for an OCI container to which nothing is allocated; for enroot and Slurm, add --enroot"
+        );
     }
     if args.report.json {
         output::print(output::json(&plan)?)?;
@@ -252,7 +260,7 @@ impl Plan {
 
     fn text(&self, in_colour: bool) -> String {
         if !self.requested {
-            return "This value asks for nothing: the container keeps what its runtime gives it.\n"
+            return "This value asks for nothing: the container keeps what its runtime gives it, within the policy's \"allow\".\n"
                 .to_owned();
         }
         let mut table = Table::new(&["INDEX", "NAME", "ADDRESS", "OUTCOME", "WHY"]);

@@ -54,10 +54,13 @@ pub(crate) struct CheckArgs {
     peers: PeerOptions,
 }
 
+const STATUSES: &str =
+    "The exit status is 0 or 1. With --peers, it is 75 on a node that is to blame.";
+
 fn words_and_examples() -> String {
     let line = |(word, meaning)| format!("  {word:10} {meaning}\n");
     let words = String::from_iter(Requirement::glossary().into_iter().map(line));
-    format!("Words:\n{words}\n{EXAMPLES}")
+    format!("Words:\n{words}\n{STATUSES}\n\n{EXAMPLES}")
 }
 
 impl CheckArgs {

@@ -62,7 +62,10 @@ impl Requirement {
     /// Each word with what it says, for the help and the manual.
     pub(crate) fn glossary() -> Vec<(String, &'static str)> {
         let mut entries = Vec::from(Self::ALL.map(|word| (word.to_string(), word.meaning())));
-        entries.insert(Self::READY.len(), (READY.to_owned(), "These five hold"));
+        entries.insert(
+            Self::READY.len(),
+            (READY.to_owned(), "The five words above hold"),
+        );
         entries
     }
 

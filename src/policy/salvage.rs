@@ -15,7 +15,8 @@ pub(crate) enum HasDefault {
     Yes,
 }
 
-/// Only valid TOML, with no key that is unknown, can rule a default out.
+/// Only valid TOML, with no key that is unknown, can rule a default out. An `allow` reaches the same
+/// containers as a default, if they have a device.
 pub(crate) fn has_default(text: &str) -> HasDefault {
     let Ok(table) = DeTable::parse(text) else {
         let mentions_it = settings_in(text).any(|setting| bare_word(setting).contains("default"));
@@ -36,6 +37,7 @@ pub(crate) fn has_default(text: &str) -> HasDefault {
     if keys.any(|key| bare_word(key.get_ref()) == "default") {
         HasDefault::Yes
     } else if !has_group_named_default
+        && !table.contains_key("allow")
         && table
             .keys()
             .all(|key| keys_of::<Policy>().contains(&key.get_ref().as_ref()))

@@ -600,7 +600,7 @@ fn in_its_pod_the_commands_look_at_the_node() {
     assert_eq!(in_pod.stdout, on_node);
     assert_has(
         &in_pod.stderr,
-        &["error: the policy expects 9", "has 8", "1 problem found"],
+        &["error: the policy expects 9", "has 8", "This node is sick"],
     );
 }
 

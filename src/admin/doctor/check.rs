@@ -89,7 +89,7 @@ impl fmt::Display for Check {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Severity {
-    /// It would stop a job: the start is refused, or no container has RDMA at all.
+    /// A start is refused, no container has RDMA at all, or the node falls short of `[expect]`.
     Error,
     Warning,
     /// True of healthy hosts too, but worth knowing.

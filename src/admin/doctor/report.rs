@@ -10,7 +10,7 @@ use crate::phrase::{counted, joined};
 
 #[derive(Serialize)]
 pub(crate) struct Diagnosis {
-    /// Whether nothing would stop a job.
+    /// Whether no finding is an error.
     pub ok: bool,
     pub findings: Vec<Finding>,
     /// The checks that need root or the live host.
@@ -44,16 +44,21 @@ impl Diagnosis {
             false => String::from_iter(TOPICS.iter().map(|it| self.section(it, in_colour))) + "\n",
         };
         let errors = self.count(Severity::Error);
-        match errors + self.count(Severity::Warning) {
-            0 => text + "No problem found.\n",
-            _ if self.is_about_health && errors == 0 => {
-                text + "That is a fault of the site's setup, and no reason to drain this node.\n"
+        let problems = errors + self.count(Severity::Warning);
+        let summary = match (self.is_about_health, problems, errors) {
+            (true, 0, _) => "This node has no fault in what its policy needs.".to_owned(),
+            (true, _, 0) => {
+                "That is a fault of the site's setup, and no reason to drain this node.".to_owned()
             }
-            problems => format!(
-                "{text}{} found; {errors} would stop a job.\n",
-                counted(problems, "problem")
+            (true, ..) => "This node is sick.".to_owned(),
+            (false, 0, _) => "No problem found.".to_owned(),
+            (false, ..) => format!(
+                "Found {} and {}.",
+                counted(errors, "error"),
+                counted(problems - errors, "warning")
             ),
-        }
+        };
+        format!("{text}{summary}\n")
     }
 
     fn section(&self, topic: &Topic, in_colour: bool) -> String {
@@ -73,7 +78,7 @@ impl Diagnosis {
             0 => String::new(),
             _ if !some_have_run => ": not checked, as that takes the live host".to_owned(),
             _ => format!(
-                " (it takes root or the live host to check {})",
+                " (not checked without root or the live host: {})",
                 joined(not_run, ", ")
             ),
         };

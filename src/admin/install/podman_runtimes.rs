@@ -1,6 +1,6 @@
 //! podman runs no hook for `exec` or `update`, and makes both from a record that lacks the hook's
 //! edits. So a script stands before each of its usual runtimes, and hands those two verbs to the wrapper.
-//! The runtimes keep their names, so containers notice neither the install nor its removal.
+//! The runtimes keep their names, so containers outlast both the install and its removal.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -31,15 +31,12 @@ pub(super) struct RuntimeScripts {
 impl RuntimeScripts {
     pub(super) fn find(for_user: bool) -> Result<Self> {
         let base = config_directory(for_user)?;
-        let mut files = config_files(if for_user {
-            PodmanUser::Current
-        } else {
-            PodmanUser::Root
-        });
+        let mut files = config_files(PodmanUser::Root);
         files.retain(|file| !file.ends_with(DROP_IN));
         let has_podman = matches!(ask(Command::new("podman").arg("--version")), Answer::Yes(_));
         let mut real = Vec::new();
-        for name in RUNTIMES.into_iter().filter(|_| has_podman) {
+        // A home directory may be shared by nodes that have other runtimes.
+        for name in RUNTIMES.into_iter().filter(|_| has_podman && !for_user) {
             let paths = runtime_paths(name, &files)?;
             real.extend(
                 paths
@@ -102,6 +99,9 @@ pub(super) fn remove(base: &Path) -> Result<String> {
     let mut report = slot(base.join(DROP_IN)).clear()?;
     for name in RUNTIMES {
         report += &slot(base.join(SCRIPTS).join(name)).clear()?;
+    }
+    if !report.is_empty() {
+        report += "If `podman system service` is running, restart it.\n";
     }
     Ok(report)
 }

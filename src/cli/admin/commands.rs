@@ -22,7 +22,7 @@ Examples:
   rdma-hook plan --gpus 0,1 near=gpus
   rdma-hook plan --mellanox --privileged 0,1")]
     Plan(PlanArgs),
-    /// Find what would go wrong; exit 1 if something would stop a job
+    /// Find what would go wrong; exit 1 for an error
     #[command(after_help = "\
 Examples:
   rdma-hook doctor
@@ -166,7 +166,7 @@ pub(crate) struct PlanArgs {
     pub report: ReportArgs,
     #[command(flatten)]
     pub asking: Asking,
-    /// Plan for enroot, where the policy's "grant" does not apply, instead of an OCI runtime
+    /// Plan for enroot and Slurm, instead of an OCI container that is passed no device
     #[arg(long)]
     pub enroot: bool,
     /// Also show each mount, link and cgroup rule

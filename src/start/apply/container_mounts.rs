@@ -18,7 +18,6 @@ use super::target::Target;
 use crate::check::step::STEP_DIRECTORY;
 use crate::host::{Host, NODE_DIR, Node, Source, selinux};
 use crate::phrase::quote;
-use crate::selection::Scope;
 use crate::start::decide::FoundNodes;
 use crate::start::view::{Layout, View};
 
@@ -90,16 +89,11 @@ impl ContainerMounts {
     }
 
     /// It is read once, because a second attempt would find only what the first has left.
-    pub(crate) fn nodes_on_arrival(&self, host: &Host, scope: Scope) -> Result<&FoundNodes> {
+    pub(crate) fn nodes_on_arrival(&self) -> Result<&FoundNodes> {
         if let Some(found) = self.nodes_on_arrival.get() {
             return Ok(found);
         }
-        // Only the devices that are left alone make it worth listing what the runtime has given.
-        let leaves_some_alone = host.devices().iter().any(|device| !scope.includes(device));
-        let found = match leaves_some_alone {
-            true => self.rootfs.found_nodes()?,
-            false => FoundNodes::default(),
-        };
+        let found = self.rootfs.found_nodes()?;
         Ok(self.nodes_on_arrival.get_or_init(|| found))
     }
 

@@ -43,6 +43,7 @@ pub(crate) struct Access<'a> {
     pub is_in_job: bool,
     /// Whether the container is a pod's, and no device plugin has given it anything.
     pub lacks_plugins_resource: bool,
+    is_only_capped: bool,
     promised: Option<&'a Passed>,
     /// Whether a umad or issm node is passed. If not, and none is added, none needs to be read.
     passes_management: bool,
@@ -70,6 +71,7 @@ impl<'a> Access<'a> {
             lacks_plugins_resource: container.platform == Platform::Kubernetes
                 && !may_add
                 && !passed.has_verbs_node(),
+            is_only_capped: container.is_only_capped,
             promised: Some(&container.promised),
             ..Self::for_finish(passed, found)
         }
@@ -94,6 +96,7 @@ impl<'a> Access<'a> {
             is_oci: false,
             is_in_job: false,
             lacks_plugins_resource: false,
+            is_only_capped: false,
             promised: None,
             passes_management: passed.whole_directory
                 || names.any(|it| Node::is_privileged_name(it)),
@@ -103,7 +106,14 @@ impl<'a> Access<'a> {
 
     /// Whether the hook may add the device, or the runtime passes it.
     pub(crate) fn can_get(&self, device: &Device) -> bool {
-        self.may_add || self.is_passed(device)
+        match self.is_only_capped {
+            true => self.has_already(device),
+            false => self.may_add || self.is_passed(device),
+        }
+    }
+
+    pub(crate) fn has_already(&self, device: &Device) -> bool {
+        self.is_passed(device) || self.had_before(device.verbs())
     }
 
     pub(crate) fn is_passed(&self, device: &Device) -> bool {

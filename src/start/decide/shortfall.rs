@@ -102,7 +102,7 @@ impl Shortfall<'_> {
     fn has_no_device(&self) -> bool {
         let keeps = |row: &Row| {
             row.outcome == Outcome::LeftAlone
-                && (self.access.had_before(row.device.verbs()) || self.access.is_passed(row.device))
+                && self.access.has_already(row.device)
                 && row.device.is_usable()
         };
         self.given() == 0 && !self.rows.iter().any(keeps)

@@ -27,7 +27,12 @@ pub(crate) fn edited_process(
             .filter(is_answer),
     );
     if let Some(limit) = limit_for(own_limit) {
-        replace_memlock(list_at(&mut process, "/rlimits")?, Some(limit));
+        let limits = list_at(&mut process, "/rlimits")?;
+        // runc takes the container's other limits only while this list is empty.
+        if limits.is_empty() {
+            limits.append(list_at(&mut config, "/process/rlimits")?);
+        }
+        replace_memlock(limits, Some(limit));
     }
     Ok(json::write(&process))
 }

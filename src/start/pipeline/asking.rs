@@ -34,7 +34,7 @@ pub(crate) fn is_unconcerned(variables: &Variables, loaded: &LoadedPolicy, log: 
 
 /// `None` if the container is to stay as it is.
 pub(crate) fn start_of(
-    container: Container,
+    mut container: Container,
     variables: &Variables,
     loaded: LoadedPolicy,
     log: &Log,
@@ -46,7 +46,7 @@ pub(crate) fn start_of(
         let mut policy = loaded.whole().map_err(Culprit::Node.for_error())?;
         let request = request.map_err(Culprit::Job.for_error())?;
         if request.origin == Origin::SiteAllow {
-            // The container is to lose devices, and to gain nothing.
+            container.is_only_capped = true;
             (policy.grant, policy.memlock) = (Grant::Never, None);
         }
         // Such a pod has named no device, and one that is held or broken may well be another's.

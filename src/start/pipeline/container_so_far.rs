@@ -26,10 +26,16 @@ impl ContainerSoFar<'_> {
         // enroot gives a container the host's /dev unless it is told otherwise.
         let has_hosts_nodes =
             start.container.platform == Platform::Enroot || start.container.passed.whole_directory;
+        // Listing what the runtime has given is worth it only if the container may keep some of that.
+        let may_keep_some = start.container.is_only_capped
+            || host
+                .devices()
+                .iter()
+                .any(|it| !start.task.scope().includes(it));
         Ok(match self {
-            Self::Mounts(mounts) => mounts.nodes_on_arrival(host, start.task.scope())?.clone(),
+            Self::Mounts(mounts) if may_keep_some => mounts.nodes_on_arrival()?.clone(),
             Self::Imagined if has_hosts_nodes => FoundNodes::all_of(host),
-            Self::Imagined | Self::Config(_) => FoundNodes::default(),
+            Self::Imagined | Self::Config(_) | Self::Mounts(_) => FoundNodes::default(),
         })
     }
 

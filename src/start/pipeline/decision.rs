@@ -37,6 +37,8 @@ pub(crate) struct Decision<'a> {
     pub gpu_direct: Option<GpuDirect>,
     /// Why the container has no device, if that fails the word `device`.
     pub no_device: Option<Failure>,
+    /// The container has asked for nothing, and the policy allows all that it has.
+    pub leaves_it_alone: bool,
     /// The limit to give the container.
     pub raised_memlock: Option<Rlimit>,
     /// For the index of a device that `near=` has chosen, what it is nearest to.
@@ -100,7 +102,9 @@ impl<'a> Decision<'a> {
                 (verify(host, earlier, policy, &access)?, access)
             }
         };
+        let is_lost = |row: &Row| !row.outcome.is_given() && access.has_already(row.device);
         let mut decision = Self {
+            leaves_it_alone: container.is_only_capped && !selected.rows.iter().any(is_lost),
             view: View::of(host, &selected.rows, &access),
             own_devices: Vec::new(),
             rows: selected.rows,

@@ -25,6 +25,9 @@ impl Start {
         log: &Log,
     ) -> Result<Vec<(&'static str, String)>> {
         let show = |host: &Host, decision: &Decision| {
+            if decision.leaves_it_alone {
+                return Ok(Vec::new());
+            }
             if let (Some(target), Some(limit)) = (mounts.target(), decision.raised_memlock) {
                 target.set_memlock_limit(limit)?;
             }

@@ -25,6 +25,8 @@ pub(crate) struct Container {
     pub is_sandbox: bool,
     /// Whether it asks for devices through our CDI spec.
     pub uses_cdi: bool,
+    /// It has asked for nothing, so it only loses what the policy does not allow.
+    pub is_only_capped: bool,
     /// Whether its OCI runtime runs in a Slurm job, as for `srun --container`.
     pub is_in_job: bool,
     /// `None` if it inherits the limit of its runtime, or of enroot.
@@ -83,6 +85,7 @@ impl Container {
             is_privileged_pod: false,
             is_sandbox: false,
             uses_cdi: false,
+            is_only_capped: false,
             is_in_job: false,
             memlock: None,
             is_memlock_lifted: Some(false),

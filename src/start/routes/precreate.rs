@@ -93,6 +93,9 @@ pub(crate) fn edit(
         ContainerSoFar::Config(&config),
         log,
         |_, decision| {
+            if decision.leaves_it_alone {
+                return Ok(original.to_vec());
+            }
             let mut edits = edits_for(&start, decision, &OwnCall::new(policy_path)?);
             edits.step = new_step.filter(|_| decision.has_step);
             if !is_root {

@@ -29,12 +29,11 @@ pub(super) fn keep_edits(
     let container = config.container(process::is_real_root());
     match call {
         LaterCall::Exec { process, .. } => {
-            // With precreate's edits, the config has what the policy could give. With CDI's, a limit there is the user's.
-            let wanted = match (container.uses_cdi, container.memlock) {
-                (true, None) => policy.memlock.filter(|_| container.passed.has_verbs_node()),
-                (true, Some(_)) => None,
-                (false, limit) => limit.map(|it| it.soft),
-            };
+            // precreate writes the policy's limit into the config. CDI's hook sets it on the process.
+            let of_cdi = policy
+                .memlock
+                .filter(|_| container.uses_cdi && container.passed.has_verbs_node());
+            let wanted = container.memlock.map(|it| it.soft).or(of_cdi);
             rewrite(process, |old| {
                 later_calls::edited_process(old, &bytes, |own| raised_memlock(own, wanted?))
             })

@@ -70,3 +70,14 @@ fn gpudirect_without_a_gpu_is_not_called_ok() {
     assert_has(&printed, &["not judged", "gpudirect"]);
     assert!(!printed.contains("ok: gpudirect"), "{printed}");
 }
+
+#[test]
+fn plan_points_to_enroot_where_the_default_finds_nothing_allocated() {
+    let plan =
+        |flags: &[&str]| on_snapshot(&fixture("dgx-h100"), "default = 'allocated'", flags, &[]);
+    assert_has(&plan(&["plan", "void"]).stderr, &["add --enroot"]);
+    assert_has(
+        &plan(&["plan", "--enroot", "void"]).quietly().stdout,
+        &["12 devices"],
+    );
+}

@@ -80,7 +80,10 @@ fn one_that_a_jobs_user_cannot_read_is_not_taken_for_none() {
 #[test]
 fn one_that_surely_has_no_default_stops_no_container_that_asks_for_nothing() {
     let host = Host::named("dgx-h100");
-    for policy in ["require = [\"redy\"]\n# default = \"all\"", "allow = '!0'"] {
+    for policy in [
+        "require = [\"redy\"]\n# default = \"all\"",
+        "memlock = 'lots'",
+    ] {
         host.set_policy(policy);
         host.enroot("").quietly().succeeds();
         let bundle = Bundle::new(&host, &[]).passing("uverbs3");

@@ -248,3 +248,15 @@ fn a_typo_blames_no_device_and_one_in_an_unused_group_hides_no_fault() {
         assert_eq!(ran.code, Some(i32::from(is_sick)), "{policy}: {ran:?}");
     }
 }
+
+#[test]
+fn a_lost_card_is_not_taken_for_a_typo() {
+    let without_mlx5_1 = changed("dgx-h100", "device mlx5_1 ", "device mlx5_20 ");
+    for (snapshot, policy) in [
+        (fixture("intel-e810"), "[expect]\n'mlx5_*' = 8"),
+        (without_mlx5_1, "[expect]\n'mlx5_*,^mlx5_1' = 13"),
+    ] {
+        let ran = on_snapshot(&snapshot, policy, &["doctor", "--health"], &[]);
+        assert_eq!(ran.code, Some(1), "{policy}: {ran:?}");
+    }
+}

@@ -34,11 +34,15 @@ fn allow_caps_what_an_engine_has_passed_and_adds_nothing() {
     stage.run_hooks().quietly().succeeds();
     assert_eq!(stage.view().names, "mlx5_0");
 
-    let without_rdma = Bundle::new(&host, &[]);
-    assert_eq!(
-        without_rdma.precreate().quietly().json(),
-        without_rdma.config
-    );
+    for within_allow in [
+        Bundle::new(&host, &[]),
+        Bundle::new(&host, &[]).passing("uverbs0"),
+    ] {
+        assert_eq!(
+            within_allow.precreate().quietly().json(),
+            within_allow.config
+        );
+    }
 }
 
 #[test]
@@ -108,4 +112,25 @@ fn the_refusal_of_all_for_an_uncabled_port_names_a_request_that_works() {
     let start = |it| host.enroot(&format!("RDMA_REQUIRE=active RDMA_VISIBLE_DEVICES={it}"));
     start("all").refuses(&["(mlx5_1)", "all+state=active"]);
     start("all+state=active").succeeds();
+}
+
+#[test]
+fn allow_adds_nothing_to_the_few_nodes_that_an_enroot_job_has() {
+    let host = Host::named("sriov-node");
+    host.set_policy("allow = '^mlx5_1'");
+    let ran = host.enroot(
+        "ENROOT_RESTRICT_DEV=y FURNISH_IMAGE='mkdir dev/infiniband; for node in uverbs1 uverbs3; do \
+         touch dev/infiniband/$node; mount --bind /dev/infiniband/$node dev/infiniband/$node; done'",
+    );
+    assert_eq!(ran.quietly().view().names, "mlx5_3");
+}
+
+#[test]
+fn an_error_in_the_policy_does_not_lift_allow() {
+    let host = Host::named("sriov-node");
+    host.set_policy("allow = 'mlx5_0'\nmemlock = 'lots'");
+    host.enroot("").refuses(&["memlock"]);
+    host.enroot("ENROOT_RESTRICT_DEV=y")
+        .warns(&["memlock"])
+        .succeeds();
 }

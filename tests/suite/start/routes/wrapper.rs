@@ -208,7 +208,7 @@ fn later_call(bundle: &Bundle, verb: &str, content: &Value) -> Value {
     );
     host.write("/run/scratch/call.json", content.to_string());
     host.sh(&format!(
-        "rdma-hook-runtime --root states {verb} call.json {id} >/dev/null; cat call.json"
+        "ulimit -Sl 64; rdma-hook-runtime --root states {verb} call.json {id} >/dev/null; cat call.json"
     ))
     .quietly()
     .json()
@@ -228,6 +228,12 @@ fn an_exec_gets_the_limit_and_the_variables_that_the_hook_gave_its_container() {
         later_call(&served, "exec --process", &process),
         json!({ "env": ["A=b", "RDMA_HOOK_DEVICES=mlx5_0"], "rlimits": limit(1 << 20) })
     );
+    let files = json!({ "type": "RLIMIT_NOFILE", "soft": 99, "hard": 99 });
+    let served = served.plus("process/rlimits", files.clone());
+    let without_limits = later_call(&served, "exec --process", &json!({ "env": [] }));
+    assert_eq!(without_limits["rlimits"][0], files);
+    assert_eq!(without_limits["rlimits"][1]["soft"], 1 << 20);
+
     let other = Bundle::new(&host, &[]).edited();
     assert_eq!(later_call(&other, "exec --process", &process), process);
 }
