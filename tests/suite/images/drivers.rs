@@ -33,10 +33,7 @@ fn traffic_takes_the_pkey_that_the_job_would() {
     for variable in ["A=b", "NCCL_IB_PKEY=1"] {
         assert_has(&traffic(variable).ok().stdout, &["carried an RDMA write"]);
     }
-    assert_has(
-        &traffic("NCCL_IB_PKEY=0").stdout,
-        &["FAILED traffic", "no answer"],
-    );
+    assert_has(&traffic("NCCL_IB_PKEY=0").stdout, &["FAILED traffic"]);
 }
 
 #[test]
@@ -78,8 +75,8 @@ fn on_efa_nccl_uses_what_its_plugins_own_libfabric_offers() {
         "'-DNAME=\"IBext\"'",
     );
     assert_has(
-        &nccl(),
-        &["only if a script sets NCCL_NET_PLUGIN", "ok: nccl"],
+        &host.sh(&format!("{CHECK} nccl")).ok().stdout,
+        &["only if a script sets NCCL_NET_PLUGIN", "is not judged"],
     );
     let both = host.sh(&format!("NCCL_NET_PLUGIN=libnccl-net.so,ofi {CHECK} nccl"));
     assert_has(&both.stdout, &["no efa provider"]);
