@@ -43,6 +43,11 @@ pub(crate) fn management_functions(host: &Host) -> Option<BTreeSet<PciAddress>> 
     Some(addresses)
 }
 
+pub(crate) fn is_among(device: &Device, functions: &BTreeSet<PciAddress>) -> bool {
+    let address = device.function.own_pci();
+    address.is_some_and(|it| functions.contains(&it))
+}
+
 pub(crate) fn share_a_slot(a: &Function, b: &Function) -> bool {
     a.pci()
         .zip(b.pci())

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use super::nvswitch::{management_functions, share_a_slot};
+use super::nvswitch::{is_among, management_functions, share_a_slot};
 use crate::host::{Device, Host, Link, Port};
 use crate::selection::Ruler;
 
@@ -18,15 +18,9 @@ pub(crate) struct Similar<'a> {
 /// All devices but those that manage NVSwitches, whether or not the topology file records them.
 pub(crate) fn network_devices(host: &Host) -> Vec<&Device> {
     let marked = management_functions(host).unwrap_or_default();
-    let is_marked = |device: &Device| {
-        device
-            .function
-            .own_pci()
-            .is_some_and(|it| marked.contains(&it))
-    };
     let devices = host.devices().iter();
     devices
-        .filter(|it| !host.manages_nvswitches(it) && !is_marked(it))
+        .filter(|it| !host.manages_nvswitches(it) && !is_among(it, &marked))
         .collect()
 }
 

@@ -15,16 +15,10 @@ pub(crate) fn check(host: &Host, not_run: &mut Vec<Check>) -> Vec<Finding> {
     let marked = nvswitch::management_functions(host);
     not_run.extend(marked.is_none().then_some(Check::NvswitchManagement));
     let marked = marked.unwrap_or_default();
-    let is_marked = |device: &Device| {
-        device
-            .function
-            .own_pci()
-            .is_some_and(|it| marked.contains(&it))
-    };
     let devices = host.devices().iter();
     let (unrecorded, nics): (Vec<_>, Vec<_>) = devices
         .filter(|device| !host.manages_nvswitches(device))
-        .partition(|device| is_marked(device));
+        .partition(|device| nvswitch::is_among(device, &marked));
     let mut findings = Vec::from_iter(unrecorded_management(&unrecorded));
     // A hypervisor makes up the links and the bridges that it shows.
     if host.software().is_vm == Some(false) {
