@@ -15,14 +15,38 @@ import time
 CABLES = [(node, network) for node in (1, 2, 3, 4) for network in (0, 1, 2)]
 MARK = b"faults:"
 SMALL_MTU = 600
-SLOW_BYTES_A_SECOND = 50_000
-# A slow port lets this much through at once, so that it passes small trials.
-SLOW_BURST_SECONDS = 4
 
+
+class Throttle:
+    """After a pause it lets `burst` bytes through at once."""
+
+    def __init__(self, bytes_a_second: int, burst: int, frames: int) -> None:
+        self.bytes_a_second = bytes_a_second
+        self.burst_seconds = burst / bytes_a_second
+        self.frames = frames
+        self.busy_until = 0.0
+        self.late: collections.deque = collections.deque()
+
+    def take(self, frame: bytes, cable: tuple[int, int]) -> None:
+        if len(self.late) < self.frames:
+            start = max(time.monotonic() - self.burst_seconds, self.busy_until)
+            self.busy_until = start + len(frame) / self.bytes_a_second
+            self.late.append((self.busy_until, frame, cable))
+
+    def deliver_what_is_due(self) -> None:
+        while self.late and self.late[0][0] <= time.monotonic():
+            deliver(*self.late.popleft()[1:])
+
+
+# Its burst lets a slow port pass small trials.
+slow_port = Throttle(50_000, burst=200_000, frames=100)
+# With "paced", the switch and not a guest's share of the CPU sets the speed.
+paced_ports = {
+    cable: Throttle(1_500_000, burst=50_000, frames=1000) for cable in CABLES
+}
+throttles = [slow_port, *paced_ports.values()]
 sockets: dict[tuple[int, int], socket.socket] = {}
 faults: set[str] = set()
-late: collections.deque = collections.deque()
-busy_until = 0.0
 chance = random.Random(1)
 
 
@@ -61,14 +85,6 @@ def deliver(frame, cable):
         pass
 
 
-def delay(frame, cable):
-    global busy_until
-    if len(late) < 100:
-        start = max(time.monotonic() - SLOW_BURST_SECONDS, busy_until)
-        busy_until = start + len(frame) / SLOW_BYTES_A_SECOND
-        late.append((busy_until, frame, cable))
-
-
 def forward(frame, source):
     if source[1] == 0 and MARK in frame:
         faults.clear()
@@ -83,7 +99,9 @@ def forward(frame, source):
         if switch_of(cable) != switch_of(source) or is_dropped(frame, ends):
             continue
         if has("slow", *ends):
-            delay(frame, cable)
+            slow_port.take(frame, cable)
+        elif "paced" in faults and len(frame) > SMALL_MTU:
+            paced_ports[cable].take(frame, cable)
         else:
             deliver(frame, cable)
 
@@ -96,10 +114,11 @@ def main():
         sockets[cable].bind(f"{sys.argv[1]}/node{cable[0]}.{cable[1]}")
         selector.register(sockets[cable], selectors.EVENT_READ, cable)
     while True:
-        for key, _ in selector.select(0.001 if late else None):
+        is_holding = any(throttle.late for throttle in throttles)
+        for key, _ in selector.select(0.001 if is_holding else None):
             forward(sockets[key.data].recv(65536), key.data)
-        while late and late[0][0] <= time.monotonic():
-            deliver(*late.popleft()[1:])
+        for throttle in throttles:
+            throttle.deliver_what_is_due()
 
 
 main()
