@@ -64,6 +64,7 @@ enum NodeFault {
     CrossedWithNext,
     MissingPort,
     Slow,
+    ChokesUnderLoad,
 }
 
 impl World {
@@ -148,6 +149,7 @@ impl World {
         if either_has(NodeFault::DeadCable)
             || self.has(ends[1].0, ends[1].1, NodeFault::DeafPort)
             || (either_has(NodeFault::DropsClass) && trial.kind != Kind::Plain)
+            || (either_has(NodeFault::ChokesUnderLoad) && trial.kind == Kind::Timed)
             || (switch_of(ends[0]) != switch_of(ends[1]) && !self.are_rails_joined)
             || self.faults.iter().any(is_cut)
         {
@@ -223,6 +225,7 @@ fn node_faults(world: &World) -> impl Strategy<Value = Fault> + use<> {
             CrossedWithNext,
             MissingPort,
             Slow,
+            ChokesUnderLoad,
         ][..],
     );
     (0..world.nodes, 0..rails, kinds).prop_map(move |(node, rail, kind)| match kind {

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::evidence::{Evidence, Kind, Trial};
+use super::evidence::{Evidence, Kind, Outcome, Symptom, Trial};
 use super::findings::{Blame, Failure, Findings, gigabits, labels};
 use super::layout::{Fabric, PortId};
 use super::schedule::ring;
@@ -51,10 +51,9 @@ impl Speeds {
                 .map(|(rate, _)| rate);
             by_rate.entry(rate).or_default().extend(rail);
             for &from in rail {
-                // A write that has failed says nothing of speed.
-                for (to, &megabits) in evidence
+                for (to, megabits) in evidence
                     .sent_from(from, Kind::Timed)
-                    .filter_map(|(to, it)| Some((to, it.as_ref().ok()?)))
+                    .filter_map(|(to, it)| Some((to, megabits_of(it)?)))
                 {
                     speeds.sent.entry(from).or_default().push((to, megabits));
                     speeds
@@ -126,9 +125,9 @@ impl Speeds {
         }
         let untimed = Vec::from_iter(
             self.medians
-                .keys()
-                .copied()
-                .filter(|port| !self.sent.contains_key(port)),
+                .iter()
+                .filter(|(port, median)| **median == 0 || !self.sent.contains_key(port))
+                .map(|(port, _)| *port),
         );
         if !untimed.is_empty() {
             findings.warnings.push(format!(
@@ -153,6 +152,16 @@ impl Speeds {
         self.medians
             .get(&port)
             .is_some_and(|median| megabits < median / 2)
+    }
+}
+
+/// A call that fails says nothing of speed. A port that has passed and then loses its writes is
+/// choked, as by what an earlier round has left in its queue.
+fn megabits_of(outcome: &Outcome) -> Option<u32> {
+    match outcome {
+        Ok(megabits) => Some(*megabits),
+        Err(Symptom::Error(..)) => None,
+        Err(Symptom::NoAnswer | Symptom::OnlySmall | Symptom::Garbled) => Some(0),
     }
 }
 
