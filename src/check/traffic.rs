@@ -79,7 +79,7 @@ pub(crate) fn failed_trials(facts: &Facts, answer: &Answer) -> Option<Failure> {
     Culprit::Node.for_faults(&faults, remedy)
 }
 
-/// What has failed there says nothing about the library.
+/// A real driver fails or crashes on the stand-in nodes of a replay, which says nothing about the library.
 pub(crate) fn on_a_replay(facts: &Facts) -> Option<Failure> {
     let message = "a replay carries no traffic; run this on the real machine";
     let is_replay = facts.devices.iter().any(|it| it.is_stand_in());

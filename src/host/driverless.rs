@@ -37,7 +37,7 @@ impl Host {
         cards
     }
 
-    /// Those, and the physical functions that have a driver but no verbs device.
+    /// The dead cards, and the physical functions that have a driver but no verbs device.
     pub(crate) fn cards_without_device(&self) -> impl Iterator<Item = &Function> {
         let without_verbs = self.without_verbs().iter().map(|it| &it.function);
         self.dead_cards()

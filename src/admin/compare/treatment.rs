@@ -24,7 +24,7 @@ const CHECKS: [Check; 5] = [
     Check::PortUnreadable,
     Check::VfGuid,
 ];
-/// The same, of those that an older snapshot cannot answer.
+/// More such checks, which an older snapshot cannot answer.
 const CHECKS_OF_WIRING: [Check; 5] = [
     Check::Acs,
     Check::DataDirect,

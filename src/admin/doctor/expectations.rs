@@ -61,7 +61,11 @@ fn counts(device: &Device, members: &Members) -> bool {
 /// What `selection` names, itself or through its groups, and the node has no trace of.
 fn gone_devices(host: &Host, policy: &Policy, selection: &Selection) -> Result<Vec<String>> {
     let mut evaluator = Evaluator::new(host, &policy.groups, Viewpoint::of_the_site());
-    let has_card = |term: &Term| matches!(term.parts[..], [Part::Pci(it)] if host.cards_without_driver().iter().any(|card| card.pci() == Some(it)));
+    let without_driver = host.cards_without_driver();
+    let has_card = |term: &Term| match term.parts[..] {
+        [Part::Pci(address)] => without_driver.iter().any(|it| it.pci() == Some(address)),
+        _ => false,
+    };
     let mut gone = Vec::new();
     for term in policy.groups.included_terms_behind(selection) {
         if term.is_name()

@@ -64,7 +64,7 @@ impl Diagnosis {
     fn section(&self, topic: &Topic, in_colour: bool) -> String {
         let findings = Vec::from_iter(self.findings.iter().filter(|it| topic.has(it.check)));
         let not_run = Vec::from_iter(self.not_run.iter().filter(|it| topic.has(**it)));
-        // That one is only ever found, in a container.
+        // `InContainer` only tells where `doctor` runs, so it alone makes no topic pass.
         let has_run =
             |(check, _): &(Check, _)| *check != Check::InContainer && !not_run.contains(&check);
         let some_have_run = topic.checks.iter().any(has_run);

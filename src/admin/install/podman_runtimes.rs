@@ -48,7 +48,7 @@ impl RuntimeScripts {
         Ok(Self { base, real })
     }
 
-    /// This and the next return lines that say what was done.
+    /// Returns lines that say what was done.
     pub(super) fn install(&self, call: &OwnCall) -> Result<String> {
         if self.real.is_empty() {
             return remove(&self.base);

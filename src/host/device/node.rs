@@ -21,6 +21,9 @@ pub(crate) struct DeviceNumber {
 }
 
 impl DeviceNumber {
+    /// That of `/dev/null`.
+    pub(crate) const NULL: Self = Self { major: 1, minor: 3 };
+
     pub(crate) fn parse(text: &str) -> Option<Self> {
         let (major, minor) = text.split_once(':')?;
         Some(Self {
@@ -35,10 +38,6 @@ impl DeviceNumber {
             minor: nix::libc::minor(rdev),
         }
     }
-}
-
-impl DeviceNumber {
-    pub(crate) const NULL: Self = Self { major: 1, minor: 3 };
 }
 
 impl FromStr for DeviceNumber {

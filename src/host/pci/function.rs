@@ -162,12 +162,12 @@ impl Function {
         self.family
     }
 
-    /// Devices without a parent all live in one directory, but are unrelated to each other.
     /// Whether Hyper-V has passed it to this VM, as on Azure.
     pub(crate) fn is_on_vmbus(&self) -> bool {
         self.path.contains("/VMBUS:") || self.path.contains("/MSFT1000:")
     }
 
+    /// Devices without a parent all live in one directory, but are unrelated to each other.
     pub(crate) fn is_parentless(&self) -> bool {
         self.path == "virtual"
     }

@@ -136,8 +136,10 @@ impl RuncArguments {
                     file = Some(path(value))
                 }
                 Word::Flag(b"pid-file", value) => pid_file = Some(path(value)),
-                Word::Flag(..) => {}
-                Word::Plain(id) => drop(self.id.get_or_insert(OsStr::from_bytes(id).to_owned())),
+                Word::Plain(id) if self.id.is_none() => {
+                    self.id = Some(OsStr::from_bytes(id).to_owned())
+                }
+                Word::Flag(..) | Word::Plain(_) => {}
             }
         }
         // The resources can come on stdin. containerd sends them so, and without device rules.
