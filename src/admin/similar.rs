@@ -68,6 +68,10 @@ pub(crate) fn link_of(device: &Device) -> Option<Link> {
         .known()
 }
 
+pub(crate) fn active_among(devices: &[&Device]) -> usize {
+    devices.iter().filter(|it| it.has_active_port()).count()
+}
+
 /// A port that is down makes up its rate.
 pub(crate) fn active_gigabits(device: &Device) -> Option<f64> {
     let mut ports = device.ports().or_empty().iter();

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::cards::Card;
-use crate::host::{Device, Gid, Host, Link, Port, Reach, Status};
+use crate::host::{Device, Gid, Host, Link, Port, Reach, Status, Topology};
 use crate::phrase::joined;
 
 /// A card that has the fact `DEVICE` on some nodes of a group is missing on the others.
@@ -53,6 +53,7 @@ pub(super) fn facts(host: &Host, cards: &[Card]) -> Vec<NodeFact> {
         let subject = Subject::card_at(card.address(), cards);
         subjects.push((subject, vec![(DEVICE, Some(why.to_owned()))]));
     }
+    let topology = host.own_topology().unwrap_or_default();
     let mut vfs = BTreeMap::<usize, Vec<&Device>>::new();
     for (device, pf) in host.devices_with_their_pfs() {
         if let Some(pf) = pf {
@@ -68,7 +69,7 @@ pub(super) fn facts(host: &Host, cards: &[Card]) -> Vec<NodeFact> {
         let vfs = vfs.remove(&device.index).unwrap_or_default();
         subjects.push((subject, facts_of_vfs(&vfs)));
         subjects.push((subject, facts_of_card(device, host)));
-        subjects.push((subject, facts_of_topology(device, host)));
+        subjects.push((subject, facts_of_topology(device, host, &topology)));
         subjects.push((subject, facts_of_traffic(device)));
         // The VFs of a pool change as pods take them. A card's only VF is a rail, which is down while idle.
         if let ([rail], Subject::Card(card)) = (&vfs[..], subject)
@@ -139,8 +140,7 @@ fn facts_of_vfs(vfs: &[&Device]) -> Facts {
 }
 
 /// A GPU is told by its line's position in the file, since its address may differ.
-fn facts_of_topology(device: &Device, host: &Host) -> Facts {
-    let topology = host.own_topology().unwrap_or_default();
+fn facts_of_topology(device: &Device, host: &Host, topology: &Topology) -> Facts {
     let lines = topology.pairs.0.values().enumerate();
     let gpus = lines.filter(|(_, partners)| partners.iter().any(|it| device.is_named_by(it)));
     let role = match joined(gpus.map(|(position, _)| position), " and ") {

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::cards::Card;
 use super::facts::{NodeFact, Subject, is_complete};
-use crate::admin::doctor::{self, Check, Finding, Selected, Severity};
+use crate::admin::doctor::{self, Check, Finding, Selected};
 use crate::admin::snapshot::{Setup, Snapshot};
 use crate::host::Host;
 use crate::phrase::joined;
@@ -60,9 +60,7 @@ pub(super) fn facts(
         .chain(of_wiring)
         .filter(|it| !not_run.contains(it))
     {
-        let is_found = findings
-            .iter()
-            .any(|it| it.check == check && it.severity != Severity::Note);
+        let is_found = check.has_problem_among(&findings);
         facts.extend(of_check(&check.to_string(), is_found));
     }
     if let Some(policy) = &recorded {

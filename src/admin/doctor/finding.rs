@@ -34,6 +34,12 @@ impl Check {
         }
     }
 
+    /// Whether one of `findings` is of this check, and more than a note.
+    pub(crate) fn has_problem_among(self, findings: &[Finding]) -> bool {
+        let is_problem = |it: &Finding| it.check == self && it.severity != Severity::Note;
+        findings.iter().any(is_problem)
+    }
+
     /// For what the judge of a start says: the cause, a semicolon, and the remedy.
     pub(super) fn finding_of(self, sentence: &str) -> Finding {
         let (cause, remedy) = sentence

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
-use crate::admin::similar::{function_number, link_of, network_devices, similar_cards};
+use crate::admin::similar::{active_among, function_number, link_of, network_devices, similar_cards};
 use crate::host::{Device, Function, Host, Link};
 use crate::policy::Policy;
 use crate::selection::{Evaluator, Match, Members, Selection, Viewpoint, selection_on_card};
@@ -23,10 +23,7 @@ impl<'a> Selected<'a> {
         host: &Host,
         policy: &'a Policy,
     ) -> Result<Self> {
-        let viewpoint = Viewpoint {
-            is_allocated: &|_| true,
-            ..Viewpoint::of_the_site()
-        };
+        let viewpoint = Viewpoint::with_all_allocated();
         let mut evaluator = Evaluator::new(host, &policy.groups, viewpoint);
         let members = selections.iter().map(|it| evaluator.members(it));
         Ok(Self {
@@ -120,8 +117,4 @@ fn evidently_in_service(host: &Host) -> BTreeSet<usize> {
         }
     }
     evident
-}
-
-fn active_among(devices: &[&Device]) -> usize {
-    devices.iter().filter(|it| it.has_active_port()).count()
 }

@@ -102,6 +102,12 @@ pub(crate) fn grant_here(policy: &Policy) -> Grant {
     }
 }
 
+/// What `doctor --health` says of the devices and the policy.
+pub(crate) fn health_of_host(host: &mut Host, policy: &Policy) -> Result<Diagnosis> {
+    let findings = check_host(host, policy, &mut Vec::new())?;
+    health_of(&findings, host, policy)
+}
+
 /// What `doctor --health` makes of all findings.
 pub(crate) fn health_of(findings: &[Finding], host: &Host, policy: &Policy) -> Result<Diagnosis> {
     Ok(Diagnosis::of_health(health::what_hurts(
@@ -115,13 +121,8 @@ pub(crate) fn live_answers(host: &Host, policy: &Policy) -> Result<Vec<(Check, b
         return Ok(Vec::new());
     }
     let findings = live_host::check(host, policy)?;
-    let is_found = |check| {
-        findings
-            .iter()
-            .any(|it| it.check == check && it.severity != Severity::Note)
-    };
     Ok(live_host::CHECKS
-        .map(|check| (check, is_found(check)))
+        .map(|check| (check, check.has_problem_among(&findings)))
         .into())
 }
 

@@ -40,10 +40,7 @@ fn odd_terms(
     place: &str,
     selection: &Selection,
 ) -> Result<Vec<Finding>> {
-    let viewpoint = Viewpoint {
-        is_allocated: &|_| true,
-        ..Viewpoint::of_the_site()
-    };
+    let viewpoint = Viewpoint::with_all_allocated();
     let mut evaluator = Evaluator::new(host, &policy.groups, viewpoint);
     let mut findings = Vec::new();
     for doubt in doubts_about(&mut evaluator, selection, Author::Administrator)? {

@@ -13,10 +13,7 @@ const USUAL_STARTS: [&str; 9] = [
 
 /// In `selection` itself, or in a group behind it.
 pub(super) fn has_slip(selection: &Selection, host: &Host, policy: &Policy) -> Result<bool> {
-    let viewpoint = Viewpoint {
-        is_allocated: &|_| true,
-        ..Viewpoint::of_the_site()
-    };
+    let viewpoint = Viewpoint::with_all_allocated();
     let mut evaluator = Evaluator::new(host, &policy.groups, viewpoint);
     for selection in policy.groups.selections_behind(selection) {
         let mut selection = selection.clone();

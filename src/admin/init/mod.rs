@@ -29,8 +29,7 @@ pub(crate) fn run(snapshot_path: Option<&Path>) -> Result<()> {
         .context("cannot pin the rails; give their devices plain names")?;
 
     let mut doubts = Vec::from_iter(doubt_about(&rails, &host));
-    let findings = doctor::check_host(&mut host, &policy, &mut Vec::new())?;
-    let health = doctor::health_of(&findings, &host, &policy)?;
+    let health = doctor::health_of_host(&mut host, &policy)?;
     let fault = health.findings.first();
     doubts.extend(fault.map(|it| format!("this very node is sick under that policy: {it}")));
 

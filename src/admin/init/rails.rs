@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::collections::BTreeSet;
 
 use crate::admin::similar::{
-    Similar, active_gigabits, cards_of, function_number, network_devices, similar_cards,
+    Similar, active_among, active_gigabits, cards_of, function_number, network_devices, similar_cards,
 };
 use crate::host::{Device, Host, Link};
 
@@ -66,12 +66,7 @@ fn indices<'a>(devices: impl IntoIterator<Item = &'a Device>) -> BTreeSet<usize>
 }
 
 fn by_capacity(a: &Similar, b: &Similar) -> Ordering {
-    let active = |kind: &Similar| {
-        kind.devices
-            .iter()
-            .filter(|it| it.has_active_port())
-            .count()
-    };
+    let active = |kind: &Similar| active_among(&kind.devices);
     let is_infiniband = |kind: &Similar| kind.link == Some(Link::InfiniBand) && active(kind) > 0;
     // Under Hyper-V, the Ethernet card is the front end, however fast it is.
     let is_azures = |kind: &Similar| {

@@ -23,8 +23,7 @@ pub(crate) fn run(destination: Option<&Path>, policy_path: Option<&Path>) -> Res
         grant: Grant::Never,
         ..Policy::load(policy_path)?
     };
-    let findings = doctor::check_host(&mut host, &policy, &mut Vec::new())?;
-    let health = doctor::health_of(&findings, &host, &policy)?;
+    let health = doctor::health_of_host(&mut host, &policy)?;
     let (text, warnings) = feature_file(&host, &policy, health.ok)?;
     for warning in warnings {
         log::warn!("{warning}");

@@ -31,6 +31,14 @@ impl<'a> Viewpoint<'a> {
         }
     }
 
+    /// The site's, for a job that its scheduler has given the whole node.
+    pub(crate) fn with_all_allocated() -> Self {
+        Self {
+            is_allocated: &|_| true,
+            ..Self::of_the_site()
+        }
+    }
+
     pub(crate) fn of_a_container(
         is_within_reach: &'a dyn Fn(&Device) -> bool,
         is_allocated: &'a dyn Fn(&Device) -> bool,
