@@ -25,8 +25,11 @@ fn differences(release: &Release, host: &Host, stored: &str) -> String {
             .args(["diff", "--no-index", "--name-only"])
             .arg(release.path(&format!("{stored}/{engine}")))
             .arg(host.path(&format!("/etc/{engine}")))
-            .output();
-        text += &String::from_utf8(output.unwrap().stdout).unwrap();
+            .output()
+            .unwrap();
+        // git prints no name either where it cannot compare at all.
+        assert!(output.stderr.is_empty(), "{output:?}");
+        text += &String::from_utf8(output.stdout).unwrap();
     }
     text.replace(&host.path(""), "")
 }
