@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
-use crate::admin::similar::{active_among, function_number, link_of, network_devices, similar_cards};
+use crate::admin::similar::{
+    active_among, function_number, link_of, network_devices, similar_cards,
+};
 use crate::host::{Device, Function, Host, Link};
 use crate::policy::Policy;
 use crate::selection::{Evaluator, Match, Members, Selection, Viewpoint, selection_on_card};

@@ -4,7 +4,8 @@ use std::cmp::Ordering;
 use std::collections::BTreeSet;
 
 use crate::admin::similar::{
-    Similar, active_among, active_gigabits, cards_of, function_number, network_devices, similar_cards,
+    Similar, active_among, active_gigabits, cards_of, function_number, network_devices,
+    similar_cards,
 };
 use crate::host::{Device, Host, Link};
 
