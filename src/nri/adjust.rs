@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::messages::{self, Adjustment, Hook, Hooks, Rlimit, Variable};
+use super::messages::{self, Adjustment, EmptyVariable, Hook, Hooks, Rlimit};
 use super::news::News;
 use crate::check::step::{AS_START_HOOK, STEP_PROGRAM};
 use crate::policy::{Policy, UNLIMITED};
@@ -42,11 +42,12 @@ pub(crate) fn adjustment(
         && request.is_some_and(|it| !it.selection.is_none() && it.origin != Origin::SiteAllow);
     // The container may have a higher limit that NRI does not show, so a size is left to the hook.
     let lifts_limit = keeps_a_device && policy.memlock == Some(UNLIMITED);
-    let removal = |name| Variable {
-        name: format!("-{name}"),
+    // containerd drops a plugin's removal of a variable that the container came with.
+    let emptied = |name: &str| EmptyVariable {
+        name: name.to_owned(),
     };
     Ok(Some(Adjustment {
-        env: variables.stale_answers().into_iter().map(removal).collect(),
+        env: variables.stale_answers().into_iter().map(emptied).collect(),
         hooks: Hooks {
             create_runtime: vec![hook.clone()],
             start_container: Vec::from_iter((needs_step && CAN_RUN_STEPS).then(last_step)),

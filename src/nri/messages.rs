@@ -105,16 +105,16 @@ pub struct ContainerAdjusted {
 #[derive(Message)]
 pub struct Adjustment {
     #[prost(message, repeated, tag = 4)]
-    pub env: Vec<Variable>,
+    pub env: Vec<EmptyVariable>,
     #[prost(message, required, tag = 5)]
     pub hooks: Hooks,
     #[prost(message, repeated, tag = 7)]
     pub rlimits: Vec<Rlimit>,
 }
 
+/// Without its second field, the value, it sets the variable to nothing.
 #[derive(Message)]
-pub struct Variable {
-    /// With a leading `-`, the variable is removed.
+pub struct EmptyVariable {
     #[prost(string, tag = 1)]
     pub name: String,
 }
